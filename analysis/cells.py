@@ -1,0 +1,24 @@
+"""What a store knows about a cell besides its runs."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class CellInfo(BaseModel):
+    """Keys in `arch_grid`, `env_grid` and `searched` are the short names that appear in cell names and columns."""
+
+    model_config = ConfigDict(frozen=True)
+
+    arch_family: str  # the name before any grid: "gtrxl" for "gtrxl[num_heads=2]"
+    env_family: str
+    core: str | None = None
+    memoryless: bool = False
+    arch_grid: dict[str, Any] = {}
+    env_grid: dict[str, Any] = {}
+    searched: dict[str, dict[str, list[Any]]] = {}  # as in a space: {"lr": {"loguniform": [1e-4, 3e-3]}}
+    score_range: tuple[float, float] | None = None
+    delay_key: str | None = None  # the key of `env_grid` that sets how long the task's dependency is
+    steps: int | None = None
+    trials: int = 0
+    test_seeds: int = 0

@@ -1,0 +1,250 @@
+"""An environment's spaces as plain data, and the packing of its values into arrays. Does not import TensorFlow.
+
+A packed observation is `(vector, *images)`. The float32 vector holds every other field, flattened, with categories as
+indices from 0, and then the action mask. A packed action is a float32 vector: an index for each categorical choice,
+then the continuous values, where -1 and 1 stand for the bounds.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from archs.options import Settings
+from archs.references import suggest
+
+Packed = tuple[np.ndarray, ...]
+FieldPath = tuple[str | int, ...]
+SMALLEST_IMAGE_SIDE = 5
+
+
+class ObservationField(Settings):
+    path: FieldPath
+    kind: Literal["continuous", "binary", "categorical", "image"]
+    shape: tuple[int, ...]
+    sizes: tuple[int, ...] = ()
+    starts: tuple[int, ...] = ()
+    dtype: Literal["float32", "uint8"] = "float32"
+    image_max: float = 1.0
+
+    @property
+    def name(self) -> str:
+        return _dotted(self.path) or "observation"
+
+    @property
+    def width(self) -> int:
+        return prod(self.shape)
+
+
+class ActionPart(Settings):
+    """One leaf of an action space, or a tuple of parts. An infinite bound is None."""
+
+    kind: Literal["categorical", "continuous", "tuple"]
+    shape: tuple[int, ...] = ()
+    dtype: str = "int64"
+    sizes: tuple[int, ...] = ()
+    starts: tuple[int, ...] = ()
+    low: tuple[float | None, ...] = ()
+    high: tuple[float | None, ...] = ()
+    parts: tuple["ActionPart", ...] = ()
+
+    def leaves(self) -> Iterator["ActionPart"]:
+        if self.kind != "tuple":
+            yield self
+        for part in self.parts:
+            yield from part.leaves()
+
+
+class Interface(Settings):
+    fields: tuple[ObservationField, ...]
+    action: ActionPart
+    mask: FieldPath | None = None
+
+    @classmethod
+    def of(
+        cls,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        obs_keys: Sequence[str] | None = None,
+        action_mask: str | None = None,
+    ) -> "Interface":
+        """Describe two spaces. Nested keys are dotted. Raises ValueError, naming the field, if one cannot be used."""
+        leaves = dict(_observation_leaves(observation_space, ()))
+        action = _describe_action(action_space)
+        mask = None
+        if action_mask is not None:
+            mask = _paths_under(action_mask, list(leaves), "action_mask")[0]
+            choices = sum(sum(leaf.sizes) for leaf in action.leaves())
+            if prod(leaves[mask].shape or ()) != choices or not choices:
+                raise ValueError(f"action_mask '{action_mask}' needs one entry for each of {choices} discrete choices.")
+        if obs_keys is None:
+            paths = [path for path in leaves if path != mask]
+        else:
+            wanted = {path for key in obs_keys for path in _paths_under(key, list(leaves), "obs_keys")}
+            paths = [path for path in leaves if path in wanted]
+        if not paths:
+            raise ValueError("The observation has no field left to use. List at least one in obs_keys.")
+        return cls(fields=tuple(_describe_field(path, leaves[path]) for path in paths), action=action, mask=mask)
+
+    @cached_property
+    def vector_fields(self) -> tuple[ObservationField, ...]:
+        return tuple(field for field in self.fields if field.kind != "image")
+
+    @cached_property
+    def image_fields(self) -> tuple[ObservationField, ...]:
+        return tuple(field for field in self.fields if field.kind == "image")
+
+    @cached_property
+    def choice_sizes(self) -> tuple[int, ...]:
+        return tuple(size for leaf in self.action.leaves() for size in leaf.sizes)
+
+    @cached_property
+    def continuous_size(self) -> int:
+        return sum(len(leaf.low) for leaf in self.action.leaves())
+
+    @property
+    def action_width(self) -> int:
+        return len(self.choice_sizes) + self.continuous_size
+
+    @property
+    def mask_width(self) -> int:
+        return 0 if self.mask is None else sum(self.choice_sizes)
+
+    @property
+    def packed_specs(self) -> list[tuple[tuple[int, ...], str]]:
+        """The shape, without the batch, and dtype of each array of a packed observation."""
+        width = sum(field.width for field in self.vector_fields) + self.mask_width
+        return [((width,), "float32"), *((field.shape, field.dtype) for field in self.image_fields)]
+
+    def pack(self, observations: Sequence[Any]) -> Packed:
+        """Pack one observation per copy of the environment. Raises ValueError on a wrong shape, range or NaN."""
+        count = len(observations)
+        columns = [_gather(field, observations).reshape(count, -1) for field in self.vector_fields]
+        if self.mask is not None:
+            mask = np.array([_lookup(each, self.mask) for each in observations], np.float32)
+            columns.append(mask.reshape(count, self.mask_width))
+        vector = columns[0] if len(columns) == 1 else np.hstack([np.zeros((count, 0), np.float32), *columns])
+        return (vector, *(_gather(field, observations) for field in self.image_fields))
+
+    def unpack_actions(self, packed: np.ndarray) -> list[Any]:
+        """Turn `[copies, action_width]` into one action of the environment's own space per copy."""
+        offsets = {"categorical": 0, "continuous": len(self.choice_sizes)}
+
+        def unpack(part: ActionPart) -> list[Any]:
+            if part.kind == "tuple":
+                return list(zip(*map(unpack, part.parts), strict=True))
+            start = offsets[part.kind]
+            offsets[part.kind] = start + prod(part.shape)
+            values = packed[:, start : offsets[part.kind]]
+            values = values.astype(np.int64) + part.starts if part.kind == "categorical" else _to_bounds(values, part)
+            values = values.astype(part.dtype).reshape(len(packed), *part.shape)
+            if part.shape:
+                return list(values)
+            return values.tolist() if part.kind == "categorical" else [np.array(value) for value in values]
+
+        return unpack(self.action)
+
+
+def _dotted(path: FieldPath) -> str:
+    return ".".join(map(str, path))
+
+
+def _paths_under(key: str, paths: list[FieldPath], setting: str) -> list[FieldPath]:
+    found = [path for path in paths if f"{_dotted(path)}.".startswith(f"{key}.")]
+    if not found:
+        names = [_dotted(path) for path in paths if path]
+        known = f"It has: {', '.join(names)}." if names else "It is not a Dict or a Tuple."
+        raise ValueError(f"{setting}: the observation has no field '{key}'. {known}{suggest(key, names)}")
+    return found
+
+
+def _observation_leaves(space: spaces.Space, path: FieldPath) -> Iterator[tuple[FieldPath, spaces.Space]]:
+    if isinstance(space, spaces.Dict):
+        for key, child in space.spaces.items():
+            yield from _observation_leaves(child, (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, child in enumerate(space.spaces):
+            yield from _observation_leaves(child, (*path, index))
+    else:
+        yield path, space
+
+
+def _categories(space: spaces.Discrete | spaces.MultiDiscrete) -> dict[str, Any]:
+    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return {"shape": space.shape, "sizes": np.ravel(sizes).tolist(), "starts": np.ravel(space.start).tolist()}
+
+
+def _describe_field(path: FieldPath, space: spaces.Space) -> ObservationField:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return ObservationField(path=path, kind="categorical", **_categories(space))
+    if isinstance(space, spaces.MultiBinary):
+        return ObservationField(path=path, kind="binary", shape=space.shape)
+    if isinstance(space, spaces.Box):
+        is_bytes = space.dtype == np.uint8
+        has_planes = len(space.shape) == 3 or (len(space.shape) == 2 and is_bytes)
+        if not has_planes or sorted(space.shape)[-2] < SMALLEST_IMAGE_SIDE:
+            return ObservationField(path=path, kind="continuous", shape=space.shape)
+        top = float(space.high.max())
+        return ObservationField(
+            path=path,
+            kind="image",
+            shape=space.shape,
+            dtype="uint8" if is_bytes else "float32",
+            image_max=top if 0 < top <= 255 else 1.0,
+        )
+    raise ValueError(
+        f"The observation field '{_dotted(path) or 'observation'}' is a {type(space).__name__}, which cannot be "
+        "encoded. Pick other fields with obs_keys, or convert it with a wrapper."
+    )
+
+
+def _describe_action(space: spaces.Space) -> ActionPart:
+    if isinstance(space, spaces.Tuple):
+        return ActionPart(kind="tuple", parts=tuple(_describe_action(child) for child in space.spaces))
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return ActionPart(kind="categorical", dtype=str(space.dtype), **_categories(space))
+    if isinstance(space, spaces.MultiBinary):
+        count = prod(space.shape)
+        return ActionPart(kind="categorical", shape=space.shape, dtype="int8", sizes=(2,) * count, starts=(0,) * count)
+    if isinstance(space, spaces.Box):
+        # float32's largest number is a common way to write "unbounded".
+        low, high = (
+            [float(x) if abs(float(x)) < 1e30 else None for x in edge.flat] for edge in (space.low, space.high)
+        )
+        return ActionPart(kind="continuous", shape=space.shape, dtype=str(space.dtype), low=low, high=high)
+    raise ValueError(f"A {type(space).__name__} action space is not supported. Convert it with a wrapper.")
+
+
+def _to_bounds(values: np.ndarray, part: ActionPart) -> np.ndarray:
+    low, high = np.array(part.low, float), np.array(part.high, float)  # None becomes NaN, which fmin and fmax skip
+    scaled = np.where(np.isnan(low + high), values, low + (values + 1) * (high - low) / 2)
+    bounded = np.fmin(np.fmax(scaled, low), high)
+    return bounded if np.dtype(part.dtype).kind == "f" else np.rint(bounded)
+
+
+def _lookup(observation: Any, path: FieldPath) -> Any:
+    for key in path:
+        observation = observation[key]
+    return observation
+
+
+def _gather(field: ObservationField, observations: Sequence[Any]) -> np.ndarray:
+    try:
+        values = [_lookup(each, field.path) for each in observations] if field.path else observations
+        array = np.array(values, field.dtype)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"'{field.name}' is missing or does not have the shape {field.shape}: {error}") from error
+    if array.shape[1:] != field.shape:
+        raise ValueError(f"'{field.name}' has the shape {array.shape[1:]}, but its space says {field.shape}.")
+    if field.kind == "categorical":
+        array = array.reshape(len(array), -1)
+        if any(field.starts):
+            array -= field.starts
+        if not (array.min() >= 0 and (array < field.sizes).all()):
+            raise ValueError(f"'{field.name}' holds NaN or a category outside its space.")
+    elif field.dtype == "float32" and not np.isfinite(array).all():
+        raise ValueError(f"'{field.name}' holds NaN or infinity.")
+    return array

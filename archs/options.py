@@ -1,0 +1,35 @@
+"""The `model` block of a space: everything about a network but its core. Does not import TensorFlow."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+Activation = Literal["relu", "tanh", "elu", "gelu", "swish", "leaky_relu", "linear"]
+ConvLayer = tuple[PositiveInt, PositiveInt | tuple[PositiveInt, PositiveInt], PositiveInt]
+
+
+class Settings(BaseModel):
+    """Frozen settings that refuse unknown keys. Run ids leave defaults out, so a released default never changes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, populate_by_name=True)
+
+
+class ModelOptions(Settings):
+    conv_filters: Literal["nature", "a3c"] | tuple[ConvLayer, ...] | None = Field(
+        None, description="`[[channels, kernel, stride], ...]` or a preset; derived from the image when not given"
+    )
+    conv_activation: Activation | None = Field(None, description="`relu` when not given, or `elu` with `a3c`")
+    image_max: float | None = Field(None, gt=0, description="Images are divided by this; their upper bound by default")
+    fcnet_hiddens: tuple[PositiveInt, ...] = Field((64,), description="Dense layers before the core")
+    fcnet_activation: Activation = Field("relu", description="Activation of every dense layer outside the core")
+    post_fcnet_hiddens: tuple[PositiveInt, ...] = Field((), description="Dense layers after the core")
+    head_hiddens: tuple[PositiveInt, ...] = Field((), description="Further layers, apart for the policy and the value")
+    vf_share_layers: bool = Field(True, description="`false` gives the critic its own encoder and core")
+    prev_actions: int = Field(0, ge=0, le=256, description="How many earlier actions are inputs")
+    prev_rewards: int = Field(0, ge=0, le=256, description="How many earlier raw rewards are inputs")
+    carry_state: bool = Field(True, description="`false` wipes the memory every `max_seq_len` steps")
+    reset_state: bool = Field(True, description="`false` keeps the memory across episodes")
+    orthogonal_gain: float | None = Field(
+        None, gt=0, description="Start every matrix, the core's too, orthogonal with this gain, and every bias at 0"
+    )
+    policy_gain: float = Field(0.01, gt=0, description="Initial scale of the policy head")

@@ -1,0 +1,139 @@
+"""A run as frozen plain data."""
+
+import hashlib
+import json
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from archs.options import ModelOptions, Settings
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class Schedule(Settings):
+    """A value that moves in a straight line over `over` steps, or over the whole run, and then stays."""
+
+    linear: tuple[NonNegativeFloat, NonNegativeFloat]
+    over: PositiveInt | None = None
+
+
+def value_at(setting: float | Schedule, steps_done: int, run_steps: int) -> float:
+    if not isinstance(setting, Schedule):
+        return setting
+    start, end = setting.linear
+    return start + (end - start) * min(steps_done / (setting.over or run_steps), 1.0)
+
+
+class TrainConfig(Settings):
+    algorithm: Literal["ppo", "impala", "appo"] = Field("ppo", description="`impala` and `appo` need `engine: rllib`")
+    lr: PositiveFloat | Schedule = Field(1e-3, description="Adam's learning rate")
+    gamma: Fraction = Field(0.99, description="Discount")
+    lambda_: Fraction = Field(0.95, alias="lambda", description="Lambda of generalised advantage estimation")
+    clip_param: PositiveFloat | Schedule = Field(0.2, description="PPO's clip on the probability ratio")
+    entropy_coeff: NonNegativeFloat | Schedule = Field(0.01, description="Weight of the entropy bonus")
+    vf_loss_coeff: NonNegativeFloat | Schedule = Field(0.5, description="Weight of the mean squared value error")
+    vf_clip_param: PositiveFloat | None = Field(None, description="Cap on each squared value error, as in RLlib")
+    vf_change_clip: PositiveFloat | None = Field(
+        None, description="Take the worse of the value's error and that of the old value moved at most this far"
+    )
+    grad_clip: PositiveFloat | None = Field(0.5, description="Cap on the gradient's global norm")
+    weight_decay: NonNegativeFloat = Field(0.0, description="Decoupled weight decay, as in AdamW")
+    adam_epsilon: PositiveFloat = Field(1e-8, description="Added to Adam's denominator")
+    num_epochs: PositiveInt = Field(4, description="Passes over each rollout")
+    num_minibatches: PositiveInt = Field(4, description="Updates per pass")
+    num_envs: PositiveInt = Field(32, description="Copies of the environment, in all")
+    rollout_length: PositiveInt = Field(64, description="Steps per copy between updates")
+    max_seq_len: PositiveInt = Field(32, description="Steps that a gradient flows back through")
+    normalize_advantages: Literal["batch", "minibatch", "none"] = Field("batch", description="Where to standardise")
+    normalize_obs: bool = Field(False, description="Standardise Box observations, images aside, by running moments")
+    normalize_reward: bool = Field(False, description="Divide rewards by the discounted return's running deviation")
+    reward_scale: PositiveFloat = Field(1.0, description="Multiplies training rewards; scores stay raw")
+    bootstrap_truncated: bool = Field(True, description="Bootstrap from the final observation at a time limit")
+    precision: Literal["float32", "bfloat16"] = Field("float32", description="Number format of matrix products")
+    num_env_runners: int = Field(0, ge=0, description="RLlib's parallel samplers, one CPU each")
+    rllib_config: dict[str, Any] = Field({}, description="Passed through to RLlib's algorithm config")
+
+    @property
+    def batch_steps(self) -> int:
+        return self.num_envs * self.rollout_length
+
+    @model_validator(mode="after")
+    def _sequences_fit(self) -> "TrainConfig":
+        chunks, left_over = divmod(self.rollout_length, self.max_seq_len)
+        if left_over:
+            raise ValueError(f"max_seq_len {self.max_seq_len} must divide rollout_length {self.rollout_length}")
+        if (chunks * self.num_envs) % self.num_minibatches:
+            raise ValueError(
+                f"num_minibatches {self.num_minibatches} must divide the {chunks * self.num_envs} sequences of a "
+                "rollout (num_envs x rollout_length / max_seq_len)"
+            )
+        return self
+
+
+class WrapperConfig(Settings):
+    id: str
+    args: dict[str, Any] = {}
+
+
+class EnvConfig(Settings):
+    id: str = Field(description="A built-in task, a Gymnasium id, or `file.py:factory` or `module:factory`")
+    args: dict[str, Any] = Field({}, description="Keyword arguments of the environment")
+    wrappers: tuple[WrapperConfig, ...] = Field((), description="Applied in order, the first innermost")
+    obs_keys: tuple[str, ...] | None = Field(None, description="The fields of a Dict or Tuple observation to use")
+    action_mask: str | None = Field(None, description="The observation field that marks the allowed actions")
+    info_metrics: tuple[str, ...] = Field((), description="Keys of an episode's last `info` to average in evaluation")
+    test_args: dict[str, Any] = Field({}, description="Changes to `args` for an extra evaluation of test runs")
+    workers: int = Field(0, ge=0, description="Processes that step a slow environment, one CPU each")
+
+
+class EvaluationConfig(Settings):
+    episodes: PositiveInt = Field(100, description="Fresh episodes behind each score")
+    deterministic: bool = Field(False, description="Take the likeliest action instead of sampling")
+    max_episode_steps: PositiveInt = Field(100_000, description="Evaluation cuts an episode off here, and says so")
+    memory_length: tuple[PositiveInt, ...] = Field((), description="Other attention windows to score test runs with")
+    memory_probe: bool = Field(False, description="Also score test runs with the memory wiped every 1, 2, 4, ... steps")
+
+
+class RunConfig(Settings):
+    engine: Literal["fused", "rllib"] = "fused"
+    steps: PositiveInt
+    env: EnvConfig
+    core: str
+    core_options: dict[str, Any] = {}
+    rllib_model: dict[str, Any] = {}
+    model: ModelOptions = ModelOptions()
+    train: TrainConfig = TrainConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
+
+    @property
+    def iterations(self) -> int:
+        """A run trains on whole rollouts, so `steps` is rounded up."""
+        return -(-self.steps // self.train.batch_steps)
+
+    @property
+    def cpus(self) -> int:
+        return 1 + self.env.workers + self.train.num_env_runners
+
+    def resolved(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True)
+
+    def identity(self) -> dict[str, Any]:
+        """What differs from the defaults, so that a later release's new option changes no id."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+class RunSpec(Settings):
+    arch: str
+    env: str
+    phase: Literal["search", "test"]
+    trial: int
+    seed: int = Field(ge=0, lt=2**31)
+    config: RunConfig
+
+    @cached_property
+    def run_id(self) -> str:
+        decisive = [self.arch, self.env, self.phase, self.trial, self.seed, self.config.identity()]
+        # The letter keeps spreadsheets from reading an id such as 695e0514 as a number.
+        return "r" + hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:15]
