@@ -1,9 +1,12 @@
 """The SQLite file in a results folder: opening it safely, and writing rows."""
 
+import errno
 import json
+import os
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
@@ -15,6 +18,7 @@ from analysis.errors import InputError
 
 FORMAT_VERSION = 1
 STORE_NAME = "store.sqlite"
+LOCK_NAME = ".lock"
 APPLICATION_ID = 0x4D535750  # "MSWP"
 
 
@@ -49,50 +53,109 @@ def reading(folder: str | Path) -> Iterator[sqlite3.Connection]:
     path = Path(folder) / STORE_NAME
     if not path.is_file():
         raise InputError(f"{folder} holds no {STORE_NAME}. Give the folder that a sweep or an import wrote to.")
+    # SQLite wants to make side files for a store that was left in WAL mode, which a read-only folder forbids.
+    frozen = not os.access(folder, os.W_OK) and not _beside(path, "-wal").exists()
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=60)) as db:
+        _roll_back_half_a_write(path)
+        address = f"{path.resolve().as_uri()}?mode=ro&immutable={int(frozen)}"
+        with closing(sqlite3.connect(address, uri=True, timeout=60)) as db:
             db.row_factory = sqlite3.Row
             db.execute("BEGIN")
             _check_format(db, path)
             yield db
     except sqlite3.DatabaseError as error:
+        if _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR):
+            raise InputError(f"Cannot read {path} ({error}). Check its permissions and the free space.") from error
         raise InputError(f"{path} is damaged ({error}) and was left as it is. Restore it from a copy.") from error
 
 
 @contextmanager
 def writing(folder: str | Path) -> Iterator[Store]:
-    """The folder's store, created if need be, for one writer at a time."""
+    """The folder's store, created if need be, for one writer at a time. Once closed, it is a single file."""
     folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
     path = folder / STORE_NAME
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another command is writing to {folder}. Wait for it, or choose another --out.") from None
-    try:
-        if not path.exists():
-            _create(path)
-        with reading(folder) as db:
-            if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(verdict)
-        with closing(sqlite3.connect(path, timeout=60)) as db:
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # The short wait outlasts a look by `is_being_written`.
+            stack.enter_context(FileLock(folder / LOCK_NAME, timeout=1))
+            if not path.exists():
+                _create(path)
+            with reading(folder) as db:
+                if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                    raise sqlite3.DatabaseError(verdict)
+            db = stack.enter_context(closing(sqlite3.connect(path, timeout=60)))
             db.row_factory = sqlite3.Row
-            db.execute("PRAGMA journal_mode = WAL")
-            db.execute("PRAGMA synchronous = NORMAL")
-            yield Store(folder, db)
-            db.commit()
-    finally:
-        lock.release()
+            db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=16000000;")
+        except Timeout:
+            raise InputError(f"Another command is writing to {folder}. Wait for it, or choose another --out.") from None
+        except (OSError, sqlite3.OperationalError) as error:
+            raise InputError(f"Cannot write to {folder} ({error}). Mend that, or choose another --out.") from error
+        stack.callback(_seal, db)
+        yield Store(folder, db)
+        db.commit()
+
+
+def read_meta(db: sqlite3.Connection) -> dict[str, Any]:
+    return {key: json.loads(value) for key, value in db.execute("SELECT key, value FROM meta")}
+
+
+def is_being_written(folder: str | Path) -> bool:
+    lock = Path(folder) / LOCK_NAME
+    try:
+        if lock.exists():
+            with FileLock(lock, timeout=0):
+                pass
+    except OSError as error:
+        return isinstance(error, Timeout)
+    return False
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    """SQLite reports a full disk as that, but a quota or a limit on file size as an I/O error."""
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+def _code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(path.name + suffix)
 
 
 def _create(path: Path) -> None:
     draft = path.with_suffix(".draft")
-    draft.unlink(missing_ok=True)
+    for leftover in (draft, _beside(draft, "-journal"), *(_beside(path, end) for end in ("-wal", "-shm", "-journal"))):
+        leftover.unlink(missing_ok=True)
     with closing(sqlite3.connect(draft)) as db:
-        header = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-        db.executescript(f"{header} BEGIN; {files('analysis').joinpath('schema.sql').read_text()} COMMIT;")
+        db.executescript(
+            f"PRAGMA auto_vacuum = INCREMENTAL; BEGIN; PRAGMA application_id = {APPLICATION_ID}; "
+            f"PRAGMA user_version = {FORMAT_VERSION}; {files('analysis').joinpath('schema.sql').read_text()} COMMIT;"
+        )
     draft.replace(path)
+
+
+def _seal(db: sqlite3.Connection) -> None:
+    """Give back the space of old checkpoints and fold the log into the file. If this fails, the store is still whole."""
+    with suppress(sqlite3.OperationalError):
+        db.rollback()
+        db.executescript("PRAGMA busy_timeout = 100; PRAGMA incremental_vacuum;")
+    for _ in range(20):
+        try:
+            db.execute("PRAGMA journal_mode = DELETE").fetchall()
+            return
+        except sqlite3.OperationalError:  # a reader has it open
+            time.sleep(0.1)
+
+
+def _roll_back_half_a_write(path: Path) -> None:
+    """A kill while the journal mode changes leaves a journal, which only a connection that may write can undo."""
+    if _beside(path, "-journal").exists():
+        with closing(sqlite3.connect(path, timeout=60)) as db:
+            db.execute("PRAGMA user_version").fetchall()
 
 
 def _check_format(db: sqlite3.Connection, path: Path) -> None:
