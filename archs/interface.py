@@ -119,6 +119,10 @@ class Interface(Settings):
         width = sum(field.width for field in self.vector_fields) + self.mask_width
         return [((width,), "float32"), *((field.shape, field.dtype) for field in self.image_fields)]
 
+    def fits(self, other: "Interface") -> bool:
+        """Whether a network made for one can act in the other."""
+        return self.model_dump() == other.model_dump()
+
     def pack(self, observations: Sequence[Any]) -> Packed:
         """Pack one observation per copy of the environment. Raises ValueError on a wrong shape, range or NaN."""
         count = len(observations)

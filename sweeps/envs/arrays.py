@@ -1,0 +1,61 @@
+"""The few array functions that built-in tasks need, on NumPy and on TensorFlow. Operators and slices work on both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+Array = Any
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """`columns` stacks `[B]` arrays into `[B, n]`; `join` and `row_sum` work along the last axis."""
+
+    to_float: Callable[[Array], Array]
+    to_bytes: Callable[[Array], Array]
+    where: Callable[[Array, Array, Array], Array]
+    columns: Callable[[list[Array]], Array]
+    join: Callable[[list[Array]], Array]
+    row_sum: Callable[[Array], Array]
+    zeros_like: Callable[[Array], Array]
+    clip: Callable[[Array, float, float], Array]
+    floor: Callable[[Array], Array]
+    sin: Callable[[Array], Array]
+    cos: Callable[[Array], Array]
+
+
+NUMPY = Namespace(
+    to_float=lambda x: x.astype(np.float32),
+    to_bytes=lambda x: x.astype(np.uint8),
+    where=np.where,
+    columns=lambda xs: np.array(xs).T,
+    join=lambda xs: np.concatenate(xs, -1),
+    row_sum=lambda x: x.sum(-1),
+    zeros_like=lambda x: np.zeros(x.shape, x.dtype),
+    clip=np.clip,
+    floor=np.floor,
+    sin=np.sin,
+    cos=np.cos,
+)
+
+
+@cache
+def tensorflow() -> Namespace:
+    import tensorflow as tf
+
+    return Namespace(
+        to_float=lambda x: tf.cast(x, tf.float32),
+        to_bytes=lambda x: tf.cast(x, tf.uint8),
+        where=tf.where,
+        columns=lambda xs: tf.stack(xs, -1),
+        join=lambda xs: tf.concat(xs, -1),
+        row_sum=lambda x: tf.reduce_sum(x, -1),
+        zeros_like=tf.zeros_like,
+        clip=tf.clip_by_value,
+        floor=tf.floor,
+        sin=tf.sin,
+        cos=tf.cos,
+    )

@@ -1,0 +1,105 @@
+"""An object that lives in a child process, which never outlives its parent."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
+from multiprocessing.connection import Connection
+from typing import Any
+
+from sweeps.engines.protocol import Diverged
+
+_GRACE_SECONDS = 10
+_RERAISED: dict[str, type[Exception]] = {"Diverged": Diverged, "ValueError": ValueError}
+
+
+class Child:
+    """Builds `module:Class` from `args` in a new interpreter. The first `receive` waits for that."""
+
+    def __init__(self, reference: str, *args: Any, environment: Mapping[str, str] | None = None) -> None:
+        ours, theirs = socket.socketpair()
+        # Not `multiprocessing`, which would run the parent's main script again or fork TensorFlow's threads.
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid()), reference],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **(environment or {})},
+                start_new_session=True,  # a group of its own, so that whatever it starts ends with it
+            )
+        self._connection = Connection(ours.detach())
+        self._connection.send(args)
+
+    def send(self, method: str, *args: Any) -> None:
+        with suppress(OSError):  # `receive` reports a dead child
+            self._connection.send((method, args))
+
+    def receive(self) -> Any:
+        try:
+            failure, value = self._connection.recv()
+        except (EOFError, OSError):
+            self.close()
+            raise ChildProcessError(f"A child process died with exit code {self._process.returncode}.") from None
+        if failure is None:
+            return value
+        kind, message = failure
+        error = _RERAISED[kind](message) if kind in _RERAISED else RuntimeError(f"{kind}: {message}")
+        error.add_note(f"In a child process:\n{value}")
+        raise error
+
+    def call(self, method: str, *args: Any) -> Any:
+        self.send(method, *args)
+        return self.receive()
+
+    def close(self) -> None:
+        self._connection.close()
+        try:
+            self._process.wait(_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _failure(error: Exception) -> tuple[tuple[str, str], str]:
+    return (type(error).__name__, str(error)), traceback.format_exc()
+
+
+def _serve(connection: Connection, reference: str) -> None:
+    module, name = reference.split(":")
+    args = connection.recv()
+    try:
+        served = getattr(import_module(module), name)(*args)
+    except Exception as error:
+        connection.send(_failure(error))
+        return
+    try:
+        connection.send((None, None))
+        while True:
+            method, args = connection.recv()
+            reply: tuple[Any, Any]
+            try:
+                reply = None, getattr(served, method)(*args)
+            except Exception as error:
+                reply = _failure(error)
+            connection.send(reply)
+    finally:
+        served.close()
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with, args=[int(sys.argv[2])], daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        _serve(Connection(int(sys.argv[1])), sys.argv[3])

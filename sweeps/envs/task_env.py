@@ -1,0 +1,35 @@
+"""A built-in task as an ordinary Gymnasium environment."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from sweeps.envs.arrays import NUMPY
+from sweeps.envs.tasks import TASKS
+
+
+class TaskEnv(gymnasium.Env):
+    def __init__(self, task: str, render_mode: None = None, **args: Any) -> None:
+        self.task = TASKS[task](**args)
+        self.observation_space, self.action_space = self.task.observation_space, self.task.action_space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state = self.task.reset(NUMPY, self._noise())
+        return self._observe(), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        packed, space = np.array(action, np.float32).reshape(1, -1), self.action_space
+        if isinstance(space, spaces.Box):
+            packed = 2 * (packed - space.low) / (space.high - space.low) - 1
+        self._state, reward, terminated, truncated = self.task.step(NUMPY, self._state, packed, self._noise())
+        return self._observe(), float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
+
+    def _noise(self) -> np.ndarray:
+        return self.np_random.random((1, self.task.noise_size), np.float32)
+
+    def _observe(self) -> Any:
+        observation = self.task.observe(NUMPY, self._state)[0]
+        return int(observation) if isinstance(self.observation_space, spaces.Discrete) else observation.copy()

@@ -1,0 +1,51 @@
+"""A batch of a built-in task, stepped by NumPy."""
+
+import numpy as np
+
+from archs.interface import Interface, Packed
+from sweeps.envs.arrays import NUMPY
+from sweeps.envs.task import Task
+from sweeps.envs.vector import Episode, Step, VectorEnv
+
+
+class TaskVectorEnv(VectorEnv):
+    def __init__(self, task: Task, copies: int, step_limit: int | None = None) -> None:
+        super().__init__()
+        self.interface = Interface.of(task.observation_space, task.action_space)
+        self._task, self._copies, self._step_limit = task, copies, step_limit or np.inf
+
+    def reset(self, seed: int) -> Packed:
+        self._random = np.random.default_rng(seed)
+        self._returns, self._lengths = np.zeros(self._copies), np.zeros(self._copies, int)
+        self._finished = []
+        self._state = self._task.reset(NUMPY, self._noise())
+        return self._observe()
+
+    def step(self, actions: np.ndarray) -> Step:
+        self._state, reward, terminated, truncated = self._task.step(NUMPY, self._state, actions, self._noise())
+        self._returns += reward
+        self._lengths += 1
+        cut_off = (self._lengths >= self._step_limit) & ~(terminated | truncated)
+        truncated = truncated | cut_off
+        final = self._observe() if truncated.any() else None
+        ended = terminated | truncated
+        if ended.any():
+            for copy in np.flatnonzero(ended).tolist():
+                # Rounded, because float32 rewards would add up to a hair above a perfect score.
+                self._finished.append(Episode(copy, round(self._returns.item(copy), 6), {}, cut_off.item(copy)))
+            self._returns[ended], self._lengths[ended] = 0, 0
+            pairs = zip(self._task.reset(NUMPY, self._noise()), self._state, strict=True)
+            self._state = tuple(np.where(ended.reshape(-1, *[1] * (old.ndim - 1)), new, old) for new, old in pairs)
+        return Step(self._observe(), reward, terminated, truncated, final)
+
+    def close(self) -> None:
+        pass
+
+    def _noise(self) -> np.ndarray:
+        return self._random.random((self._copies, self._task.noise_size), np.float32)
+
+    def _observe(self) -> Packed:
+        observation = self._task.observe(NUMPY, self._state)
+        if self.interface.image_fields:
+            return np.zeros((self._copies, 0), np.float32), observation
+        return (np.ascontiguousarray(observation.reshape(self._copies, -1)),)
