@@ -15,7 +15,8 @@ class TaskVectorEnv(VectorEnv):
         self._task, self._copies, self._step_limit = task, copies, step_limit or np.inf
 
     def reset(self, seed: int) -> Packed:
-        self._random = np.random.default_rng(seed)
+        # A child stream: an actor that draws from `default_rng(seed)` would otherwise see the task's own noise.
+        self._random = np.random.default_rng(seed).spawn(1)[0]
         self._returns, self._lengths = np.zeros(self._copies), np.zeros(self._copies, int)
         self._finished = []
         self._state = self._task.reset(NUMPY, self._noise())
