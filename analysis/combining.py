@@ -1,0 +1,130 @@
+"""Several stores as one. A name that means different things in two stores gets its folder's name added."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from analysis.cells import CellInfo
+from analysis.results import CellKey, Results, with_grid_columns
+
+
+def store_labels(folders: Sequence[Path]) -> dict[Path, str]:
+    """The shortest ends of the paths that tell them apart. A folder given twice counts once."""
+    given = {folder.resolve(): folder for folder in folders}
+    depth = 1
+    while len({path.parts[-depth:] for path in given}) < len(given):
+        depth += 1
+    return {folder: "/".join(path.parts[-depth:]) for path, folder in given.items()}
+
+
+def combine(parts: list[Results]) -> Results:
+    whole = parts[0]
+    if len(parts) > 1:
+        parts, env_notes = _keep_apart(parts, "env", _env_meanings)
+        parts, arch_notes = _keep_apart(parts, "arch", _arch_meanings)
+        whole = _join(parts, (*env_notes, *arch_notes))
+    return replace(whole, runs=with_grid_columns(whole.runs, whole.cells))
+
+
+def _env_meanings(part: Results) -> dict[tuple[str, str], Any]:
+    trained = part.runs[part.runs.source == "trained"].drop_duplicates("env")
+    meanings = {}
+    for run in trained.itertuples():
+        settings = json.loads(run.config).get("env", {})
+        task = {key: settings.get(key) for key in ("id", "args", "wrappers", "obs_keys", "action_mask")}
+        meanings[run.env, "task"] = [task, part.cells[run.arch, run.env].score_range]
+    return meanings
+
+
+def _arch_meanings(part: Results) -> dict[tuple[str, str], Any]:
+    meanings: dict[tuple[str, str], Any] = dict.fromkeys(part.cells, "untested")
+    for (arch, env), runs in part.tests.groupby(["arch", "env"]):
+        info = part.cells[arch, env]
+        configs = sorted({json.dumps(json.loads(config), sort_keys=True) for config in runs.config})
+        budget = info.steps or f"{runs.steps.max():.1e}"
+        meanings[arch, env] = [configs, budget, info.trials, info.searched]
+    return meanings
+
+
+def _keep_apart(
+    parts: list[Results], column: str, meanings_of: Callable[[Results], dict[tuple[str, str], Any]]
+) -> tuple[list[Results], list[str]]:
+    seen = defaultdict(set)
+    for part in parts:
+        for key, meaning in meanings_of(part).items():
+            seen[key].add(json.dumps(meaning, sort_keys=True))
+    clashes = sorted({name for (name, _), meanings in seen.items() if len(meanings) > 1})
+    if not clashes:
+        return parts, []
+    note = f"Kept apart by folder, because the budget or settings under one name differ: {', '.join(clashes)}."
+    return [_rename(part, column, clashes) for part in parts], [note]
+
+
+def _rename(part: Results, column: str, names: list[str]) -> Results:
+    ((label, meta),) = part.meta.items()
+    new = {name: f"{name} ({label})" for name in names}
+    cells = {}
+    for (arch, env), info in part.cells.items():
+        key = {"arch": arch, "env": env}
+        if key[column] in new:
+            family = f"{column}_family"
+            info = info.model_copy(update={family: f"{getattr(info, family)} ({label})"})
+            key[column] = new[key[column]]
+        cells[key["arch"], key["env"]] = info
+    if column == "arch" and meta.get("compare") is not None:
+        meta = {**meta, "compare": [[new.get(name, name) for name in pair] for pair in meta["compare"]]}
+    # The same run may now stand under two names, and each needs its own id.
+    ids = {run_id: f"{run_id} ({label})" for run_id in part.runs.run_id[part.runs[column].isin(names)]}
+
+    def with_new_ids(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.assign(run_id=frame.run_id.map(ids).fillna(frame.run_id).astype("str"))
+
+    return replace(
+        part,
+        runs=with_new_ids(part.runs).replace({column: new}),
+        curves=with_new_ids(part.curves),
+        evaluations=with_new_ids(part.evaluations),
+        cells=cells,
+        meta={label: meta},
+    )
+
+
+def _join(parts: list[Results], notes: tuple[str, ...]) -> Results:
+    runs = pd.concat([part.runs.assign(part=index) for index, part in enumerate(parts)], ignore_index=True)
+    # Trial numbers mean nothing across stores, so a pooled cell shows its first store's search.
+    first_store = runs.groupby(["arch", "env", "phase"]).part.transform("min")
+    runs = runs[(runs.phase == "test") | (runs.part == first_store)]
+    # One seed of one configuration is one sample, however many stores hold it. A finished copy wins.
+    ranked = runs.assign(unfinished=~runs.status.isin(["done", "diverged"]))
+    ranked = ranked.sort_values(["superseded", "unfinished"], kind="stable").drop_duplicates("run_id")
+    retrained = (ranked.phase == "test") & (ranked.source == "trained") & ~ranked.superseded
+    repeats = ranked[retrained].duplicated(["arch", "env", "seed"])
+    runs = runs.loc[ranked.index.difference(repeats.index[repeats])]
+
+    stores_per_cell = runs[(runs.phase == "test") & ~runs.superseded].groupby(["arch", "env"]).store.nunique()
+    if pooled := [f"{arch} on {env}" for arch, env in stores_per_cell.index[stores_per_cell > 1]]:
+        notes = (*notes, f"Test seeds with the same settings were pooled across folders: {', '.join(pooled)}.")
+
+    def rows_of_kept_runs(table: str) -> pd.DataFrame:
+        frames = [getattr(part, table) for part in parts]
+        kept = [frame[frame.run_id.isin(runs.run_id[runs.part == index])] for index, frame in enumerate(frames)]
+        return pd.concat(kept, ignore_index=True)
+
+    cells: dict[CellKey, CellInfo] = {}
+    for part in parts:
+        cells |= {key: info for key, info in part.cells.items() if key not in cells}
+    return Results(
+        runs=runs.drop(columns="part").reset_index(drop=True),
+        curves=rows_of_kept_runs("curves"),
+        evaluations=rows_of_kept_runs("evaluations"),
+        throughput=pd.concat([part.throughput for part in parts], ignore_index=True),
+        launches=pd.concat([part.launches for part in parts], ignore_index=True),
+        cells=cells,
+        meta={label: meta for part in parts for label, meta in part.meta.items()},
+        notes=notes,
+    )

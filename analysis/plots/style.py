@@ -1,0 +1,210 @@
+"""One look for every figure: sized for a paper's text width, with one colour per architecture."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import matplotlib as mpl
+import numpy as np
+import seaborn as sns
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from analysis import text
+from analysis.results import Results, ScoreRange
+
+WIDTH = 7.0  # inches
+PNG_DPI = 200
+INK = "#333333"
+# From Okabe and Ito's and Paul Tol's colour-blind-safe sets. Markers and dashes differ too, for many series.
+COLOURS = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #332288 #882255 #999933 #000000 #44AA99 #AA4499".split()  # noqa: SIM905
+FLOOR_COLOUR = "#8A8A8A"
+MARKERS = "os^DvP<X>hp"
+DASHES: list[Any] = ["-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1))]
+_CHARACTERS_PER_INCH = 14
+_RC: Any = {
+    **sns.axes_style("ticks"),
+    **dict.fromkeys(["font.size", "axes.labelsize", "axes.titlesize", "legend.fontsize", "figure.labelsize"], 8),
+    **dict.fromkeys(["xtick.labelsize", "ytick.labelsize"], 7),
+    **dict.fromkeys(["axes.linewidth", "xtick.major.width", "ytick.major.width", "grid.linewidth"], 0.6),
+    **dict.fromkeys(["xtick.major.size", "ytick.major.size"], 2.5),
+    **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon", "text.usetex"], False),
+    "font.sans-serif": ["DejaVu Sans"],  # ships with Matplotlib, so that figures are the same everywhere
+    "axes.grid": True,
+    "axes.titley": 1.0,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#EBEBEB",
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+}
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Look(NamedTuple):
+    color: str
+    marker: str = "o"
+    linestyle: Any = "-"
+
+
+class _NotebookFigure(Figure):
+    def _repr_png_(self) -> bytes:
+        return render(self)[0]
+
+
+def styled(function: Callable[P, R]) -> Callable[P, R]:
+    """Draw in the report's style, and leave the caller's Matplotlib settings alone."""
+
+    @wraps(function)
+    def drawing(*args: P.args, **kwargs: P.kwargs) -> R:
+        with mpl.rc_context(_RC):
+            return function(*args, **kwargs)
+
+    return drawing
+
+
+def looks(results: Results) -> dict[str, Look]:
+    """Each architecture's colour, marker and dash. The first memoryless one is grey."""
+    floor = next((arch for (arch, _), info in results.cells.items() if info.memoryless), None)
+    others = [arch for arch in dict.fromkeys([*results.archs, *results.throughput.arch]) if arch != floor]
+    return looks_for(others) | ({floor: Look(FLOOR_COLOUR, "d")} if floor else {})
+
+
+def looks_for(names: Iterable[str]) -> dict[str, Look]:
+    return {
+        name: Look(COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)], DASHES[index // 6 % len(DASHES)])
+        for index, name in enumerate(names)
+    }
+
+
+def label(name: str, width: int = 60) -> str:
+    """A user's text, wrapped after punctuation, and never read as mathematics."""
+    lines = [""]
+    for piece in re.findall(rf"\[?[^\s,\[/_-]{{0,{width - 2}}}[\s,/_-]?", text.one_line(name)):
+        if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
+    return "\n".join(line.strip() for line in lines).replace("$", r"\$")
+
+
+def panels(
+    titles: Sequence[str], x: str = "", y: str = "", *, height: float = 1.9, margin: float = 0.5, **share: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure with one titled panel each, in rows. `margin` is the inches beside a row that its labels take."""
+    count = len(titles)
+    columns = share.pop("columns", 2 if count == 4 else min(count, 3))
+    rows = -(-count // columns)
+    width = WIDTH if columns > 1 else 3.6 + margin
+    wrapped = [label(title, int(((width - margin) / columns - 0.3) * _CHARACTERS_PER_INCH)) for title in titles]
+    row_height = height + 0.14 * max(title.count("\n") for title in wrapped) + (0.4 if columns == 1 else 0)
+    figure = _NotebookFigure(figsize=(width, rows * row_height + 0.2), layout="constrained")
+    FigureCanvasAgg(figure)
+    axes: list[Axes] = []
+    for index, title in enumerate(wrapped):
+        first = axes[0] if axes else None
+        shared = {name: first for name in ("sharex", "sharey") if share.get(name)}
+        ax = figure.add_subplot(rows, columns, index + 1, title=title, **shared)
+        ax.set(xlabel=x if index + columns >= count else "", ylabel="" if index % columns else y)
+        ax.locator_params(nbins=5)
+        if share.get("sharey") and index % columns:
+            ax.tick_params(labelleft=False)
+        axes.append(ax)
+    return figure, axes
+
+
+def legend(figure: Figure, entries: Mapping[str, Look]) -> None:
+    """Below the panels, where it covers no data. The figure grows to make room."""
+    if not entries:
+        return
+    width, height = figure.get_size_inches()
+    labels = [label(name, 48) for name in entries]
+    longest = max(len(line) for name in labels for line in name.split("\n"))
+    columns = max(1, min(len(labels), int(width / (longest / _CHARACTERS_PER_INCH + 0.55))))
+    rows = -(-len(labels) // columns)
+    figure.set_size_inches(width, height + 0.1 + 0.17 * rows * (1 + max(name.count("\n") for name in labels)))
+    handles = [Line2D([], [], **look._asdict()) for look in entries.values()]
+    figure.legend(handles, labels, loc="outside lower center", ncols=-(-len(labels) // rows), columnspacing=1.4)
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    """One row per name, from the top."""
+    ax.set_yticks(range(len(names)), [label(name, 40) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.grid(False, axis="y")
+
+
+def row_sizes(names: Sequence[str]) -> dict[str, Any]:
+    """The `panels` arguments that leave room for `name_rows`."""
+    lines = [label(name, 40).split("\n") for name in names]
+    margin = 0.2 + max(len(line) for name in lines for line in name) / 16
+    return {"height": 0.65 + len(names) * (0.08 + 0.12 * max(map(len, lines))), "margin": margin, "sharey": True}
+
+
+def compact_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(lambda value, _: text.compact(value))
+
+
+def log_scale(ax: Axes, which: str, values: Iterable[float]) -> None:
+    """A log axis with a few plain labels, whatever its span."""
+    positive = [value for value in values if value > 0] or [1.0]
+    low, high = min(positive), max(positive)
+    pad = max((high / low) ** 0.1, 1.2)
+    ax.set(**{f"{which}scale": "log", f"{which}lim": (low / pad, high * pad)})
+    axis, decades = getattr(ax, f"{which}axis"), np.log10(high / low * pad**2)
+    steps = (1,) if decades > 2.5 else (1, 3) if decades > 1.3 else (1, 2, 5)
+    axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6) if decades > 0.75 else ticker.MaxNLocator(4))
+    axis.set_minor_locator(ticker.NullLocator())
+    compact_ticks(axis)
+
+
+def value_axis(ax: Axes, values: Iterable[Any]) -> Callable[[Any], float]:
+    """Tick the x axis at the values of a setting, and return a value's position."""
+    distinct = list({text.setting(value): value for value in values}.values())
+    if not all(map(is_number, distinct)):
+        names = [text.setting(value) for value in distinct]
+        ax.set_xticks(range(len(names)), [label(name, max(24 // len(names), 6)) for name in names])
+        ax.set_xlim(-0.5, len(names) - 0.5)
+        return lambda value: names.index(text.setting(value))
+    distinct.sort()
+    evenly_spaced = np.ptp(np.diff(distinct)) < 1e-12 if len(distinct) > 1 else True
+    if distinct[0] > 0 and not evenly_spaced:
+        log_scale(ax, "x", distinct)
+    else:
+        ax.margins(x=0.1)
+    shown = distinct[:: -(-len(distinct) // 7)]
+    ax.set_xticks(shown, [text.setting(value) for value in shown])
+    return float
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def clipped(values: Any, span: ScoreRange | None, keep: Any) -> Any:
+    """An interval's ends, cut to a declared range but never past `keep`, the means."""
+    if span is None or not span.declared:
+        return values
+    return np.clip(values, np.minimum(span.low, keep), np.maximum(span.high, keep))
+
+
+@styled
+def render(figure: Figure) -> tuple[bytes, bytes]:
+    """PNG and PDF, laid out once, and without dates so that the same data gives the same files."""
+    png, pdf = io.BytesIO(), io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        figure.savefig(png, format="png", dpi=PNG_DPI, pil_kwargs={"compress_level": 3})
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()

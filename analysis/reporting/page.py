@@ -1,0 +1,179 @@
+"""A page of sections, written as HTML and Markdown, with a file for each of its tables and figures."""
+
+import base64
+import re
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from matplotlib.figure import Figure
+
+from analysis import text
+from analysis.errors import InputError
+from analysis.plots.style import PNG_DPI, render
+
+_MANIFEST = ".files"
+_PIXELS_PER_INCH = 132  # on the page, so that a figure's text is about as large as the text around it
+_NUMERIC = re.compile(rf"[\[+<{text.MINUS}-]?\d[\d\s.,e%/\[\]+{text.MINUS}{text.TIMES}{text.ABSENT}-]*|\[.\d.*\]")
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: list[str]
+    caution: bool = False
+
+
+@dataclass(frozen=True)
+class Code:
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """`data` goes to NAME.csv. The page and NAME.tex show `shown`, which is formatted text, or else `data`."""
+
+    name: str
+    caption: str
+    data: pd.DataFrame
+    shown: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    caption: str
+    figure: Figure
+
+
+Block = Paragraph | Bullets | Code | Table | Plot
+
+
+@dataclass(frozen=True)
+class Section:
+    """Blocks may be a generator, so that only one figure is in memory at a time. An empty section is left out."""
+
+    title: str
+    blocks: Iterable[Block]
+
+
+def write_page(title: str, sections: Iterable[Section], out: Path) -> Path:
+    """Write index.html, report.md, the tables and figures/ into `out`. All text is plain text, never markup."""
+    page = _Page()
+    laid_out = [(section.title, [page.add(block) for block in section.blocks]) for section in sections]
+    filled = [(heading, list(filter(None, blocks))) for heading, blocks in laid_out if any(blocks)]
+    page.files["report.md"] = page.fill("page.md.j2", title=title, sections=filled)
+    page.files["index.html"] = page.fill("page.html.j2", title=title, sections=filled)
+    try:
+        _replace_files(out, page.files)
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {out} ({error.strerror}). Choose another --out.") from error
+    return out / "index.html"
+
+
+class _Page:
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+        self.templates = Environment(
+            loader=PackageLoader("analysis.reporting"),
+            autoescape=select_autoescape(["html.j2"]),
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self.templates.filters |= {"md": text.markdown, "slug": text.slug}
+
+    def fill(self, template: str, **values: Any) -> bytes:
+        return self.templates.get_template(template).render(values).encode(errors="replace")
+
+    def add(self, block: Block) -> dict[str, Any] | None:
+        """What the templates need to show a block, or None if it holds nothing."""
+        if isinstance(block, Bullets) and not block.items:
+            return None
+        details: dict[str, Any] | None = {}
+        if isinstance(block, Table):
+            details = self._add_table(block)
+        elif isinstance(block, Plot):
+            return {"kind": "plot", "caption": block.caption, **self._add_plot(block)}
+        return None if details is None else {"kind": type(block).__name__.lower(), **vars(block), **details}
+
+    def _free_name(self, wanted: str, extension: str) -> str:
+        name, copy = wanted, 1
+        while f"{name}.{extension}" in self.files:
+            copy += 1
+            name = f"{wanted}-{copy}"
+        return name
+
+    def _add_plot(self, plot: Plot) -> dict[str, Any]:
+        name = self._free_name(f"figures/{text.slug(plot.name)}", "png")
+        png, pdf = render(plot.figure)
+        self.files |= {f"{name}.png": png, f"{name}.pdf": pdf}
+        width, height = (round(size * _PIXELS_PER_INCH / PNG_DPI) for size in struct.unpack(">II", png[16:24]))
+        return {"name": name, "png": base64.b64encode(png).decode(), "width": width, "height": height}
+
+    def _add_table(self, table: Table) -> dict[str, Any] | None:
+        name = self._free_name(text.slug(table.name), "csv")
+        self.files[f"{name}.csv"] = text.csv_text(table.data).encode(errors="replace")
+        if table.data.empty:
+            return None
+        shown = table.data if table.shown is None else table.shown
+        header = [str(column) for column in shown.columns]
+        rows = [[_cell(value) for value in row] for row in shown.itertuples(index=False)]
+        columns = list(zip(*rows, strict=True))
+        right = [all(cell in ("", text.ABSENT) or _NUMERIC.fullmatch(cell) for cell in column) for column in columns]
+        # A first column that repeats, such as the environment, is shown once for each group of rows.
+        repeats = [index > 0 and row[0] == rows[index - 1][0] for index, row in enumerate(rows)]
+        starts = [any(repeats) and index > 0 and not repeat for index, repeat in enumerate(repeats)]
+        rows = [["", *row[1:]] if repeat else row for row, repeat in zip(rows, repeats, strict=True)]
+        self.files[f"{name}.tex"] = _booktabs(table.caption, header, rows, right, starts).encode(errors="replace")
+        return {"name": name, "header": header, "rows": rows, "right": right, "starts": starts}
+
+
+def _cell(value: Any) -> str:
+    return text.number(value) if isinstance(value, float) or value is None or value is pd.NA else str(value)
+
+
+def _booktabs(caption: str, header: list[str], rows: list[list[str]], right: list[bool], starts: list[bool]) -> str:
+    long = len(rows) > 45
+    wide = [max(map(len, column)) > 48 for column in zip(*rows, strict=True)]
+    layout = "".join("r" if r else r"p{0.4\linewidth}" if w else "l" for r, w in zip(right, wide, strict=True))
+    kind = "longtable" if long else "tabular"
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(map(text.latex, cells)) + r" \\"
+
+    body = [("\\addlinespace\n" if start else "") + line(row) for row, start in zip(rows, starts, strict=True)]
+    lines = [
+        f"% {text.latex(caption)}",
+        f"% Needs \\usepackage{{booktabs{',longtable' if long else ''}}}",
+        rf"\begin{{{kind}}}{{@{{}}{layout}@{{}}}}",
+        r"\toprule",
+        line(header),
+        r"\midrule" + (r"\endhead" if long else ""),
+        *body,
+        r"\bottomrule",
+        rf"\end{{{kind}}}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _replace_files(out: Path, files: dict[str, bytes]) -> None:
+    """Also remove what an earlier report wrote and this one does not, so that no stale figure reaches a paper."""
+    manifest = out / _MANIFEST
+    earlier = manifest.read_text(errors="replace").splitlines() if manifest.is_file() else []
+    for name, data in files.items():
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (out / name).write_bytes(data)
+    for name in set(earlier) - set(files):
+        if re.fullmatch(r"(figures/)?[a-z0-9_-]+\.(csv|tex|png|pdf)", name):
+            (out / name).unlink(missing_ok=True)
+    manifest.write_text("\n".join(files) + "\n")

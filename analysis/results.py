@@ -1,0 +1,144 @@
+"""Stores read into DataFrames."""
+
+import json
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from analysis.cells import CellInfo
+from analysis.store import reading
+
+CellKey = tuple[str, str]
+SOLVED = 0.9  # of the way up the score range
+_CHUNK_ROWS = 100_000
+
+
+class ScoreRange(NamedTuple):
+    low: float
+    high: float
+    declared: bool
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    def normalise(self, scores: Any) -> Any:
+        return (scores - self.low) / (self.width or 1.0)
+
+    def solves(self, scores: Any) -> Any:
+        return self.normalise(scores) >= SOLVED - 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """One or more stores. `runs`, `throughput` and `launches` name their folder in a `store` column."""
+
+    runs: pd.DataFrame = field(repr=False)
+    curves: pd.DataFrame = field(repr=False)
+    evaluations: pd.DataFrame = field(repr=False)
+    throughput: pd.DataFrame = field(repr=False)
+    launches: pd.DataFrame = field(repr=False)
+    cells: dict[CellKey, CellInfo] = field(repr=False)
+    meta: dict[str, dict[str, Any]] = field(repr=False)  # by store
+    notes: tuple[str, ...] = ()  # what was pooled or kept apart when stores were combined
+
+    @cached_property
+    def archs(self) -> list[str]:
+        return list(dict.fromkeys(arch for arch, _ in self.cells))
+
+    @cached_property
+    def envs(self) -> list[str]:
+        return list(dict.fromkeys(env for _, env in self.cells))
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """The test runs that a comparison may use."""
+        return self.runs[(self.runs.phase == "test") & ~self.runs.superseded]
+
+    @cached_property
+    def ranges(self) -> dict[str, ScoreRange]:
+        """Each environment's declared range, or else that of its test scores."""
+        done = self.tests[(self.tests.status == "done") & np.isfinite(self.tests.score)]
+        ranges = {str(env): ScoreRange(seen.min(), seen.max(), False) for env, seen in done.groupby("env").score}
+        for (_, env), info in self.cells.items():
+            if info.score_range:
+                ranges[env] = ScoreRange(*info.score_range, True)
+        return ranges
+
+    @cached_property
+    def seeds(self) -> pd.DataFrame:
+        """The test runs that count. A diverged one has the bottom of the range as its score."""
+        bottom = self.tests.env.map({env: span.low for env, span in self.ranges.items()}).astype(float)
+        finished = self.tests.score.where(self.tests.status == "done")
+        counted = self.tests.assign(score=finished.mask(self.tests.status == "diverged", bottom))
+        return counted[np.isfinite(counted.score)].sort_values(["seed", "run_id"])
+
+    @cached_property
+    def samples(self) -> dict[CellKey, np.ndarray]:
+        """One score per seed, for each cell that has any."""
+        found = {key: scores.to_numpy() for key, scores in self.seeds.groupby(["arch", "env"]).score}
+        return {key: found[key] for key in self.cells if key in found}
+
+    @cached_property
+    def curve_rows(self) -> dict[Any, Any]:
+        return self.curves.groupby("run_id", sort=False).indices
+
+
+def load(folder: str | Path, *more: str | Path, curves: bool = True) -> Results:
+    """Read one results folder, or several as one. `curves=False` leaves that table empty, which is much faster."""
+    from analysis.combining import combine, store_labels
+
+    labels = store_labels([Path(path) for path in (folder, *more)])
+    return combine([_read(path, label, curves) for path, label in labels.items()])
+
+
+def with_grid_columns(frame: pd.DataFrame, cells: Mapping[CellKey, CellInfo]) -> pd.DataFrame:
+    """Add a column for each gridded key. One whose name is taken, such as `steps`, becomes `grid_steps`."""
+    arch_keys = {key for info in cells.values() for key in info.arch_grid}
+    columns: dict[str, dict[CellKey, Any]] = {}
+    for cell, info in cells.items():
+        env_grid = {f"env_{key}" if key in arch_keys else key: value for key, value in info.env_grid.items()}
+        for key, value in {**env_grid, **info.arch_grid}.items():
+            name = f"grid_{key}" if key in frame.columns else key
+            columns.setdefault(name, {})[cell] = json.dumps(value) if isinstance(value, list | dict) else value
+    rows = list(zip(frame.arch, frame.env, strict=True))
+    added = {name: pd.array([values.get(row) for row in rows]) for name, values in columns.items()}
+    return frame.assign(**added)
+
+
+def _read(folder: Path, label: str, curves: bool) -> Results:
+    with reading(folder) as db:
+        db.row_factory = None
+        meta = {key: json.loads(value) for key, value in db.execute("SELECT key, value FROM meta")}
+        listed = db.execute("SELECT arch, env, info FROM cells ORDER BY position")
+        cells = {(arch, env): CellInfo.model_validate_json(info) for arch, env, info in listed}
+        runs = _table(db, "runs", "ORDER BY arch, env, phase, trial, seed")
+        for arch, env in zip(runs.arch, runs.env, strict=True):
+            if (arch, env) not in cells:
+                cells[arch, env] = CellInfo(arch_family=arch, env_family=env)
+        return Results(
+            runs=runs.assign(superseded=runs.superseded.astype(bool), store=label),
+            curves=_table(db, "curves", "ORDER BY run_id, steps" if curves else "LIMIT 0"),
+            evaluations=_table(db, "evaluations"),
+            throughput=_table(db, "throughput", "ORDER BY rowid").assign(store=label),
+            launches=_table(db, "launches").assign(store=label),
+            cells=cells,
+            meta={label: meta},
+        )
+
+
+def _table(db: sqlite3.Connection, name: str, clause: str = "") -> pd.DataFrame:
+    """Types come from the schema, so that an empty table or column has them too."""
+    types = {
+        column: {"TEXT": "str", "REAL": "float64", "INTEGER": "int64" if required else "Int64"}[kind]
+        for _, column, kind, required, *_ in db.execute(f"PRAGMA table_info({name})")
+        if kind != "BLOB"
+    }
+    chunks = pd.read_sql_query(f"SELECT {', '.join(types)} FROM {name} {clause}", db, chunksize=_CHUNK_ROWS)
+    return pd.concat([chunk.astype(types) for chunk in chunks], ignore_index=True)
