@@ -3,11 +3,15 @@
 import hashlib
 import json
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from archs.options import ModelOptions, Settings
+
+if TYPE_CHECKING:
+    from archs.interface import Interface
+    from archs.spec import NetworkSpec
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -24,6 +28,23 @@ def value_at(setting: float | Schedule, steps_done: int, run_steps: int) -> floa
         return setting
     start, end = setting.linear
     return start + (end - start) * min(steps_done / (setting.over or run_steps), 1.0)
+
+
+# These enter the compiled program as numbers, so changing them compiles nothing.
+SCALAR_KEYS = (
+    "lr",
+    "gamma",
+    "lambda_",
+    "clip_param",
+    "entropy_coeff",
+    "vf_loss_coeff",
+    "vf_clip_param",
+    "vf_change_clip",
+    "grad_clip",
+    "weight_decay",
+    "adam_epsilon",
+    "reward_scale",
+)
 
 
 class TrainConfig(Settings):
@@ -115,6 +136,24 @@ class RunConfig(Settings):
     @property
     def cpus(self) -> int:
         return 1 + self.env.workers + self.train.num_env_runners
+
+    def network(self, interface: "Interface") -> "NetworkSpec":
+        from archs.spec import NetworkSpec
+
+        return NetworkSpec(
+            interface=interface,
+            core=self.core,
+            core_options=self.core_options,
+            model=self.model,
+            max_seq_len=self.train.max_seq_len,
+            normalize_obs=self.train.normalize_obs,
+            precision=self.train.precision,
+        )
+
+    def shape_key(self) -> str:
+        """Equal for runs that can share a compiled program."""
+        shape = self.model_dump(mode="json", exclude={"steps": True, "evaluation": True, "train": set(SCALAR_KEYS)})
+        return json.dumps(shape, sort_keys=True)
 
     def resolved(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True)

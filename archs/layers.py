@@ -1,0 +1,119 @@
+"""Small pieces that cores, encoders and heads share."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from archs.timeloop import Tensor
+
+
+class Module(keras.layers.Layer):
+    """A layer whose matrix products follow the run's `precision`. Weights, states and sums stay float32."""
+
+    product_dtype = "float32"
+
+    def weight_from(self, values: np.ndarray, name: str) -> keras.Variable:
+        return self.add_weight(values.shape, lambda shape, dtype: ops.convert_to_tensor(values, dtype), name=name)
+
+    def matmul(self, left: Tensor, right: Tensor) -> Tensor:
+        """`[..., K] x [K, N]`, as one two-dimensional product whatever the leading axes."""
+        right = ops.convert_to_tensor(right)
+        flat = ops.reshape(left, (-1, right.shape[0]))
+        product = ops.matmul(ops.cast(flat, self.product_dtype), ops.cast(right, self.product_dtype))
+        return reshape(ops.cast(product, "float32"), (*left.shape[:-1], right.shape[1]))
+
+    def kernel_gradient(self, inputs: Tensor, d_outputs: Tensor) -> Tensor:
+        """The gradient of the kernel in `matmul(inputs, kernel)`, for gradients written by hand."""
+        inputs, d_outputs = (ops.reshape(x, (-1, x.shape[-1])) for x in (inputs, d_outputs))
+        product = ops.matmul(
+            ops.cast(ops.transpose(inputs), self.product_dtype), ops.cast(d_outputs, self.product_dtype)
+        )
+        return ops.cast(product, "float32")
+
+
+class Linear(Module):
+    def __init__(self, inputs: int, outputs: int, initializer: Any = "glorot_uniform", bias: bool = True) -> None:
+        super().__init__()
+        self.kernel = self.add_weight((inputs, outputs), initializer, name="kernel")
+        self.bias = self.add_weight((outputs,), "zeros", name="bias") if bias else None
+        self.built = True
+
+    def apply(self, x: Tensor) -> Tensor:
+        product = self.matmul(x, self.kernel)
+        return product if self.bias is None else product + self.bias
+
+
+class LayerNorm(Module):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.scale = self.add_weight((size,), "ones", name="scale")
+        self.bias = self.add_weight((size,), "zeros", name="bias")
+        self.built = True
+
+    def apply(self, x: Tensor) -> Tensor:
+        return standardize(x) * self.scale + self.bias
+
+
+class DenseStack(Module):
+    def __init__(self, inputs: int, widths: tuple[int, ...], activation: str) -> None:
+        super().__init__()
+        sizes = (inputs, *widths)
+        self.dense = [Linear(size, width, ColumnNormal(1.0)) for size, width in zip(sizes, widths, strict=False)]
+        self.activation = keras.activations.get(activation)
+        self.output_size = sizes[-1]
+        self.built = True
+
+    def apply(self, x: Tensor) -> Tensor:
+        for layer in self.dense:
+            x = self.activation(layer.apply(x))
+        return x
+
+
+class ColumnNormal(keras.initializers.Initializer):
+    """Gaussian columns scaled to one length: RLlib's `normc`."""
+
+    def __init__(self, length: float) -> None:
+        self.length = length
+
+    def __call__(self, shape: tuple[int, ...], dtype: str | None = None) -> Tensor:
+        columns = np.random.standard_normal(shape)
+        return ops.convert_to_tensor(self.length * columns / np.linalg.norm(columns, axis=0), dtype)
+
+
+def reshape(x: Tensor, shape: tuple[int | None, ...]) -> Tensor:
+    """Reshape where the batch size may be None, as it is under RLlib."""
+    return ops.reshape(x, tuple(-1 if size is None else size for size in shape))
+
+
+def standardize(x: Tensor) -> Tensor:
+    centred = x - ops.mean(x, axis=-1, keepdims=True)
+    return centred * ops.rsqrt(ops.mean(ops.square(centred), axis=-1, keepdims=True) + 1e-5)
+
+
+def keep_factor(first: Tensor) -> Tensor:
+    """`[T, B, 1]`: 0 where an episode starts, else 1."""
+    return ops.expand_dims(1.0 - ops.cast(first, "float32"), -1)
+
+
+def episode_numbers(first: Tensor) -> Tensor:
+    """`[T, B]`: how many episodes have started so far. What came before the sequence belongs to episode 0."""
+    starts = ops.cast(first, "float32")
+    return starts if first.shape[0] == 1 else ops.cumsum(starts, axis=0)
+
+
+def recent_steps(x: Tensor, first: Tensor, past: Tensor) -> tuple[Tensor, Tensor]:
+    """Each step of `x` `[T, B, D]` beside the N before it, oldest first and zero before its episode.
+
+    `past` is `[B, N, D]`. Returns `[T, B, (N + 1) * D]` and the next `past`.
+    """
+    length, count = x.shape[0], past.shape[1]
+    if count == 0:
+        return x, past
+    episode = ops.expand_dims(episode_numbers(first), -1)
+    episodes = ops.pad(episode, [(count, 0), (0, 0), (0, 0)])
+    steps = ops.concatenate([ops.transpose(past, (1, 0, 2)), x])
+    earlier = [steps[i : i + length] * ops.cast(episodes[i : i + length] == episode, "float32") for i in range(count)]
+    next_past = steps[length:] * ops.cast(episodes[length:] == episode[-1:], "float32")
+    return ops.concatenate([*earlier, x], axis=-1), ops.transpose(next_past, (1, 0, 2))

@@ -1,0 +1,186 @@
+"""Encoder, memory core and heads. Only the core differs between architectures."""
+
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from archs.core import State
+from archs.distributions import ActionDistribution, one_hot
+from archs.layers import ColumnNormal, DenseStack, Linear, Module, keep_factor, recent_steps, reshape
+from archs.registry import core_class
+from archs.spec import NetworkSpec
+from archs.timeloop import Tensor
+from archs.vision import ImageEncoder
+
+FORBIDDEN_LOGIT = -1e9
+OBSERVATION_CLIP = 10.0
+
+
+class Inputs(NamedTuple):
+    """Sequences, `[T, B, ...]`. The previous action and reward are ignored where `first` is true."""
+
+    observation: tuple[Tensor, ...]
+    prev_action: Tensor
+    prev_reward: Tensor
+    first: Tensor
+
+
+class Outputs(NamedTuple):
+    logits: Tensor
+    value: Tensor
+
+
+class Tower(Module):
+    """From the inputs to what the heads read."""
+
+    def __init__(self, spec: NetworkSpec, vector_size: int) -> None:
+        super().__init__()
+        model = spec.model
+        self.vision = [ImageEncoder(field, model) for field in spec.interface.image_fields]
+        inputs = vector_size + sum(encoder.output_size for encoder in self.vision)
+        self.encoder = DenseStack(inputs, model.fcnet_hiddens, model.fcnet_activation)
+        core_type = core_class(spec.core)
+        self.core = core_type(core_type.Options(**spec.core_options))
+        self.core.build((None, None, self.encoder.output_size))
+        self.after = DenseStack(self.core.output_size, model.post_fcnet_hiddens, model.fcnet_activation)
+        self.state_count = len(self.core.initial_state(1))
+        self.built = True
+
+    def unroll(self, vectors: list[Tensor], images: list[Tensor], wipe: Tensor, state: State) -> tuple[Tensor, State]:
+        seen = [encoder.apply(image) for encoder, image in zip(self.vision, images, strict=True)]
+        x, state = self.core.unroll(self.encoder.apply(ops.concatenate([*vectors, *seen], axis=-1)), wipe, state)
+        return self.after.apply(x), tuple(state)
+
+
+class Network(Module):
+    """Its state is each tower's, then the recent actions and rewards, then the clock of `carry_state: false`."""
+
+    def __init__(self, spec: NetworkSpec) -> None:
+        super().__init__()
+        interface, model = spec.interface, spec.model
+        if model.conv_filters and not interface.image_fields:
+            raise ValueError("conv_filters needs an image (height x width x channels), but this observation is flat.")
+        self.spec = spec
+        self.distribution = ActionDistribution(interface)
+        if spec.normalize_obs:
+            width = interface.packed_specs[0][0]
+            self.obs_mean = self.add_weight(width, "zeros", trainable=False, name="obs_mean")
+            self.obs_std = self.add_weight(width, "ones", trainable=False, name="obs_std")
+        vector_size = sum(sum(field.sizes) or field.width for field in interface.vector_fields)
+        vector_size += model.prev_actions * self.distribution.noise_size + model.prev_rewards
+        self.towers = [Tower(spec, vector_size) for _ in range(1 if model.vf_share_layers else 2)]
+        self.policy_layers, self.value_layers = (
+            DenseStack(self.towers[0].after.output_size, model.head_hiddens, model.fcnet_activation) for _ in range(2)
+        )
+        features = self.policy_layers.output_size
+        self.policy_head = Linear(features, self.distribution.noise_size, ColumnNormal(model.policy_gain))
+        self.value_head = Linear(features, 1, ColumnNormal(1.0))
+        if interface.continuous_size:
+            self.log_std = self.add_weight((interface.continuous_size,), "zeros", name="log_std")
+        self.built = True
+        for layer in self._flatten_layers():
+            if isinstance(layer, Module):
+                layer.product_dtype = spec.precision
+        if model.orthogonal_gain is not None:
+            self._start_orthogonal(model.orthogonal_gain)
+
+    @property
+    def param_count(self) -> int:
+        return sum(int(np.prod(weight.shape)) for weight in self.trainable_weights)
+
+    def initial_state(self, batch_size: int) -> State:
+        model = self.spec.model
+        state = [part for tower in self.towers for part in tower.core.initial_state(batch_size)]
+        for count, width in ((model.prev_actions, self.distribution.noise_size), (model.prev_rewards, 1)):
+            if count > 1:
+                state.append(ops.zeros((batch_size, count - 1, width)))
+        if not model.carry_state:
+            state.append(ops.zeros((batch_size, 1)))
+        return tuple(state)
+
+    def refresh(self, state: State) -> State:
+        of_towers, rest = self._split(state)
+        fresh = (tower.core.refresh(own) for tower, own in zip(self.towers, of_towers, strict=True))
+        return (*(part for own in fresh for part in own), *rest)
+
+    def unroll(self, inputs: Inputs, state: State, wipe: Tensor | None = None) -> tuple[Outputs, State]:
+        """`wipe`, `[T, B]`, clears the memory, recent actions and rewards included, at further steps."""
+        of_towers, rest = self._split(state)
+        vector, *images = inputs.observation
+        history, next_rest = self._history(inputs, inputs.first if wipe is None else inputs.first | wipe, rest)
+        vectors = [*self._encode_vector(vector), *history]
+
+        model = self.spec.model
+        first = inputs.first if model.reset_state else ops.zeros_like(inputs.first)
+        if not model.carry_state:
+            length, period = first.shape[0], self.spec.max_seq_len
+            clock = ops.transpose(rest[-1]) + np.arange(length, dtype="float32")[:, None]
+            first = ops.logical_or(first, clock % period == 0)
+            next_rest.append((rest[-1] + length) % period)
+        if wipe is not None:
+            first = ops.logical_or(first, wipe)
+
+        results = [t.unroll(vectors, images, first, own) for t, own in zip(self.towers, of_towers, strict=True)]
+        value = self.value_head.apply(self.value_layers.apply(results[-1][0]))
+        outputs = Outputs(self._logits(results[0][0], vector), ops.squeeze(value, -1))
+        return outputs, (*(part for _, own in results for part in own), *next_rest)
+
+    def _split(self, state: State) -> tuple[list[State], State]:
+        count = self.towers[0].state_count
+        of_towers = [tuple(state[index * count : (index + 1) * count]) for index in range(len(self.towers))]
+        return of_towers, tuple(state[len(self.towers) * count :])
+
+    def _encode_vector(self, vector: Tensor) -> list[Tensor]:
+        scaled = vector
+        if self.spec.normalize_obs:
+            scaled = ops.clip((vector - self.obs_mean) / self.obs_std, -OBSERVATION_CLIP, OBSERVATION_CLIP)
+        parts, start = [], 0
+        for field in self.spec.interface.vector_fields:
+            columns = (scaled if field.kind == "continuous" else vector)[..., start : start + field.width]
+            start += field.width
+            if field.kind != "categorical":
+                parts.append(columns)
+            elif len(set(field.sizes)) == 1:
+                parts.append(reshape(one_hot(columns, field.sizes[0]), (*vector.shape[:2], sum(field.sizes))))
+            else:
+                parts += [one_hot(columns[..., index], size) for index, size in enumerate(field.sizes)]
+        return parts
+
+    def _history(self, inputs: Inputs, first: Tensor, pasts: State) -> tuple[list[Tensor], list[Tensor]]:
+        model = self.spec.model
+        latest: list[tuple[int, Any]] = []
+        if model.prev_actions:
+            latest.append((model.prev_actions, self.distribution.features(inputs.prev_action)))
+        if model.prev_rewards:
+            latest.append((model.prev_rewards, ops.expand_dims(inputs.prev_reward, -1)))
+        features: list[Tensor] = []
+        next_pasts: list[Tensor] = []
+        for count, x in latest:
+            x = x * keep_factor(first)
+            if count > 1:
+                x, past = recent_steps(x, first, pasts[len(next_pasts)])
+                next_pasts.append(past)
+            features.append(x)
+        return features, next_pasts
+
+    def _logits(self, features: Tensor, vector: Tensor) -> Tensor:
+        interface = self.spec.interface
+        logits = self.policy_head.apply(self.policy_layers.apply(features))
+        if interface.mask is not None:
+            padding = [(0, 0), (0, 0), (0, interface.continuous_size)]
+            forbidden = ops.pad(vector[..., -interface.mask_width :] == 0, padding, constant_values=False)
+            logits = ops.where(forbidden, FORBIDDEN_LOGIT, logits)
+        if interface.continuous_size:
+            log_std = ops.zeros_like(logits[..., -interface.continuous_size :]) + self.log_std
+            logits = ops.concatenate([logits, log_std], axis=-1)
+        return logits
+
+    def _start_orthogonal(self, gain: float) -> None:
+        gains = {id(self.policy_head.kernel): self.spec.model.policy_gain, id(self.value_head.kernel): 1.0}
+        for weight in self.trainable_weights:
+            if weight.name.endswith("bias"):
+                weight.assign(ops.zeros(weight.shape))
+            elif len(weight.shape) > 1:
+                weight.assign(keras.initializers.Orthogonal(gains.get(id(weight), gain))(weight.shape))

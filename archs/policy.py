@@ -1,0 +1,134 @@
+"""A trained policy: acting with it, and its folder of plain JSON and NumPy files."""
+
+import io
+import json
+import zipfile
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from archs.core import State
+from archs.cores.transformer import TrXL
+from archs.interface import Packed
+from archs.network import Inputs, Network
+from archs.references import using_code_root
+from archs.registry import CORE_NAMES, core_class
+from archs.spec import NetworkSpec
+from archs.timeloop import Tensor
+from archs.weights import Weights, using, weights_of
+
+FORMAT_VERSION = 1
+
+
+class Policy:
+    """Call `reset` when an episode starts and `act` at each step. `begin` and `step` do the same for a batch."""
+
+    def __init__(self, spec: NetworkSpec, weights: Weights) -> None:
+        self.spec = spec
+        self.weights = Weights(*(tf.constant(flat, tf.float32) for flat in weights))
+        self._core = core_class(spec.core)
+        self._network, self._graph_step, self._compiled_step = _acting_functions(spec.model_dump_json(), self._core)
+        expected = weights_of(self._network)
+        if any(given.shape != wanted.shape for given, wanted in zip(self.weights, expected, strict=True)):
+            raise ValueError("the weights do not fit the network; has its core changed since training?")
+        self.begin(1, None, False)
+
+    @classmethod
+    def of(cls, network: Network) -> "Policy":
+        return cls(network.spec, weights_of(network))
+
+    def reset(self) -> None:
+        """Start an episode. This wipes the memory, unless the policy was trained with `reset_state: false`."""
+        self._starting = True
+
+    def act(self, observation: Any, reward: float = 0.0) -> Any:
+        """An action for the environment. `reward` is the raw reward that followed the previous action."""
+        interface = self.spec.interface
+        packed = self.step(interface.pack([observation]), np.array([reward]), np.array([self._starting]))
+        self._starting = False
+        return interface.unpack_actions(packed)[0]
+
+    def begin(self, copies: int, seed: int | None, deterministic: bool) -> None:
+        self._random = np.random.default_rng(seed)
+        self._temperature = np.float32(not deterministic)
+        self._starting = True
+        self._action = tf.zeros((copies, self.spec.interface.action_width))
+        with using(self._network, self.weights):
+            self._state = self._network.refresh(self._network.initial_state(copies))
+        # Compiling takes about a second. One observation at a time repays that; a short batched evaluation does not.
+        self._step = self._compiled_step if copies == 1 else self._graph_step
+
+    def step(self, observation: Packed, reward: np.ndarray, first: np.ndarray, wipe: Any = False) -> np.ndarray:
+        """Packed actions for packed observations. `wipe`, one flag or one per copy, also clears the memory."""
+        uniform = self._random.random((len(first), self._network.distribution.noise_size), np.float32)
+        inputs = Inputs(tuple(observation), self._action, np.asarray(reward, np.float32), np.asarray(first, bool))
+        wipe = np.full(len(first), wipe, bool)
+        self._action, self._state = self._step(self.weights, inputs, wipe, self._state, uniform, self._temperature)
+        return self._action.numpy()
+
+    @property
+    def has_window(self) -> bool:
+        return issubclass(self._core, TrXL)
+
+    def with_memory_length(self, memory_length: int) -> "Policy":
+        """The same weights with another attention window."""
+        if not self.has_window:
+            raise ValueError(f"The core '{self.spec.core}' has no attention window to change.")
+        options = {**self.spec.core_options, "memory_length": memory_length}
+        return Policy(self.spec.model_copy(update={"core_options": options}), self.weights)
+
+    def files(self) -> dict[str, bytes]:
+        options = self._core.Options(**self.spec.core_options).model_dump(mode="json")
+        description = {
+            "format": FORMAT_VERSION,
+            "network": self.spec.model_dump(mode="json") | {"core_options": options},
+        }
+        arrays = io.BytesIO()
+        np.savez(arrays, trainable=self.weights.trainable.numpy(), frozen=self.weights.frozen.numpy())
+        return {"policy.json": json.dumps(description, indent=1).encode(), "weights.npz": arrays.getvalue()}
+
+
+def load_policy(
+    folder: str | Path, *, deterministic: bool = False, seed: int | None = None, code: str | Path | None = None
+) -> Policy:
+    """Load a policy folder. Raises ValueError, naming the folder, if that is not possible.
+
+    A policy with the user's own core imports that core's file from `code`, by default the folder of its space file.
+    """
+    folder = Path(folder)
+    try:
+        description = json.loads((folder / "policy.json").read_bytes())
+        if description["format"] > FORMAT_VERSION:
+            raise ValueError(f"its format {description['format']} is newer than this release. Upgrade memsweep")
+        spec = NetworkSpec(**description["network"])
+        with np.load(folder / "weights.npz", allow_pickle=False) as arrays:
+            weights = Weights(arrays["trainable"], arrays["frozen"])
+        if code is None and spec.core not in CORE_NAMES and (folder / "origin.json").is_file():
+            code = json.loads((folder / "origin.json").read_bytes()).get("code_root")
+        with using_code_root(code) if code else nullcontext():
+            policy = Policy(spec, weights)
+    except FileNotFoundError as error:
+        raise ValueError(f"{error.filename} is missing. Give a folder from the `policy` column of `runs`.") from error
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise ValueError(f"Cannot load the policy in {folder}: {error}") from error
+    policy.begin(1, seed, deterministic)
+    return policy
+
+
+@lru_cache(maxsize=8)
+def _acting_functions(spec_json: str, core: type) -> tuple[Network, Callable[..., Any], Callable[..., Any]]:
+    """`core` is part of the key because a user's file may change between two sweeps in one process."""
+    network = Network(NetworkSpec.model_validate_json(spec_json))
+
+    def step(weights: Weights, inputs: Inputs, wipe: Tensor, state: State, uniform: Tensor, temperature: Tensor) -> Any:
+        with using(network, weights):
+            outputs, state = network.unroll(tf.nest.map_structure(lambda x: x[None], inputs), state, wipe[None])
+        noise = network.distribution.shape_noise(uniform) * temperature
+        return network.distribution.sample(outputs.logits[0], noise), state
+
+    return network, tf.function(step, autograph=False), tf.function(step, autograph=False, jit_compile=True)

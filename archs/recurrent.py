@@ -1,0 +1,80 @@
+"""What recurrent cores share: stacking layers, and the diagonal linear recurrence."""
+
+from collections.abc import Callable
+from typing import Any
+
+from keras import ops
+from pydantic import Field
+
+from archs.core import Core, State
+from archs.layers import Module, keep_factor
+from archs.options import Settings
+from archs.timeloop import Tensor, scan
+
+Parts = tuple[Tensor, ...]  # a real number as (x,), or a complex one as (real, imaginary)
+
+
+class RecurrentLayer(Module):
+    """One layer of a `Stacked` core. Its state starts at zero."""
+
+    state_shapes: tuple[tuple[int, ...], ...]
+
+    def unroll(self, x: Tensor, keep: Tensor, state: State) -> tuple[Tensor, State]:
+        """`keep` is `[T, B, 1]`, and 0 where the state is wiped before the step."""
+        raise NotImplementedError
+
+
+class StackOptions(Settings):
+    size: int = Field(64, ge=1, le=8192, description="Width of each layer")
+    layers: int = Field(1, ge=1, le=32, description="Stacked layers")
+
+
+class Stacked(Core):
+    Options: Any = StackOptions
+
+    def make_layer(self, inputs: int) -> RecurrentLayer:
+        raise NotImplementedError
+
+    def build(self, input_shape: tuple[Any, ...]) -> None:
+        self.output_size = self.options.size
+        widths = [input_shape[-1]] + [self.output_size] * (self.options.layers - 1)
+        self.stack = [self.make_layer(width) for width in widths]
+
+    def initial_state(self, batch_size: int) -> State:
+        return tuple(ops.zeros((batch_size, *shape)) for layer in self.stack for shape in layer.state_shapes)
+
+    def unroll(self, x: Tensor, first: Tensor, state: State) -> tuple[Tensor, State]:
+        keep = keep_factor(first)
+        next_state: State = ()
+        for layer in self.stack:
+            own = state[len(next_state) : len(next_state) + len(layer.state_shapes)]
+            x, own = layer.unroll(x, keep, tuple(own))
+            next_state += own
+        return x, next_state
+
+
+def with_own_gradient(function: Callable[..., Any], *arguments: Tensor) -> Any:
+    """Call a function that returns its outputs and its gradient function."""
+    # A custom gradient refuses variables, so the product reads each weight into a tensor first.
+    return ops.custom_gradient(function)(*(argument * 1.0 for argument in arguments))
+
+
+def with_previous(start: Tensor, sequence: Tensor) -> Tensor:
+    """The sequence one step late, beginning with `start`."""
+    return ops.concatenate([ops.expand_dims(start, 0), sequence[:-1]])
+
+
+def linear_recurrence(decay: Parts, drive: Parts, start: Parts) -> Parts:
+    """Every `h_t = decay_t * h_(t-1) + drive_t`, real or complex, for `[T, B, N]` sequences."""
+
+    def step(h: Parts, inputs: tuple[Parts, Parts]) -> tuple[Parts, Parts]:
+        h = tuple(kept + new for kept, new in zip(_times(inputs[0], h), inputs[1], strict=True))
+        return h, h
+
+    return scan(step, tuple(start), (decay, drive), ("float32",) * len(drive))[1]
+
+
+def _times(a: Parts, b: Parts) -> Parts:
+    if len(a) == 1:
+        return (a[0] * b[0],)
+    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]

@@ -1,0 +1,37 @@
+"""The cores by name. Importing this does not load TensorFlow."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from archs.references import resolve, suggest
+
+if TYPE_CHECKING:
+    from archs.core import Core
+
+_CORES = {
+    "none": "none:NoMemory",
+    "lstm": "lstm:LSTM",
+    "gru": "gru:GRU",
+    "trxl": "transformer:TrXL",
+    "trxl_i": "transformer:TrXLI",
+    "gtrxl": "transformer:GTrXL",
+    "frame_stack": "frame_stack:FrameStack",
+    "lru": "lru:LRU",
+    "mingru": "mingru:MinGRU",
+    "ffm": "ffm:FFM",
+    "linear_attention": "linear_attention:LinearAttention",
+}
+CORE_NAMES = tuple(_CORES)
+
+
+def core_class(name: str) -> "type[Core]":
+    """A built-in core, or the user's own as `file.py:Class` or `module:Class`."""
+    if name in _CORES:
+        module, _, class_name = _CORES[name].partition(":")
+        return getattr(import_module(f"archs.cores.{module}"), class_name)
+    if ":" not in name:
+        raise ValueError(f"Unknown core '{name}'.{suggest(name, _CORES) or ' Known: ' + ', '.join(_CORES) + '.'}")
+    found = resolve(name)
+    if not (isinstance(found, type) and issubclass(found, import_module("archs.core").Core)):
+        raise ValueError(f"'{name}' is not a subclass of archs.Core.")
+    return found

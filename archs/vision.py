@@ -1,0 +1,61 @@
+"""Convolutions in front of any core."""
+
+import keras
+from keras import ops
+
+from archs.interface import ObservationField
+from archs.layers import Module, reshape
+from archs.options import ConvLayer, ModelOptions
+from archs.timeloop import Tensor
+
+PRESETS: dict[str, tuple[ConvLayer, ...]] = {
+    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
+    "a3c": ((32, 3, 2),) * 4,
+}
+MOST_LEADING_CHANNELS = 4
+SMALLEST_MAP = 6
+
+
+def derive_filters(height: int, width: int) -> tuple[ConvLayer, ...]:
+    """Halve the image, from 16 channels up to 64, until its longer side is at most 6. A small grid keeps its size."""
+    side = max(height, width)
+    if side <= 8:
+        return ((16, 3, 1),)
+    filters: list[ConvLayer] = []
+    while side > SMALLEST_MAP:
+        stride = 4 if side >= 64 else 2
+        filters.append((min(16 << len(filters), 64), 2 * stride, stride))
+        side = -(-side // stride)
+    return tuple(filters)
+
+
+class ImageEncoder(Module):
+    """`[T, B, *image]`, of bytes or floats, to `[T, B, output_size]`. With `conv_filters: []` it only flattens."""
+
+    def __init__(self, field: ObservationField, model: ModelOptions) -> None:
+        super().__init__()
+        self.shape = (*field.shape, 1)[:3]
+        self.channels_first = self.shape[0] <= MOST_LEADING_CHANNELS < self.shape[2]
+        height, width, channels = (*self.shape[1:], self.shape[0]) if self.channels_first else self.shape
+        filters = model.conv_filters
+        self.activation = keras.activations.get(model.conv_activation or ("elu" if filters == "a3c" else "relu"))
+        self.image_max = model.image_max or field.image_max
+        filters = derive_filters(height, width) if filters is None else filters
+        self.strides, self.kernels, self.biases = [], [], []
+        for outputs, kernel, stride in PRESETS[filters] if isinstance(filters, str) else filters:
+            sides = (kernel, kernel) if isinstance(kernel, int) else kernel
+            self.kernels.append(self.add_weight((*sides, channels, outputs), "glorot_uniform", name="kernel"))
+            self.biases.append(self.add_weight((outputs,), "zeros", name="bias"))
+            self.strides.append(stride)
+            height, width, channels = -(-height // stride), -(-width // stride), outputs
+        self.output_size = height * width * channels
+        self.built = True
+
+    def apply(self, images: Tensor) -> Tensor:
+        x = ops.cast(ops.reshape(images, (-1, *self.shape)), "float32") / self.image_max
+        if self.channels_first:
+            x = ops.transpose(x, (0, 2, 3, 1))
+        for kernel, bias, stride in zip(self.kernels, self.biases, self.strides, strict=True):
+            x, kernel = ops.cast(x, self.product_dtype), ops.cast(kernel, self.product_dtype)
+            x = self.activation(ops.cast(ops.conv(x, kernel, stride, "same", "channels_last"), "float32") + bias)
+        return reshape(x, (*images.shape[:2], self.output_size))
