@@ -32,7 +32,7 @@ def combine(parts: list[Results]) -> Results:
 
 
 def _env_meanings(part: Results) -> dict[tuple[str, str], Any]:
-    trained = part.runs[part.runs.source == "trained"].drop_duplicates("env")
+    trained = part.runs[(part.runs.source == "trained") & ~part.runs.superseded].drop_duplicates("env")
     meanings = {}
     for run in trained.itertuples():
         settings = json.loads(run.config).get("env", {})

@@ -119,7 +119,7 @@ def _read(folder: Path, label: str, curves: bool) -> Results:
         listed = db.execute("SELECT arch, env, info FROM cells ORDER BY position")
         cells = {(arch, env): CellInfo.model_validate_json(info) for arch, env, info in listed}
         runs = _table(db, "runs", "ORDER BY arch, env, phase, trial, seed")
-        for arch, env in zip(runs.arch, runs.env, strict=True):
+        for arch, env in runs.loc[runs.superseded == 0, ["arch", "env"]].itertuples(index=False):
             if (arch, env) not in cells:
                 cells[arch, env] = CellInfo(arch_family=arch, env_family=env)
         return Results(

@@ -20,6 +20,7 @@ def run(args: argparse.Namespace) -> int:
     if args.format == "parquet" and sys.stdout.isatty():
         raise InputError(f"Parquet is binary. Send it to a file: add `> {args.table}.parquet`.")
     table = getattr(load(args.dir, curves=args.table == "curves"), args.table)
+    table = table.drop(columns=["store", "launch"], errors="ignore")
     table = table.astype({"superseded": int} if args.table == "runs" else {})
     if args.format == "parquet":
         mixed = {name: "str" for name in table.columns if table[name].dtype == object}

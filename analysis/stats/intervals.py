@@ -55,9 +55,7 @@ def splits(normalised: np.ndarray) -> bool:
     return bool(gap >= 0.25 and gap >= 0.6 * np.ptp(normalised))
 
 
-def on_common_grid(
-    curves: Sequence[tuple[np.ndarray, np.ndarray]], points: int = 200
-) -> tuple[np.ndarray, np.ndarray]:
+def on_common_grid(curves: Sequence[tuple[np.ndarray, np.ndarray]], points: int = 200) -> tuple[np.ndarray, np.ndarray]:
     """Interpolate (x, y) curves over the span that all of them cover. Returns x [points] and y [curves, points]."""
     start, end = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
     grid = np.unique(np.concatenate([x[(x >= start) & (x <= end)] for x, _ in curves]))
