@@ -1,0 +1,45 @@
+"""PPO's advantages and loss as pure functions."""
+
+import tensorflow as tf
+
+from archs.timeloop import Tensor, scan
+
+
+def advantages(r_t: Tensor, v_t: Tensor, v_next: Tensor, ended_t: Tensor, gamma: Tensor, lambda_: Tensor) -> Tensor:
+    """Generalised advantage estimation (Schulman et al., 2016) on `[T, B]` sequences.
+
+    A_t = r_t + gamma v_next - v_t + gamma lambda A_(t+1), where the last term stops at an episode's end.
+    `v_next` is 0 after a terminal step, and the value of the final observation at a time limit.
+    """
+
+    def step(later: Tensor, inputs: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor]]:
+        advantage = inputs[0] + inputs[1] * later
+        return advantage, (advantage,)
+
+    errors = r_t + gamma * v_next - v_t
+    carried = gamma * lambda_ * (1 - tf.cast(ended_t, tf.float32))
+    return scan(step, tf.zeros_like(errors[0]), (errors, carried), reverse=True)[1][0]
+
+
+def standardized(x: Tensor) -> Tensor:
+    return (x - tf.reduce_mean(x)) / (tf.math.reduce_std(x) + 1e-8)
+
+
+def policy_loss(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
+    """-mean(min(ratio A, clip(ratio) A)) (Schulman et al., 2017)."""
+    ratio = tf.exp(log_prob - old_log_prob)
+    return -tf.reduce_mean(tf.minimum(ratio * advantage, tf.clip_by_value(ratio, 1 - clip, 1 + clip) * advantage))
+
+
+def value_loss(value: Tensor, old_value: Tensor, target: Tensor, error_cap: Tensor, change_clip: Tensor) -> Tensor:
+    """The mean squared error, with no factor of 1/2. Infinity turns either limit off.
+
+    `error_cap` is RLlib's clip. `change_clip` is OpenAI Baselines': the worse of the value's error and that of the old
+    value moved at most that far.
+    """
+    change = value - old_value
+    limited = tf.where(
+        tf.abs(change) > change_clip, old_value + tf.clip_by_value(change, -change_clip, change_clip), value
+    )
+    errors = tf.maximum(tf.square(value - target), tf.square(limited - target))
+    return tf.reduce_mean(tf.where(errors > error_cap, error_cap, errors))

@@ -1,0 +1,48 @@
+"""Compiled programs, kept by shape. Compiling takes as long as a short run, so a process reuses them."""
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+
+from archs.interface import Interface
+from archs.network import Network
+from archs.registry import core_class
+from archs.spec import NetworkSpec
+from sweeps.engines.fused.learner import Learner
+from sweeps.engines.fused.rollout import Rollout
+from sweeps.engines.fused.worlds import HostWorld, TaskWorld
+from sweeps.envs.tasks import compiled_task
+from sweeps.spec import EnvConfig, RunConfig
+
+SHAPES_KEPT = 16
+
+
+@dataclass
+class Programs:
+    rollout: Rollout
+    learner: Learner
+    warm: bool = False
+
+
+def programs_for(config: RunConfig, interface: Interface, device: str) -> Programs:
+    """Environments with equal spaces share a learner, and those on the host share a rollout too."""
+    train = config.train
+    sizes = (train.num_envs, train.rollout_length, train.num_epochs, train.num_minibatches)
+    network = (config.network(interface).model_dump_json(), core_class(config.core))
+    learner = _learner(*network, train.normalize_advantages, train.normalize_reward, sizes, device)
+    task = json.dumps({"id": config.env.id, "args": config.env.args}) if compiled_task(config.env) else None
+    return _programs(learner, task, train.num_envs, train.bootstrap_truncated)
+
+
+@lru_cache(SHAPES_KEPT)
+def _learner(spec: str, core: type, advantages: str, rewards: bool, sizes: tuple[int, ...], device: str) -> Learner:
+    """`core`, `sizes` and `device` only tell entries apart, so that each holds one compiled program."""
+    return Learner(Network(NetworkSpec.model_validate_json(spec)), advantages, rewards)
+
+
+@lru_cache(SHAPES_KEPT)
+def _programs(learner: Learner, task_json: str | None, copies: int, bootstrap_truncated: bool) -> Programs:
+    interface = learner.network.spec.interface
+    task = compiled_task(EnvConfig.model_validate_json(task_json)) if task_json else None
+    world = TaskWorld(task, interface) if task else HostWorld(interface, copies)
+    return Programs(Rollout(learner.network, world, bootstrap_truncated), learner)

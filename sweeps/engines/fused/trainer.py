@@ -1,0 +1,175 @@
+"""One run on the fused engine."""
+
+import io
+import time
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from archs.network import Inputs
+from archs.policy import Policy
+from archs.weights import initial_weights
+from sweeps.engines.evaluation import evaluate
+from sweeps.engines.fused.devices import default_device
+from sweeps.engines.fused.learner import Learned, scalars_at
+from sweeps.engines.fused.programs import programs_for
+from sweeps.engines.fused.rollout import Position, Trajectory
+from sweeps.engines.fused.worlds import HostWorld, TaskWorld
+from sweeps.engines.protocol import Diverged, Evaluation, Progress
+from sweeps.engines.returns import ReturnLog
+from sweeps.envs.make import describe_env
+from sweeps.envs.tasks import compiled_task
+from sweeps.envs.vector import make_vector_env
+from sweeps.spec import RunSpec
+
+_RESET, _ROLLOUT, _SHUFFLE = range(3)
+
+
+class FusedTrainer:
+    """All randomness comes from the seed and the iteration's number, so a resumed run continues exactly."""
+
+    def __init__(self, spec: RunSpec, checkpoint: bytes | None = None, device: str | None = None) -> None:
+        self.spec, self.config, self.device = spec, spec.config, device or default_device()
+        copies = self.config.train.num_envs
+        self.iteration, self.seconds = 0, 0.0
+        self.log, self.open_returns = ReturnLog(), np.zeros(copies)
+        self.envs = None if compiled_task(self.config.env) else make_vector_env(self.config.env, copies)
+        try:
+            interface = self.envs.interface if self.envs else describe_env(self.config.env).interface
+            with tf.device(self.device):
+                self.programs = programs_for(self.config, interface, self.device)
+                self.network = self.programs.learner.network
+                weights = initial_weights(self.network.spec, spec.seed)
+                self.learned = Learned.start(weights, interface.packed_specs[0][0][0], copies)
+                saved = dict(np.load(io.BytesIO(checkpoint), allow_pickle=False)) if checkpoint else None
+                self.iteration = int(saved["iteration"]) if saved else 0
+                self.position = self._first_position()
+                if saved:
+                    self._restore(saved)
+        except BaseException:
+            self.close()
+            raise
+        self.params = self.network.param_count
+
+    @property
+    def finished(self) -> bool:
+        return self.iteration >= self.config.iterations
+
+    def train(self) -> Progress:
+        self.warm_up()
+        started = time.perf_counter()
+        trajectory = self.collect()
+        replay_error = self.learn(trajectory)
+        returns = self._ended_returns(trajectory)
+        self.iteration += 1
+        self.seconds += time.perf_counter() - started
+        return self.log.progress(self.iteration * self.config.train.batch_steps, self.seconds, returns, replay_error)
+
+    def warm_up(self) -> None:
+        """Compile, if this shape is new, without moving the run."""
+        if not self.programs.warm:
+            with tf.device(self.device):
+                _, trajectory = self.programs.rollout.run(self.learned.weights, self.position, self._noise())
+                self._update(trajectory, only_compile=True)[1].numpy()
+            self.programs.warm = True
+
+    def collect(self) -> Trajectory:
+        world = self.programs.rollout.world
+        with tf.device(self.device), world.attached(self.envs):
+            self.position, trajectory = self.programs.rollout.run(self.learned.weights, self.position, self._noise())
+        return trajectory
+
+    def learn(self, trajectory: Trajectory) -> float:
+        """Returns the replay error. Reading it waits for the device."""
+        with tf.device(self.device):
+            self.learned, finite, replay_error = self._update(trajectory)
+        if not finite.numpy():
+            steps = (self.iteration + 1) * self.config.train.batch_steps
+            raise Diverged(f"The loss stopped being finite at step {steps:,}. Try a lower lr.")
+        return float(replay_error.numpy())
+
+    def checkpoint(self) -> bytes:
+        file = io.BytesIO()
+        counters = {"iteration": self.iteration, "seconds": self.seconds, "recent": self.log.recent}
+        tensors = (x.numpy() for x in tf.nest.flatten((self.learned, self.position)))
+        np.savez(file, *tensors, open_returns=self.open_returns, **counters)  # type: ignore[arg-type]
+        return file.getvalue()
+
+    def evaluate(self) -> Evaluation:
+        self.close()  # evaluation makes its own environments, and their workers need these CPUs
+        with tf.device(self.device):
+            return evaluate(self.policy(), self.spec)
+
+    def policy(self) -> Policy:
+        return Policy(self.network.spec, self.learned.weights)
+
+    def policy_files(self) -> dict[str, bytes]:
+        return self.policy().files()
+
+    def close(self) -> None:
+        if self.envs is not None:
+            self.envs.close()
+            self.envs = None
+
+    def _random(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng((self.spec.seed, self.iteration, purpose))
+
+    def _noise(self) -> np.ndarray:
+        train = self.config.train
+        shape = (train.rollout_length, train.num_envs, self.programs.rollout.noise_size)
+        return self._random(_ROLLOUT).random(shape, np.float32)
+
+    def _update(self, trajectory: Trajectory, only_compile: bool = False) -> Any:
+        train = self.config.train
+        sequences = np.arange(train.batch_steps // train.max_seq_len, dtype=np.int32)
+        order = self._random(_SHUFFLE).permuted(np.tile(sequences, (train.num_epochs, 1)), axis=1)
+        order = order.reshape(train.num_epochs * train.num_minibatches, -1)
+        scalars = scalars_at(train, self.iteration * train.batch_steps, self.config.steps)
+        updates = np.array(0 if only_compile else len(order), np.int32)
+        return self.programs.learner.run(self.learned, trajectory, scalars, order, updates)
+
+    def _first_position(self) -> Position:
+        copies, world, random = self.config.train.num_envs, self.programs.rollout.world, self._random(_RESET)
+        if isinstance(world, TaskWorld):
+            state, observation = world.reset(tf.constant(random.random((copies, world.noise_size), np.float32)))
+        else:
+            assert self.envs is not None
+            state, observation = (), tuple(map(tf.constant, self.envs.reset(int(random.integers(2**60)))))
+        no_action = tf.zeros((copies, self.network.spec.interface.action_width))
+        inputs = Inputs(observation, no_action, tf.zeros(copies), tf.ones(copies, tf.bool))
+        return Position(inputs, self.network.initial_state(copies), state)
+
+    def _restore(self, saved: dict[str, np.ndarray]) -> None:
+        template = (self.learned, self.position)
+        tensors = [tf.constant(saved[f"arr_{index}"]) for index in range(len(tf.nest.flatten(template)))]
+        self.learned, position = tf.nest.pack_sequence_as(template, tensors)
+        self.seconds, self.log = float(saved["seconds"]), ReturnLog(saved["recent"])
+        if isinstance(self.programs.rollout.world, HostWorld):
+            # A Gymnasium environment cannot be saved, so its episodes start again.
+            self.position = self.position._replace(memory=position.memory)
+            self.learned = self.learned._replace(running_return=tf.zeros_like(self.learned.running_return))
+        else:
+            self.position, self.open_returns = position, saved["open_returns"]
+
+    def _ended_returns(self, trajectory: Trajectory) -> list[float]:
+        if self.envs is not None:
+            return [episode.raw_return for episode in self.envs.finished_episodes()]
+        returns, self.open_returns = ended_returns(
+            trajectory.reward.numpy(), trajectory.ended.numpy(), self.open_returns
+        )
+        return returns
+
+
+def ended_returns(reward: np.ndarray, ended: np.ndarray, open_returns: np.ndarray) -> tuple[list[float], np.ndarray]:
+    """The returns of the episodes that end in `[T, B]`, in order of ending, and what the unfinished ones have so far."""
+    totals = open_returns + np.cumsum(reward, axis=0, dtype=np.float64)
+    counted = np.zeros_like(open_returns)
+    returns: list[float] = []
+    for t in np.flatnonzero(ended.any(axis=1)):
+        returns += (totals[t] - counted)[ended[t]].tolist()
+        counted = np.where(ended[t], totals[t], counted)
+    return returns, totals[-1] - counted
+
+
+start = FusedTrainer
