@@ -1,0 +1,87 @@
+"""What reading a space gives: cells, each of which turns a draw into a run's config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from analysis.cells import CellInfo
+from sweeps.space.layers import nest
+from sweeps.space.problems import KeyPath
+from sweeps.space.schema import RunKeys, SearchConfig, TestConfig
+from sweeps.space.values import Distribution, label
+from sweeps.spec import RunConfig
+
+Draw = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    fixed: dict[KeyPath, Any]
+    paths: dict[str, KeyPath]  # of the searched keys
+    core_defaults: dict[str, Any]
+    shape_keys: tuple[str, ...] = ()  # with `params`: the searched keys on which the matched size depends
+    sizes: dict[str, int] = field(default_factory=dict)  # by `shape_of` a draw
+
+    def shape_of(self, draw: Draw) -> str:
+        return label([draw[key] for key in self.shape_keys])
+
+    def config(self, draw: Draw) -> RunConfig:
+        tree = nest(self.fixed | {path: draw[key] for key, path in self.paths.items()})
+        options = tree.get("core_options", {})
+        if tree.pop("params", None) is not None and self.sizes:
+            options["size"] = self.sizes[self.shape_of(draw)]
+        # A default that is spelled out must give the same run id as one that is left out.
+        tree["core_options"] = {
+            key: value for key, value in sorted(options.items()) if (key, value) not in self.core_defaults.items()
+        }
+        return RunConfig.model_validate({"steps": RunKeys.model_fields["steps"].default} | tree)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One architecture on one environment. A draw gives a value to each key of `searched`."""
+
+    arch: str
+    env: str
+    info: CellInfo
+    searched: dict[str, Distribution]
+    default_draw: dict[str, Any]  # the searched keys whose default the space allows
+    typical_draw: dict[str, Any]  # those defaults, and a middling value for the other keys
+    params: int | None  # of the typical draw; None for RLlib's own models
+    recipe: Recipe = field(repr=False)
+
+    def config(self, draw: Draw) -> RunConfig:
+        return self.recipe.config(draw)
+
+    def resolved(self, draw: Draw) -> dict[str, Any]:
+        """The config as JSON data, with every default filled in, the core's too."""
+        config = self.config(draw)
+        return config.resolved() | {"core_options": self.recipe.core_defaults | config.core_options}
+
+
+@dataclass(frozen=True)
+class Space:
+    name: str
+    seed: int
+    quick: bool
+    document: dict[str, Any]  # after --set and --quick
+    folder: Path
+    user_files: dict[str, bytes] = field(repr=False)  # by path from `folder`, which may start with "../"
+    warnings: list[str]
+    compare: tuple[tuple[str, str], ...] | None
+    cells: tuple[Cell, ...]
+    search: SearchConfig
+    test: TestConfig
+    checkpoint_seconds: float
+
+    @property
+    def runs(self) -> int:
+        return sum(self._runs_of(cell) for cell in self.cells)
+
+    @property
+    def steps(self) -> int:
+        return sum(self._runs_of(cell) * (cell.info.steps or 0) for cell in self.cells)
+
+    def _runs_of(self, cell: Cell) -> int:
+        return cell.info.trials * self.search.seeds + self.test.seeds

@@ -1,0 +1,93 @@
+"""Shorthands, and `--set KEY=VALUE`."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from archs.references import suggest
+from sweeps.space.problems import KeyPath, Problems, dotted
+from sweeps.space.reading import read_text
+
+# The key ends at the first "=" outside brackets, because a cell's name holds one.
+_ASSIGNMENT = re.compile(r"((?:[^=\[\]]|\[[^\[\]]*\])+)=(.*)", re.DOTALL)
+_STEP = re.compile(r"(?:[^.\[\]]|\[[^\[\]]*\])+")
+
+
+def expand_shorthands(document: dict[str, Any], problems: Problems) -> None:
+    """Give `envs` and `archs` their long forms: a list of mappings, and a mapping of mappings."""
+    envs, archs = document.get("envs"), document.get("archs")
+    if isinstance(envs, str) or (isinstance(envs, dict) and "id" in envs):
+        envs = [envs]
+    if isinstance(envs, list):
+        document["envs"] = [{"id": env} if isinstance(env, str) else env for env in envs]
+    if isinstance(archs, str):
+        archs = [archs]
+    if isinstance(archs, list) and all(isinstance(name, str) for name in archs):
+        for index, name in enumerate(archs):
+            if ("archs", name) in problems.lines or name in archs[:index]:
+                problems.add(("archs", index), f"'{name}' is listed twice.")
+            elif ("archs", index) in problems.lines:
+                problems.lines["archs", name] = problems.lines["archs", index]
+        archs = dict.fromkeys(archs)
+    if isinstance(archs, dict):
+        document["archs"] = {
+            name: {} if arch is None else {"core": arch} if isinstance(arch, str) else arch
+            for name, arch in archs.items()
+        }
+
+
+def apply_overrides(document: dict[str, Any], overrides: Iterable[str], problems: Problems) -> None:
+    for override in overrides:
+        match = _ASSIGNMENT.fullmatch(override)
+        steps = _STEP.findall(match[1].strip()) if match else []
+        if not match or not steps:
+            problems.add((), f"--set {override}: write KEY=VALUE, as in archs.gtrxl.size=128.")
+            continue
+        try:
+            _assign(document, steps, match[2], problems)
+        except LookupError as error:
+            problems.add((), f"--set {override}: {error.args[0]}")
+        expand_shorthands(document, problems)
+
+
+def _assign(document: dict[str, Any], steps: list[str], text: str, problems: Problems) -> None:
+    parent: Any = document
+    path: KeyPath = ()
+    while True:
+        key, steps = _next_key(parent, steps, path)
+        path = (*path, key)
+        if not steps:
+            break
+        child = parent[key] if isinstance(parent, list) else parent.get(key)
+        if not isinstance(child, dict | list):
+            child = parent[key] = {}
+            _forget_lines(path, problems)
+        parent = child
+    _forget_lines(path, problems)
+    problems.overridden.append(path)
+    value = read_text(text, problems, at=path, with_lines=False)
+    if value is None and len(path) == 2 and path[0] == "archs":
+        if parent.pop(key, None) is None:
+            raise LookupError(f"there is no architecture '{key}' to remove.{suggest(str(key), parent)}")
+    else:
+        parent[key] = value
+
+
+def _forget_lines(path: KeyPath, problems: Problems) -> None:
+    problems.lines = {key: line for key, line in problems.lines.items() if key[: len(path)] != path}
+
+
+def _next_key(parent: Any, steps: list[str], path: KeyPath) -> tuple[str | int, list[str]]:
+    """A list's entry is picked by its name, its id or its index. A name may hold dots."""
+    names: dict[str, str | int] = {key: key for key in parent} if isinstance(parent, dict) else {}
+    if isinstance(parent, list):
+        names = {str(index): index for index in range(len(parent))}
+        for index, entry in enumerate(parent):
+            if isinstance(entry, dict) and isinstance(name := entry.get("name", entry.get("id")), str):
+                names.setdefault(name, index)
+    for length in range(len(steps), 0, -1):
+        if (name := ".".join(steps[:length])) in names:
+            return names[name], steps[length:]
+    if isinstance(parent, dict):
+        return steps[0], steps[1:]
+    raise LookupError(f"{dotted(path)} has no entry '{steps[0]}'. It has: {', '.join(names) or 'none'}.")

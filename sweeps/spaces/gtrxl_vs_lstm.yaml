@@ -1,0 +1,23 @@
+# Does GTrXL beat an LSTM when both are tuned with the same budget?
+# Cost: 99 runs, 9.9M steps; about 12 minutes on 2 cores.
+name: gtrxl_vs_lstm
+steps: 100_000
+envs:
+  - popgym-RepeatPreviousEasy-v0
+  - {id: repeat_first, args: {length: 16}}
+  - {id: tmaze, args: {length: 10}}
+train:
+  lr: {loguniform: [5e-4, 4e-3]}
+  max_seq_len: {choice: [16, 32]}
+  gamma: 0.95
+  lambda: 0.8
+archs:
+  mlp: {core: none, train: {max_seq_len: 32}}
+  lstm: {core: lstm, size: {choice: [32, 64]}}
+  gtrxl:
+    core: gtrxl
+    size: {choice: [32, 64]}
+    memory_length: {choice: [16, 32]}
+    num_heads: {choice: [1, 2, 4]}
+search: {trials: 6}
+test: {seeds: 5}
