@@ -139,7 +139,7 @@ def _create(path: Path) -> None:
 
 
 def _seal(db: sqlite3.Connection) -> None:
-    """Give back the space of old checkpoints and fold the log into the file. If this fails, the store is still whole."""
+    """Give back the space of old checkpoints and fold the log into the file. The store is whole either way."""
     with suppress(sqlite3.OperationalError):
         db.rollback()
         db.executescript("PRAGMA busy_timeout = 100; PRAGMA incremental_vacuum;")

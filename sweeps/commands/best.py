@@ -1,0 +1,48 @@
+"""`memsweep best`"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from analysis.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a sweep's results folder")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="default: DIR/best.yaml, and a copy on stdout")
+
+
+def run(args: argparse.Namespace) -> int:
+    from analysis.store import reading
+    from sweeps.search import terminal
+    from sweeps.search.standing import read_standings
+    from sweeps.space import dump_document, winners_document
+
+    with reading(args.folder) as db:
+        meta, cells = read_standings(db, args.folder)
+    winners = {}
+    for cell in cells:
+        if cell.best is None and cell.info.trials:
+            terminal.say(f"warning: {cell.arch} on {cell.env} has no complete trial, and is left out.", stderr=True)
+            continue
+        if not cell.search_over:
+            terminal.say(
+                f"warning: {cell.arch} on {cell.env} is still searching; this is its best so far.", stderr=True
+            )
+        winners[cell.arch, cell.env] = cell.best.draw if cell.best else {}
+    if not winners:
+        terminal.say(f"error: no cell in {args.folder} has a winner.", stderr=True)
+        return 1
+    code_root = meta["space_folder"] and (args.folder / meta["space_folder"]).resolve()
+    text = dump_document(winners_document(meta["space"], winners, folder=code_root))
+    if args.out is None:
+        sys.stdout.write(text)
+    path = args.out or args.folder / "best.yaml"
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        if args.out is not None:
+            raise InputError(f"Cannot write {path} ({error.strerror}). Choose another --out.") from error
+    else:
+        terminal.say(f"Wrote {path}. To run it: memsweep run --space {path}", stderr=True)
+    return 0 if len(winners) == len(cells) else 1

@@ -1,0 +1,19 @@
+"""`memsweep list`"""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "A space may also name any Gymnasium id, and your own environments and cores."
+
+
+def run(args: argparse.Namespace) -> int:
+    from sweeps.search import terminal
+    from sweeps.space import catalog
+
+    shipped = catalog()
+    console = terminal.console()
+    console.print(terminal.table(["space", "question", "cost"], shipped.spaces))
+    console.print(terminal.table(["core", ""], shipped.cores))
+    console.print(terminal.table(["task", ""], shipped.tasks))
+    return 0

@@ -1,0 +1,53 @@
+"""`--dry-run`: what a sweep would do, and roughly what that would cost."""
+
+from collections.abc import Sequence
+from math import prod
+
+from analysis.text import compact, counted
+from sweeps.envs.tasks import compiled_task
+from sweeps.search import resources, terminal
+from sweeps.search.plan import CellPlan
+from sweeps.search.resources import Demand, Node
+
+
+def print_forecast(plans: Sequence[CellPlan], node: Node, gpus_per_run: float) -> None:
+    """`plans` know what a folder already holds, so the figures are for the runs that are left."""
+    rows = []
+    steps = memory = most_at_once = 0
+    seconds = resources.START_SECONDS
+    for plan in plans:
+        cell, config = plan.cell, plan.cell.config(plan.cell.typical_draw)
+        training = resources.estimate_seconds(config, cell.params, compiled_task(config.env) is not None)
+        cell_seconds = plan.runs_left * training + min(_shapes(plan), plan.runs_left) * resources.COMPILE_SECONDS
+        run_memory = resources.estimate_memory(config, cell.params)
+        at_once = resources.runs_at_once(Demand.of(config, gpus_per_run), [node], run_memory)
+        at_once = max(min(at_once, sum(each.runs_left for each in plans)), 1)
+        seconds += cell_seconds / at_once
+        memory, most_at_once = max(memory, run_memory * at_once), max(most_at_once, at_once)
+        steps += plan.runs_left * config.steps
+        params = "" if cell.params is None else f"{cell.params:,}"
+        counts = (plan.trial_count, plan.runs_left, f"{config.steps:,}")
+        rows.append((cell.arch, cell.env, params, *counts, terminal.duration(cell_seconds)))
+    headings = ["arch", "env", ">parameters", ">trials", ">runs", ">steps per run", ">time on one core"]
+    terminal.console().print(terminal.table(headings, rows))
+    left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
+    stored = f" ({total - left:,} more have finished)" if left < total else ""
+    terminal.say(f"{counted(len(plans), 'cell')}, {counted(left, 'run')}{stored}, {compact(steps)} steps.")
+    if left:
+        terminal.say(
+            f"Rough estimate for this machine's CPUs, {counted(most_at_once, 'run')} at a time: "
+            f"{terminal.duration(seconds)}, and {(memory + resources.DRIVER_BYTES) / 1e9:.1f} GB of memory. "
+            "Images and slow environments take longer."
+        )
+
+
+def _shapes(plan: CellPlan) -> int:
+    """About how many programs the cell compiles: one per shape that its search tries, and one for a second worker."""
+    cell = plan.cell
+    typical = cell.config(cell.typical_draw).shape_key()
+    options = [
+        len(each.values) if each.kind == "choice" else plan.trial_count
+        for key, each in cell.searched.items()
+        if any(cell.config(cell.typical_draw | {key: value}).shape_key() != typical for value in each.values)
+    ]
+    return min(prod(options), max(plan.trial_count, 1)) + 1

@@ -1,0 +1,50 @@
+"""What passes between the driver and a worker. Files travel as bytes, because the two need not share a disk."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sweeps.engines.protocol import ExtraScore, Progress
+from sweeps.spec import RunSpec
+
+Ending = Literal["done", "failed", "diverged", "pruned"]
+
+
+class SweepStopped(Exception):
+    """The sweep cannot go on, through no fault of its input. What has finished is stored, and it can be resumed."""
+
+
+@dataclass(frozen=True)
+class Job:
+    spec: RunSpec
+    checkpoint_seconds: float
+    checkpoint: bytes | None = None
+    bars: tuple[tuple[int, float], ...] = ()  # (steps, return): the run is pruned if it is below that return there
+    user_files: dict[str, bytes] = field(default_factory=dict)
+    needs_gpu: bool = False
+    # Only on the driver's own machine, where an environment expects to find its data files.
+    space_folder: str | None = None
+    working_folder: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Ending
+    score: float | None = None
+    extras: tuple[ExtraScore, ...] = ()
+    notes: tuple[str, ...] = ()
+    policy_files: dict[str, bytes] = field(default_factory=dict)
+    error: str | None = None
+    traceback: str | None = None
+
+
+@dataclass
+class Update:
+    """What a run did since its last update. A checkpoint belongs to the last of the points."""
+
+    points: list[Progress] = field(default_factory=list)
+    checkpoint: bytes | None = None
+    outcome: Outcome | None = None
+    params: int | None = None
+    machine: dict[str, Any] | None = None
+    resident_bytes: int = 0
+    out_of_space: bool = False

@@ -1,0 +1,140 @@
+"""Carrying out one job in a worker, a little at a time. Knows nothing of Ray."""
+
+import hashlib
+import math
+import os
+import time
+import traceback
+from contextlib import chdir, nullcontext, suppress
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from analysis.store import is_out_of_space
+from archs.references import using_code_root
+from sweeps import engines, machine
+from sweeps.engines.protocol import Diverged, Progress, Trainer
+from sweeps.search.messages import Job, Outcome, Update
+
+UPDATE_SECONDS = 1.0
+LONGEST_ERROR = 2000
+RESTART_NOTE = "Resumed from a checkpoint. The environment could not be saved, so its episodes started again there."
+
+
+class Runner:
+    """Time decides only when an update or a checkpoint is sent, never what is computed."""
+
+    def __init__(self, job: Job, scratch: Path) -> None:
+        self._job = job
+        self._scratch = scratch
+        self._code_root: Path | None = None
+        self._trainer: Trainer | None = None
+        self._bars = list(job.bars)
+        self._checkpointed = time.monotonic()
+
+    def advance(self) -> Update:
+        """Train for about a second. The update that ends the run has an outcome."""
+        update = Update()
+        try:
+            self._code_root = self._code_root or unpack(self._job, self._scratch)
+            folder = self._job.working_folder
+            with using_code_root(self._code_root), chdir(folder) if folder else nullcontext():
+                update.outcome = self._train(update)
+        except Diverged as error:
+            update.outcome = Outcome("diverged", error=str(error) or "The loss stopped being finite.")
+        except (Exception, SystemExit) as error:
+            update.out_of_space = isinstance(error, OSError) and is_out_of_space(error)
+            update.outcome = Outcome("failed", error=self._cause(error), traceback=traceback.format_exc())
+        if update.outcome is not None and self._trainer is not None:
+            with suppress(Exception):  # an environment that cannot close has still earned its score
+                self._trainer.close()
+        update.resident_bytes = psutil.Process().memory_info().rss
+        return update
+
+    def _train(self, update: Update) -> Outcome | None:
+        if self._trainer is None:
+            self._trainer = engines.start(self._job.spec, self._job.checkpoint)
+            update.params, update.machine = self._trainer.params, _this_machine()
+            if self._job.needs_gpu and not import_module("tensorflow").config.list_physical_devices("GPU"):
+                raise RuntimeError("TensorFlow sees no GPU here. Install the extra: pip install 'memsweep[gpu]'.")
+        trainer = self._trainer
+        deadline = time.monotonic() + min(UPDATE_SECONDS, self._job.checkpoint_seconds)
+        while True:
+            update.points.append(trainer.train())
+            if trainer.finished:
+                return self._evaluate(trainer)
+            if self._falls_short(update.points[-1]):
+                return Outcome("pruned")
+            if time.monotonic() >= deadline:
+                break
+        if time.monotonic() - self._checkpointed >= self._job.checkpoint_seconds:
+            update.checkpoint = trainer.checkpoint()
+            self._checkpointed = time.monotonic()
+        return None
+
+    def _falls_short(self, point: Progress) -> bool:
+        while self._bars and self._bars[0][0] <= point.steps:
+            _, bar = self._bars.pop(0)
+            if point.return_last100 is not None and point.return_last100 < bar:
+                return True
+        return False
+
+    def _evaluate(self, trainer: Trainer) -> Outcome:
+        spec = self._job.spec
+        evaluation = trainer.evaluate()
+        if not math.isfinite(evaluation.score):
+            raise Diverged(f"The final weights scored {evaluation.score}.")
+        notes = list(evaluation.notes)
+        if self._job.checkpoint is not None and _restarts_episodes(self._job):
+            notes.append(RESTART_NOTE)
+        files = trainer.policy_files() if spec.phase == "test" else {}
+        return Outcome("done", evaluation.score, tuple(evaluation.extras), tuple(notes), files)
+
+    def _cause(self, error: BaseException) -> str:
+        """The exception in a line or so, with the place in the user's own file if it came from one."""
+        cause = f"{type(error).__name__}: {error}".strip()[:LONGEST_ERROR]
+        if self._code_root is None:
+            return cause
+        root = f"{self._code_root}{os.sep}"
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(root)]
+        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+        return (cause + place).replace(root, "")
+
+
+def unpack(job: Job, scratch: Path) -> Path:
+    """Write out the user's files as they were at the launch, so that a later edit cannot reach a running sweep."""
+    digest = hashlib.sha256(repr(sorted(job.user_files.items())).encode()).hexdigest()[:8]
+    # A file named as ../envs.py needs room above the root.
+    depth = max((Path(os.path.normpath(name)).parts.count("..") for name in job.user_files), default=0)
+    root = scratch.resolve().joinpath(digest, *["_"] * depth)
+    if not root.exists():
+        root.mkdir(parents=True)
+        names = [Path(name) for name in job.user_files]
+        for name, content in zip(names, job.user_files.values(), strict=True):
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(content)
+        if job.space_folder is not None:
+            for folder in {parent for name in names for parent in name.parents}:
+                _link_the_rest(Path(job.space_folder, folder), root / folder)
+    return root
+
+
+def _link_the_rest(original: Path, copy: Path) -> None:
+    """Data files beside the user's code stay within its reach."""
+    for entry in original.iterdir() if original.is_dir() else ():
+        if entry.name != "__pycache__" and not os.path.lexists(copy / entry.name):
+            (copy / entry.name).symlink_to(entry.resolve())
+
+
+def _restarts_episodes(job: Job) -> bool:
+    from sweeps.envs.tasks import compiled_task
+
+    return job.spec.config.engine != "fused" or compiled_task(job.spec.config.env) is None
+
+
+@cache
+def _this_machine() -> dict[str, Any]:
+    return {"versions": machine.versions(), "hardware": machine.hardware()}
