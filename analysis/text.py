@@ -28,12 +28,16 @@ _LATEX = {
 }
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def number(value: Any, places: int | None = None) -> str:
     """With `places` decimals, or else about three significant digits."""
     if pd.isna(value):
         return ABSENT
     if places is None and (abs(value) < 100 or math.isinf(value)):
-        return f"{value:.3g}".replace("-", MINUS, value < 0)
+        return re.sub("^-", MINUS, f"{value:z.3g}")
     return f"{value:z,.{places or 0}f}".replace("-", MINUS)
 
 
@@ -64,7 +68,7 @@ def ratio(value: Any) -> str:
 
 def setting(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.3g}" if abs(value) < 0.99 else f"{value:.5g}"
+        return f"{value:.6g}" if float(f"{value:.6g}") == value else f"{value:.{3 if abs(value) < 0.9 else 5}g}"
     return value if isinstance(value, str) else json.dumps(value)
 
 

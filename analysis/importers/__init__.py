@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -75,7 +75,7 @@ def read_logs(
 
 
 def _read_paths(paths: list[Path], metric: str | None, warn: Warn) -> Iterator[tuple[LoggedRun, str]]:
-    """Each run, with the name of the folder that holds it and its fellow seeds."""
+    """Each run, with the name of the folder that holds it and any fellow seeds."""
     batches: dict[tuple[Reader, Path], list[Path]] = defaultdict(list)
     for path in dict.fromkeys(path.resolve() for path in paths):
         if path.is_dir():
@@ -96,7 +96,7 @@ def _read_tree(root: Path, metric: str | None, warn: Warn) -> list[tuple[LoggedR
         hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
         if path.is_file() and not hidden:
             folders[path.parent].append(path)
-    found: list[tuple[LoggedRun, str]] = []
+    found: list[LoggedRun] = []
     refusals: list[NotALog] = []
     read_already: dict[Path, Format] = {}
     for folder, files in sorted(folders.items()):
@@ -114,7 +114,7 @@ def _read_tree(root: Path, metric: str | None, warn: Warn) -> list[tuple[LoggedR
                     runs += kind.read(batch, metric, warn)
                 except NotALog as refusal:
                     refusals.append(refusal)
-            found += [(run, (folder if folder == root else folder.parent).name) for run in runs]
+            found += runs
             if runs and kind is not FORMATS[-1]:
                 read_already[folder] = kind
                 break
@@ -122,7 +122,8 @@ def _read_tree(root: Path, metric: str | None, warn: Warn) -> list[tuple[LoggedR
         raise refusals[0] if refusals else InputError(f"{root} holds no CSV, result.json, monitor or event file.")
     for passed_over in refusals:
         warn(f"Skipped: {passed_over}")
-    return found
+    siblings = Counter(folder.parent for folder in {run.path.parent for run in found})
+    return [(run, run.path.parents[1 if siblings[run.path.parent.parent] > 1 else 0].name) for run in found]
 
 
 def _format_of(path: Path) -> Format | None:

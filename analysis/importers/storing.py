@@ -85,7 +85,8 @@ def _new_row(run: LoggedRun, fellows: list[dict[str, Any]]) -> dict[str, Any]:
 def _put(store: Store, run: LoggedRun, ids: Mapping[str, Any], config: Mapping[str, Any], launch: int) -> None:
     info = CellInfo(arch_family=run.arch, env_family=run.env).model_dump_json()
     store.db.execute(
-        "INSERT OR IGNORE INTO cells (arch, env, position, info) SELECT ?, ?, COALESCE(MAX(position) + 1, 0), ? FROM cells",
+        "INSERT OR IGNORE INTO cells (arch, env, position, info) "
+        "SELECT ?, ?, COALESCE(MAX(position) + 1, 0), ? FROM cells",
         (run.arch, run.env, info),
     )
     row = {"run_id": ids["run_id"], "seed": ids["seed"], "arch": run.arch, "env": run.env, "phase": "test", "trial": 0}

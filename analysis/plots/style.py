@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from analysis import text
-from analysis.results import Results, ScoreRange
+from analysis.results import Results
 
 WIDTH = 7.0  # inches
 PNG_DPI = 200
@@ -166,15 +166,18 @@ def log_scale(ax: Axes, which: str, values: Iterable[float]) -> None:
     compact_ticks(axis)
 
 
-def value_axis(ax: Axes, values: Iterable[Any]) -> Callable[[Any], float]:
+def value_axis(ax: Axes, values: Iterable[Any], *, evenly: bool = False) -> Callable[[Any], float]:
     """Tick the x axis at the values of a setting, and return a value's position."""
     distinct = list({text.setting(value): value for value in values}.values())
-    if not all(map(is_number, distinct)):
+    if numeric := all(map(text.is_number, distinct)):
+        distinct.sort()
+    if evenly or not numeric:
         names = [text.setting(value) for value in distinct]
-        ax.set_xticks(range(len(names)), [label(name, max(24 // len(names), 6)) for name in names])
+        ax.set_xticks(range(len(names)), [label(name, 16) for name in names])
+        if len(names) * (1 + max(map(len, names))) > 32:
+            ax.tick_params(axis="x", labelrotation=35, labelrotation_mode="xtick")
         ax.set_xlim(-0.5, len(names) - 0.5)
         return lambda value: names.index(text.setting(value))
-    distinct.sort()
     evenly_spaced = np.ptp(np.diff(distinct)) < 1e-12 if len(distinct) > 1 else True
     if distinct[0] > 0 and not evenly_spaced:
         log_scale(ax, "x", distinct)
@@ -183,17 +186,6 @@ def value_axis(ax: Axes, values: Iterable[Any]) -> Callable[[Any], float]:
     shown = distinct[:: -(-len(distinct) // 7)]
     ax.set_xticks(shown, [text.setting(value) for value in shown])
     return float
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def clipped(values: Any, span: ScoreRange | None, keep: Any) -> Any:
-    """An interval's ends, cut to a declared range but never past `keep`, the means."""
-    if span is None or not span.declared:
-        return values
-    return np.clip(values, np.minimum(span.low, keep), np.maximum(span.high, keep))
 
 
 @styled

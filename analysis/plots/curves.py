@@ -1,0 +1,78 @@
+"""Learning curves of the test runs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from analysis.plots import marks, style
+from analysis.results import Results, ScoreRange
+from analysis.stats.intervals import on_common_grid, student_half_width
+
+X_LABELS = {"steps": "Environment steps", "seconds": "Training time (s)"}
+Curve = tuple[np.ndarray, np.ndarray]
+
+
+@style.styled
+def learning_curves(results: Results, envs: Sequence[str] | None = None, x: str = "steps") -> Figure:
+    """The mean training return over seeds against `steps` or `seconds`, with its 95% interval."""
+    if x not in X_LABELS:
+        raise ValueError(f"x must be 'steps' or 'seconds', not {x!r}")
+    available = envs_with_curves(results, x)
+    envs = [env for env in marks.chosen_envs(results, envs) if env in available]
+    if not envs:
+        raise ValueError(f"No test run has a curve against {x}")
+    figure, axes = style.panels(envs, x=X_LABELS[x], y="Training return")
+    looks = {arch: look._replace(marker="") for arch, look in style.looks(results).items()}
+    drawn = set()
+    for ax, env in zip(axes, envs, strict=True):
+        for arch in results.archs:
+            seeds = results.seeds[(results.seeds.env == env) & (results.seeds.arch == arch)]
+            finished, diverged = (_curves(results, seeds[seeds.status == s], x) for s in ("done", "diverged"))
+            if finished:
+                draw_mean(ax, finished, looks[arch], results.ranges[env])
+            for at, returns in diverged:
+                ax.plot(at, returns, color=looks[arch].color, linewidth=0.6, marker="x", markevery=[-1])
+            drawn |= {arch} if finished or diverged else set()
+        ax.set_xlim(left=0)
+        ax.locator_params(axis="x", nbins=4)
+        style.compact_ticks(ax.xaxis)
+    style.legend(figure, {arch: looks[arch] for arch in results.archs if arch in drawn})
+    return figure
+
+
+def envs_with_curves(results: Results, x: str) -> list[str]:
+    by_env = results.seeds.groupby("env").run_id.agg(list)
+    return [env for env in results.envs if any(_curve(results, run_id, x) for run_id in by_env.get(env, []))]
+
+
+def draw_mean(ax: Axes, curves: Sequence[Curve], look: style.Look, span: ScoreRange | None = None) -> None:
+    """The mean and its interval where every seed has data. A seed that runs well past that goes on as a thin line."""
+    grid, values = on_common_grid(curves, points=300)
+    if len(grid):
+        mean = values.mean(axis=0)
+        line = look._replace(marker="o" if len(grid) == 1 else "")._asdict()
+        sns.lineplot(x=grid, y=mean, estimator=None, sort=False, ax=ax, **line)
+        if len(curves) > 1:
+            band = marks.clipped(mean + np.outer([-1, 1], student_half_width(values)), span, mean)
+            ax.fill_between(grid, *band, color=look.color, alpha=0.17, linewidth=0)
+    for x, y in curves:
+        beyond = x >= (grid[-1] if len(grid) else -np.inf)
+        if not len(grid) or x[-1] > 1.25 * grid[-1]:
+            ax.plot(x[beyond], y[beyond], "-" if beyond.sum() > 1 else ".", color=look.color, linewidth=0.5, alpha=0.7)
+
+
+def _curves(results: Results, runs: pd.DataFrame, x: str) -> list[Curve]:
+    return [curve for run_id in runs.run_id if (curve := _curve(results, run_id, x))]
+
+
+def _curve(results: Results, run_id: str, x: str) -> Curve | None:
+    rows = results.curve_rows.get(run_id, [])
+    at, smooth, raw = (results.curves[name].to_numpy()[rows] for name in (x, "return_last100", "return_mean"))
+    returns = smooth if np.isfinite(smooth).any() else raw
+    known = np.isfinite(at) & np.isfinite(returns)
+    order = np.argsort(at[known], kind="stable")
+    return (at[known][order].astype(float), returns[known][order]) if known.any() else None

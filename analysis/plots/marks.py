@@ -1,0 +1,57 @@
+"""The marks that several figures share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from analysis.plots.style import INK, Look
+from analysis.results import SOLVED, Results, ScoreRange
+from analysis.stats.intervals import mean_interval
+
+SOLVED_LINE = Look("#999999", "", (0, (1, 2)))
+FRONT_LINE = Look(INK, "", (0, (3, 2)))
+
+
+def chosen_envs(results: Results, envs: Sequence[str] | None) -> list[str]:
+    scored = {env for _, env in results.samples}
+    known = [env for env in results.envs if env in scored]
+    if not known or (envs is not None and not set(envs) <= scored):
+        raise ValueError(f"Test scores exist only for these environments: {known}")
+    return list(envs or known)
+
+
+def estimate(results: Results, arch: str, env: str) -> tuple[float, float, float]:
+    """A cell's mean and its interval, as drawn."""
+    sample, span = results.samples[arch, env], results.ranges[env]
+    mean = float(sample.mean())
+    low, high = clipped(np.array(mean_interval(sample, span[:2])), span, mean)
+    return mean, low, high
+
+
+def clipped(values: Any, span: ScoreRange | None, means: Any) -> Any:
+    """An interval's ends, cut to a declared range but never past the means."""
+    if span is None or not span.declared:
+        return values
+    return np.clip(values, np.minimum(span.low, means), np.maximum(span.high, means))
+
+
+def row_interval(ax: Axes, row: float, value: float, low: float, high: float, look: Look) -> None:
+    ax.plot([low, high], [row, row], color=look.color, linewidth=2, solid_capstyle="butt")
+    ax.plot(value, row, color=look.color, marker=look.marker, markersize=5.5, markeredgecolor="white", mew=0.5)
+
+
+def with_intervals(ax: Axes, x: Any, estimates: Any, look: Look, *, hollow: bool = False) -> None:
+    """Points with vertical intervals, joined in order of x. `estimates` has a (value, low, high) for each."""
+    order = np.argsort(x, kind="stable")
+    x, (values, lows, highs) = np.array(x, float)[order], np.array(estimates, float)[order].T
+    ax.vlines(x, lows, highs, color=look.color, linewidth=1, alpha=0.7)
+    ax.plot(x, values, **look._asdict(), markerfacecolor="white" if hollow else look.color, zorder=3)
+
+
+def mark_solved(ax: Axes, span: ScoreRange, which: str = "y") -> bool:
+    if span.declared:
+        line = ax.axhline if which == "y" else ax.axvline
+        line(span.low + SOLVED * span.width, color=SOLVED_LINE.color, linestyle=SOLVED_LINE.linestyle, linewidth=0.9)
+    return span.declared

@@ -1,0 +1,92 @@
+"""What a reader must know before quoting the answer."""
+
+import json
+from collections.abc import Iterator
+
+import pandas as pd
+
+from analysis import text
+from analysis.reporting.findings import Findings
+from analysis.stats.intervals import identical, splits
+
+ENOUGH_SEEDS = 5
+PARAMS_APART = 2.0
+BUDGETS_APART = 1.1  # a run trains on whole rollouts, so equal budgets can end a little apart
+
+
+def cautions(findings: Findings) -> Iterator[str]:
+    yield from _seeds(findings)
+    yield from _fairness(findings)
+    results = findings.results
+    if observed := [env for env in findings.envs if not results.ranges[env].declared]:
+        yield (
+            f"No score range is declared for {text.listing(observed)}. Scores there are normalised by the range of "
+            "the observed test scores, which moves when runs are added, and no seed is called solved."
+        )
+    if (results.tests.source == "imported").any():
+        yield "An imported run's score is the last point of its log, not an evaluation on fresh episodes."
+    yield from dict.fromkeys(note for notes in results.launches.notes for note in json.loads(notes))
+    yield from results.notes
+
+
+def _cells(table: pd.DataFrame) -> str:
+    return text.listing((f"{row.arch} on {row.env}" for row in table.itertuples()), most=3)
+
+
+def _seeds(findings: Findings) -> Iterator[str]:
+    results, scores = findings.results, findings.scores
+    current = results.runs[~results.runs.superseded]
+    if unfinished := int(current.status.isin(["running", "interrupted"]).sum()):
+        yield f"The sweep is not finished: {text.counted(unfinished, 'run')} running or interrupted."
+    if len(empty := scores[scores.n == 0]):
+        yield f"No result for {_cells(empty)}."
+    if len(lacking := scores[(scores.n > 0) & (scores.missing > 0)]):
+        yield f"{text.counted(lacking.missing.sum(), 'test seed')} missing, and left out: {_cells(lacking)}."
+    if len(diverged := scores[scores.diverged > 0]):
+        count = text.counted(diverged.diverged.sum(), "test seed")
+        yield f"{count} diverged, and counted at the bottom of the score range: {_cells(diverged)}."
+    if len(single := scores[scores.n == 1]):
+        yield f"One seed gives no interval and no verdict: {_cells(single)}."
+    if len(few := scores[scores.n.between(2, ENOUGH_SEEDS - 1)]):
+        yield f"Fewer than {ENOUGH_SEEDS} seeds, so intervals and verdicts are fragile: {_cells(few)}."
+    several = scores[scores.n > 1]
+    samples = [results.ranges[row.env].normalise(results.samples[row.arch, row.env]) for row in several.itertuples()]
+    if len(split := several.loc[[splits(sample) for sample in samples]]):
+        yield (
+            f"Seeds split into a high and a low group: {_cells(split)}. Student's intervals cover far less than 95% "
+            "of such scores at few seeds, so go by the share of seeds solved."
+        )
+    if len(same := several.loc[[identical(sample) for sample in samples]]):
+        yield (
+            f"Every seed scored the same: {_cells(same)}. That is not certainty, so the interval allows for the "
+            "share of other outcomes that so few seeds can miss."
+        )
+
+
+def _fairness(findings: Findings) -> Iterator[str]:
+    results = findings.results
+    apart = []
+    for pair in findings.pairs.itertuples():
+        cells = [(arch, pair.env) for arch in (pair.arch_a, pair.arch_b)]
+        if all(cell in results.samples and pd.notna(findings.cells[cell].params) for cell in cells):
+            small, large = sorted((findings.cells[cell] for cell in cells), key=lambda row: row.params)
+            if large.params > PARAMS_APART * small.params > 0:
+                with_floor = any(results.cells[cell].memoryless for cell in cells)
+                apart.append((with_floor, -large.params / small.params, large.arch, small.arch, pair.env))
+    if apart:
+        named = [f"{a} has {text.ratio(-ratio)} those of {b} on {env}" for _, ratio, a, b, env in sorted(set(apart))]
+        yield f"Parameter counts are more than 2{text.TIMES} apart: {text.listing(named, most=3)}."
+    if len(edgy := findings.winners.loc[[bool(edges) for edges in findings.winners.edges]]):
+        yield (
+            f"Winners at the edge of a searched range, where a wider one might score higher: {_cells(edgy)}. "
+            "The table of winners names the keys."
+        )
+    finished = results.seeds[results.seeds.status == "done"].groupby("env").steps.agg(["min", "max"])
+    uneven = [f"{env} ({low:,} to {high:,})" for env, low, high in finished.itertuples() if high > BUDGETS_APART * low]
+    if uneven:
+        yield f"Test runs trained for different numbers of steps on {text.listing(uneven)}."
+    if not findings.winners.empty:
+        searched = findings.winners
+        budgets = searched.assign(trials=[results.cells[row.arch, row.env].trials for row in searched.itertuples()])
+        if unequal := [str(env) for env, trials in budgets.groupby("env").trials if trials.nunique() > 1]:
+            yield f"Architectures were searched with different numbers of trials on {text.listing(unequal)}."

@@ -1,0 +1,77 @@
+"""What several sections of a report need, worked out once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from analysis import tables, text, trials
+from analysis.grids import Lines
+from analysis.plots import settings
+from analysis.reporting.page import Plot
+from analysis.results import Results
+from analysis.stats import verdicts
+
+PANELS_PER_FIGURE = 12
+T = TypeVar("T")
+
+
+class Findings:
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.scores = tables.scores(results)
+        self.cells: dict[tuple[str, str], Any] = {(row.arch, row.env): row for row in self.scores.itertuples()}
+        self.pairs = tables.pairs(results)
+        self.trials = trials.trials(results)
+        self.winners = trials.winners(results, self.trials)
+        self.envs = list(dict.fromkeys(self.scores.env[self.scores.n > 0]))
+        self.verdicts = {(row.arch_a, row.arch_b, row.env): row.verdict for row in self.pairs.itertuples()}
+        opposite = {"better": "worse", "worse": "better", "unclear": "unclear"}
+        self.verdicts |= {(b, a, env): opposite[verdict] for (a, b, env), verdict in self.verdicts.items()}
+
+    def places(self, env: str) -> int:
+        span = self.results.ranges.get(env)
+        return text.places_for(span.width if span else 1)
+
+    def numbers(self, table: pd.DataFrame, column: str) -> list[str]:
+        """A column of returns, each with as many decimals as its environment's range calls for."""
+        return [text.number(value, self.places(env)) for value, env in zip(table[column], table.env, strict=True)]
+
+    def intervals(self, table: pd.DataFrame) -> list[str]:
+        return [text.interval(row.low, row.high, self.places(row.env)) for row in table.itertuples()]
+
+    def floor_mark(self, env: str) -> str | None:
+        """Why an environment may say nothing about memory."""
+        archs = [arch for arch in self.results.archs if (arch, env) in self.results.samples]
+        floors = [arch for arch in archs if self.results.cells[arch, env].memoryless]
+        if not floors:
+            return None
+        floor = max(floors, key=lambda arch: self.cells[arch, env].mean)
+        span = self.results.ranges[env]
+        if span.declared and span.solves(self.cells[floor, env].mean):
+            return "the memoryless floor solves it"
+        others = [arch for arch in archs if arch not in floors and min(self.cells[a, env].n for a in (arch, floor)) > 1]
+        if others and not any(self._beats(arch, floor, env) for arch in others):
+            return "nothing clearly beats the memoryless floor"
+        return None
+
+    def _beats(self, arch: str, floor: str, env: str) -> bool:
+        """By the pair's verdict or, if `compare` left the pair out, by the same test without a correction."""
+        a, b = self.results.samples[arch, env], self.results.samples[floor, env]
+        alone = verdicts.verdict(verdicts.welch_p(a, b), (a.mean() - b.mean()) / (self.results.ranges[env].width or 1))
+        return self.verdicts.get((arch, floor, env), alone) == "better"
+
+
+def paged(name: str, caption: str, panels: Sequence[T], draw: Callable[[Sequence[T]], Figure]) -> Iterator[Plot]:
+    """As many figures as it takes for each to fit on a sheet of paper; none without panels."""
+    for start in range(0, len(panels), PANELS_PER_FIGURE):
+        yield Plot(name, caption, draw(panels[start : start + PANELS_PER_FIGURE]))
+
+
+def grid_plots(results: Results, name: str, by_key: dict[str, Lines]) -> Iterator[Plot]:
+    for key, panels in by_key.items():
+        caption = f"Test return against {key}: mean and 95% interval over seeds. A dotted line marks solved."
+        draw = partial(settings.grid_lines, results, key)
+        yield from paged(f"{name}_{key}", caption, list(panels.items()), draw)

@@ -1,0 +1,45 @@
+"""Aggregates, performance profiles and probability of improvement."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from analysis import plots, tables, text
+from analysis.plots.across import METRIC_NAMES, MOST_BANDS, MOST_ROWS
+from analysis.reporting.findings import Findings
+from analysis.reporting.page import Block, Paragraph, Plot, Table
+
+
+def blocks(findings: Findings) -> Iterator[Block]:
+    results = findings.results
+    if not results.cells:
+        return
+    envs, tasks = tables.shared_tasks(results)
+    table = tables.aggregate(results)
+    if not envs:
+        yield Table("aggregate", "", table)
+        return
+    left_out = [env for env in results.envs if env not in envs]
+    yield Paragraph(
+        f"Scores are normalised to 0 and 1 at the ends of each range, on {text.listing(envs, most=6)}."
+        + (
+            f" Left out, for want of a score of every architecture or of a range: {text.listing(left_out)}."
+            * bool(left_out)
+        )
+    )
+    caption = (
+        "Aggregates with 95% stratified-bootstrap intervals (Agarwal et al., 2021). A lower optimality gap is better. "
+        "One seed, or seeds that all agree, give no interval."
+    )
+    yield Plot("aggregate", caption, plots.aggregates(results))
+    shown = {"Architecture": list(tasks)}
+    for metric, name in METRIC_NAMES.items():
+        rows = table[table.metric == metric].itertuples()
+        shown[name] = [f"{text.number(row.value, 3)} {text.interval(row.low, row.high, 3)}" for row in rows]
+    yield Table("aggregate", "Aggregates of normalised scores, with 95% intervals.", table, pd.DataFrame(shown))
+    bands = ", with pointwise 95% stratified-bootstrap bands" if len(tasks) <= MOST_BANDS else ""
+    yield Plot("profiles", f"Performance profiles{bands}. Higher is better.", plots.profiles(results))
+    if count := int((findings.pairs.env == tables.ALL).sum()):
+        intervals = ", with its 95% interval" if count <= MOST_ROWS else "; its intervals are in the table of verdicts"
+        caption = f"The chance that one run beats another on a random shared environment{intervals}."
+        yield Plot("improvement", caption, plots.improvement(results))

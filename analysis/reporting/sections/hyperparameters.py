@@ -1,0 +1,79 @@
+"""Grids, searches and their winners."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from analysis import grids, text, trials
+from analysis.plots import settings
+from analysis.reporting.findings import Findings, grid_plots, paged
+from analysis.reporting.page import Block, Paragraph, Plot, Table
+
+
+def blocks(findings: Findings) -> Iterator[Block]:
+    results, tried = findings.results, findings.trials
+    yield from grid_plots(results, "grid", grids.arch_lines(results))
+    yield from grid_plots(results, "grid_env", grids.env_lines(results, delays=False))
+    caption = "Mean test return and its 95% interval over two gridded keys. Colour spans the score range."
+    yield from paged("grid_heatmap", caption, grids.heatmaps(results), partial(settings.grid_heatmaps, results))
+    if len(findings.winners):
+        yield _winners(findings)
+
+    finished = tried.loc[tried.value.notna() & tried.draw.map(bool).astype(bool)]
+    envs = [env for env in results.envs if env in set(finished.env)]
+    caption = "The best search result so far. A line that still rises at its end suggests that more trials would help."
+    yield from paged(
+        "best_so_far", caption, envs, lambda some: settings.best_so_far(results, tried[tried.env.isin(some)])
+    )
+    for env in envs:
+        caption = f"Each finished trial on {env} against each searched key. The other keys vary too."
+        yield Plot(f"search_{env}", caption, settings.searched_keys(results, finished[finished.env == env]))
+    if len(shares := trials.importance(results, tried)):
+        yield _importance(shares)
+    elif envs:
+        yield Paragraph(
+            f"There are too few trials to say which keys matter: that takes {trials.MIN_TRIALS} finished trials in "
+            f"a cell, and {trials.TRIALS_PER_KEY} for each searched key."
+        )
+
+
+def _winners(findings: Findings) -> Table:
+    table = findings.winners.merge(findings.scores[["arch", "env", "mean"]]).rename(columns={"mean": "test_score"})
+    searched = findings.numbers(table, "search_score")
+    shown = {
+        "Environment": table.env,
+        "Architecture": table.arch,
+        "Configuration": [_configuration(row) for row in table.itertuples()],
+        "Search": [
+            value if metric == "score" else f"{value} ({metric})"
+            for value, metric in zip(searched, table.metric, strict=True)
+        ],
+        "Test": findings.numbers(table, "test_score"),
+    }
+    caption = (
+        "Each search's winner. Its search score was the best of several, so it tends to be too high; its test score "
+        "comes from fresh seeds. Lowest and highest mark a value at the edge of its range."
+    )
+    data = table.assign(draw=table.draw.map(json.dumps), edges=table.edges.map(json.dumps))
+    return Table("winners", caption, data, pd.DataFrame(shown))
+
+
+def _configuration(winner: Any) -> str:
+    edges = {key: f" ({edge})" for key, edge in winner.edges.items()}
+    return ", ".join(f"{key}={text.setting(value)}{edges.get(key, '')}" for key, value in winner.draw.items())
+
+
+def _importance(shares: pd.DataFrame) -> Table:
+    cells = shares.drop_duplicates(["arch", "env"]).reset_index(drop=True)
+    found = {(row.arch, row.env, row.key): row.importance for row in shares.itertuples()}
+    shown = {"Environment": cells.env, "Architecture": cells.arch, "Trials": cells.trials}
+    for key in dict.fromkeys(shares.key):
+        shown[key] = [text.percent(found.get((row.arch, row.env, key))) for row in cells.itertuples()]
+    caption = (
+        "Importance: the share of the variance in the trials' ranks that each key explains alone, adjusted for "
+        "chance. It is rough at few trials, and leaves out interactions."
+    )
+    return Table("importance", caption, shares, pd.DataFrame(shown))

@@ -1,0 +1,60 @@
+"""Score against a task's delay, and how much memory the trained policies lean on."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from analysis import grids, tables, text
+from analysis.plots import settings
+from analysis.reporting.findings import Findings, grid_plots, paged
+from analysis.reporting.page import Block, Table
+
+_PROBES = {
+    "memory_wipe": ("Steps between wipes", "never", "with their memory wiped every so many steps"),
+    "memory_length": ("Attention window", "own", "with other attention windows than their own"),
+}
+
+
+def blocks(findings: Findings) -> Iterator[Block]:
+    results = findings.results
+    yield from grid_plots(results, "memory", grids.env_lines(results, delays=True))
+    if len(longest := grids.longest_delays(results)):
+        shown = {
+            "Task": longest.env,
+            "Architecture": longest.arch,
+            "Key": longest.key,
+            "Longest solved": [text.number(delay) for delay in longest.longest_solved],
+            "Longest tried": longest.longest_tried,
+        }
+        if any(longest.shorter_unsolved):
+            shown["Shorter, but not solved"] = longest.shorter_unsolved
+        caption = "The longest delay at which the mean test score is 90% of the way up the range."
+        yield Table("longest_delay", caption, longest, pd.DataFrame(shown))
+    extras = tables.extra_scores(results)
+    for kind, (x, plain, how) in _PROBES.items():
+        rows = extras[extras.kind == kind]
+        caption = (
+            f"The test runs' policies scored {how}: mean and 95% interval. This is outside what they trained on. "
+            "It shows what a trained policy leans on, not what the architecture could learn."
+        )
+        yield from paged(kind, caption, list(dict.fromkeys(rows.env)), partial(_probe, findings, rows, x, plain))
+        if kind == "memory_wipe" and len(rows):
+            yield _wipe_table(findings, rows)
+
+
+def _probe(findings: Findings, rows: pd.DataFrame, x: str, plain: str, envs: Sequence[str]) -> Figure:
+    return settings.probe(findings.results, rows[rows.env.isin(envs)], x, plain)
+
+
+def _wipe_table(findings: Findings, rows: pd.DataFrame) -> Table:
+    cells = findings.scores.merge(rows[["arch", "env"]].drop_duplicates())
+    means = {(row.arch, row.env, row.label): row.mean for row in rows.itertuples()}
+    shown = {"Environment": cells.env, "Architecture": cells.arch}
+    for every in sorted(set(rows.label), key=float):
+        wiped = cells.assign(mean=[means.get((row.arch, row.env, every)) for row in cells.itertuples()])
+        shown[every] = findings.numbers(wiped, "mean")
+    shown["never"] = findings.numbers(cells, "mean")
+    caption = "Mean return by the steps between wipes of the memory, outside what the policies trained on."
+    return Table("memory_wipe", caption, rows, pd.DataFrame(shown))

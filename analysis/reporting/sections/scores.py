@@ -1,0 +1,108 @@
+"""Test scores on each environment, and the verdicts between architectures."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from analysis import plots, tables, text
+from analysis.reporting.findings import Findings, paged
+from analysis.reporting.page import Block, Bullets, Table
+
+_EXTRAS = {
+    "info": "info metric",
+    "test_args": "return with changed arguments",
+    "memory_length": "return with attention window",
+}
+
+
+def blocks(findings: Findings) -> Iterator[Block]:
+    if not findings.results.cells:
+        return
+    caption = (
+        "Test return: the mean over seeds with its 95% interval, cut to the score range, and each seed as a dot. "
+        "A cross is a diverged seed. A dotted line marks solved, 90% of the way up a declared range."
+    )
+    yield from paged("scores", caption, findings.envs, partial(plots.scores, findings.results))
+    marks = {env: mark for env in findings.envs if (mark := findings.floor_mark(env))}
+    yield _scores(findings, marks)
+    yield Bullets([f"* On {env}, {mark}." for env, mark in marks.items()])
+    yield _pairs(findings)
+    yield from _extras(findings)
+
+
+def _scores(findings: Findings, marks: dict[str, str]) -> Table:
+    table = findings.scores
+    shown = {
+        "Environment": [f"{env} *" if env in marks else env for env in table.env],
+        "Architecture": table.arch,
+        "n": table.n,
+        "Mean": findings.numbers(table, "mean"),
+        "95% interval": findings.intervals(table),
+        "Solved": [_solved(row) for row in table.itertuples()],
+        "Failures": [_failures(row) for row in table.itertuples()],
+        "AUC": findings.numbers(table, "auc"),
+        "Parameters": [text.number(count, 0) for count in table.params],
+        "Time (s)": [text.number(seconds, 1) for seconds in table.seconds],
+    }
+    caption = (
+        "Test scores over n seeds, with Student's interval. Solved is a count of seeds, with the exact 95% interval "
+        "of their share. AUC is the mean training return; it and the training time are means over finished seeds."
+    )
+    return Table("scores", caption, table.assign(note=table.env.map(marks)), pd.DataFrame(shown))
+
+
+def _solved(row: Any) -> str:
+    if pd.isna(row.solved):
+        return text.ABSENT
+    share = "" if pd.isna(row.solved_low) else f" {text.interval(row.solved_low, row.solved_high, 2)}"
+    return f"{row.solved}/{row.n}{share}"
+
+
+def _failures(row: Any) -> str:
+    counts = {"diverged": row.diverged, "missing": row.missing}
+    return ", ".join(f"{count} {kind}" for kind, count in counts.items() if count) or "0"
+
+
+def _pairs(findings: Findings) -> Table:
+    order = {env: index for index, env in enumerate([*findings.results.envs, tables.ALL])}
+    table = findings.pairs.sort_values("env", key=lambda envs: envs.map(order), kind="stable")
+    shown = {
+        "Environment": table.env,
+        "A": table.arch_a,
+        "B": table.arch_b,
+        f"A {text.MINUS} B": findings.numbers(table, "difference"),
+        "Of range": [f"{text.number(100 * gap, 1)}%" for gap in table.gap],
+        "P(A > B)": [text.number(chance, 2) for chance in table.p_improve],
+        "95% interval": [text.interval(row.low, row.high, 2) for row in table.itertuples()],
+        "Holm p": ["<0.001" if p < 0.001 else text.number(p, 3) for p in table.p_holm],
+        "A is": table.verdict,
+    }
+    caption = (
+        "Verdicts: Welch's test on each environment and a stratified permutation test on all shared ones, under one "
+        "Holm correction at 5%. A verdict also needs a gap above 1% of the score range. P(A > B) is the chance "
+        "that a run of A beats a run of B."
+    )
+    return Table("pairs", caption, table, pd.DataFrame(shown))
+
+
+def _extras(findings: Findings) -> Iterator[Table]:
+    table = tables.extra_scores(findings.results)
+    table = table[table.kind.isin(_EXTRAS)]
+    if len(table):
+        places = [None if row.kind == "info" else findings.places(row.env) for row in table.itertuples()]
+        rows = list(zip(table.itertuples(), places, strict=True))
+        shown = {
+            "Environment": table.env,
+            "Evaluation": [f"{_EXTRAS[row.kind]}: {row.label}" for row, _ in rows],
+            "Architecture": table.arch,
+            "n": table.n,
+            "Mean": [text.number(row.mean, digits) for row, digits in rows],
+            "95% interval": [text.interval(row.low, row.high, digits) for row, digits in rows],
+        }
+        caption = (
+            "Other evaluations of the same test runs, which enter no verdict. Changed arguments and attention "
+            "windows are outside what the policies trained on."
+        )
+        yield Table("other_evaluations", caption, table, pd.DataFrame(shown))

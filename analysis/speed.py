@@ -1,0 +1,109 @@
+"""The `throughput` table compared with peers, across devices, and with a sweep's scores."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from analysis.results import Results
+from analysis.text import is_number, settings
+
+PEERS = {"rllib_stock": "RLlib stock", "sb3": "sb3-contrib"}
+_BATCH_KEYS = {"num_envs", "rollout_length", "batch_size", "batch_steps"}
+
+
+def points(results: Results) -> pd.DataFrame:
+    """The table with `grid` as a dict, and `machine` and `setup` labels that name only what varies."""
+    table = results.throughput.astype({"peak_bytes": float})
+    table = table.assign(grid=[json.loads(grid) for grid in table.grid])
+    machine = table.device_name.fillna(table.device)
+    for column in ("store", "device"):
+        shared_name = table.groupby(machine)[column].transform("nunique") > 1
+        machine = machine.mask(shared_name, machine + " (" + table[column] + ")")
+    setup = machine
+    for column in ("engine", "precision"):
+        if table[column][~table.engine.isin(PEERS)].nunique() > 1:
+            setup = setup + ", " + table[column]
+    return table.assign(machine=machine, setup=setup)
+
+
+def ours(measured: pd.DataFrame) -> pd.DataFrame:
+    return measured[(measured.status == "done") & ~measured.engine.isin(PEERS)]
+
+
+def against_peers(measured: pd.DataFrame) -> pd.DataFrame:
+    """Each point beside each peer that ran the same workload on the same device, in the same folder."""
+    peers = measured[(measured.status == "done") & measured.engine.isin(PEERS)]
+    both = ours(measured).merge(peers, on=["store", "arch", "env", "device", "num_envs"], suffixes=("", "_peer"))
+    same_grid = [
+        without(mine, _BATCH_KEYS) == without(theirs, _BATCH_KEYS)
+        for mine, theirs in zip(both.grid, both.grid_peer, strict=True)
+    ]
+    same_batch = (both.batch_steps == both.batch_steps_peer).fillna(True)
+    both = both[pd.Series(same_grid, both.index, bool) & same_batch]
+    both = both.assign(
+        grid=[settings(grid) for grid in both.grid], ratio=both.steps_per_second / both.steps_per_second_peer
+    )
+    columns = "env arch setup engine grid steps_per_second engine_peer steps_per_second_peer ratio"
+    return both[columns.split()].sort_values(["env", "arch", "setup", "grid", "ratio"], kind="stable")
+
+
+def scaling_keys(measured: pd.DataFrame) -> list[str]:
+    keys = dict.fromkeys(key for grid in ours(measured).grid for key in grid)
+    return [key for key in keys if scaling_lines(measured, key)]
+
+
+def scaling_lines(measured: pd.DataFrame, key: str) -> dict[str, dict[tuple[str, str], list[Any]]]:
+    """Workload -> (arch, setup) -> the points along `key`, with every other gridded key held."""
+    panels: dict[str, dict[tuple[str, str], list[Any]]] = {}
+    for point in ours(measured).itertuples():
+        if key in point.grid:
+            title = ", ".join(filter(None, [point.env, settings(without(point.grid, {key}))]))
+            panels.setdefault(title, {}).setdefault((point.arch, point.setup), []).append(point)
+    for lines in panels.values():
+        for line in lines.values():
+            line.sort(key=lambda point: point.grid[key] if is_number(point.grid[key]) else 0)
+    return {title: lines for title, lines in panels.items() if max(map(len, lines.values())) > 1}
+
+
+def crossovers(measured: pd.DataFrame) -> pd.DataFrame:
+    """For each CPU and GPU, the smallest measured batch from which the GPU is faster at every measured one."""
+    done = ours(measured).dropna(subset="batch_steps")
+    done = done.assign(held=[settings(without(grid, _BATCH_KEYS)) for grid in done.grid])
+    on_gpu = done.device.str.startswith("gpu")
+    workload = ["env", "arch", "engine", "held"]
+    same = [*workload, "params", "num_envs", "batch_steps"]
+    both = done[on_gpu].merge(done[~on_gpu], on=same, suffixes=("_gpu", "_cpu")).sort_values("batch_steps")
+    rows = []
+    for names, line in both.groupby([*workload, "setup_cpu", "setup_gpu"]):
+        speedup = line.steps_per_second_gpu / line.steps_per_second_cpu
+        ahead = line.batch_steps[~(line.batch_steps <= max(line.batch_steps[speedup <= 1], default=0))]
+        batches = (min(ahead, default=None), line.batch_steps.min(), line.batch_steps.max())
+        rows.append((*names, *batches, speedup.iloc[-1]))
+    columns = [*workload, "cpu", "gpu", "gpu_ahead_from", "smallest_batch", "largest_batch", "speedup_at_largest"]
+    return pd.DataFrame(rows, columns=columns).astype({"gpu_ahead_from": "Int64"})
+
+
+def beside_scores(measured: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """For each scored cell and setup, the point of that architecture's name that is most like the tested network."""
+    done = ours(measured)
+    usual_batch = done.num_envs.mode().min()
+    rows = []
+    for cell in scores[scores.n > 0].itertuples():
+
+        def unlikeness(point: Any, cell: Any = cell) -> tuple[Any, ...]:
+            size_gap = abs(point.params - cell.params) if pd.notna(point.params) and pd.notna(cell.params) else 1
+            return point.env != cell.env, size_gap, len(point.grid), abs(point.num_envs - usual_batch)
+
+        named = done[done.arch == cell.arch]
+        for setup, candidates in named.groupby("setup", sort=False):
+            point = min(candidates.itertuples(), key=unlikeness)
+            speed = (point.steps_per_second, point.latency_p50, point.num_envs, not any(unlikeness(point)[:2]))
+            rows.append((cell.env, cell.arch, setup, cell.mean, cell.low, cell.high, *speed))
+    columns = "env arch setup mean low high steps_per_second latency_p50 num_envs same_network"
+    return pd.DataFrame(rows, columns=columns.split())
+
+
+def without(grid: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
+    return {key: value for key, value in grid.items() if key not in keys}
