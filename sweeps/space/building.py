@@ -7,6 +7,7 @@ from typing import Any
 from analysis.cells import CellInfo
 from archs.interface import Interface
 from archs.options import ModelOptions
+from sweeps.engines.rllib.support import STOCK_CORE
 from sweeps.space import cores, engines, limits
 from sweeps.space.blame import blame
 from sweeps.space.cell import Cell, Draw, Recipe
@@ -16,7 +17,6 @@ from sweeps.space.layers import is_refused, nest, under
 from sweeps.space.plan import Draft, Plan
 from sweeps.space.probe import Probe
 from sweeps.space.problems import Problems
-from sweeps.space.schema import STOCK_CORE
 from sweeps.space.searching import trials_of
 from sweeps.space.values import Refused, combinations
 from sweeps.spec import EvaluationConfig, TrainConfig
@@ -86,6 +86,7 @@ class _Builder:
         option_draws = self._match_sizes() if self._draft.value("params") else cores.option_draws(self._draft)
         reach = cores.reach(self._draft, option_draws, self._probe)
         self._warn_if_out_of_reach(reach)
+        self._warn_if_rounded_up()
         params = self._count_params(self._typical)
         for key, path in self.recipe.paths.items():
             for value in self._searched[key].values if path[0] == "model" else ():
@@ -161,6 +162,12 @@ class _Builder:
         else:
             return
         self._problems.warn(self._draft.arch.origin, message)
+
+    def _warn_if_rounded_up(self) -> None:
+        config = self.recipe.config(self._typical)
+        if config.steps < config.train.batch_steps:
+            message = f"{config.steps} steps are less than one rollout, so runs will take {config.train.batch_steps:,}."
+            self._problems.warn(self._draft.origin("steps"), message)
 
     def _info(self, reach: int | None) -> CellInfo:
         draft = self._draft

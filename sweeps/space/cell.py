@@ -8,7 +8,7 @@ from typing import Any
 from analysis.cells import CellInfo
 from sweeps.space.layers import nest
 from sweeps.space.problems import KeyPath
-from sweeps.space.schema import RunKeys, SearchConfig, TestConfig
+from sweeps.space.schema import DEFAULT_STEPS, SearchConfig, TestConfig
 from sweeps.space.values import Distribution, label
 from sweeps.spec import RunConfig
 
@@ -35,7 +35,7 @@ class Recipe:
         tree["core_options"] = {
             key: value for key, value in sorted(options.items()) if (key, value) not in self.core_defaults.items()
         }
-        return RunConfig.model_validate({"steps": RunKeys.model_fields["steps"].default} | tree)
+        return RunConfig.model_validate({"steps": DEFAULT_STEPS} | tree)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 from archs.options import ModelOptions
 from archs.references import suggest
 from archs.registry import CORE_NAMES
+from sweeps.engines.rllib.support import STOCK_CORE
 from sweeps.space.blame import report_clash
 from sweeps.space.fields import fields_of
 from sweeps.space.hints import unknown_key
@@ -13,7 +14,7 @@ from sweeps.space.layers import is_refused, nest, under
 from sweeps.space.plan import Draft
 from sweeps.space.probe import Probe
 from sweeps.space.problems import Problems
-from sweeps.space.schema import ARCH_KEYS, STOCK_CORE
+from sweeps.space.schema import ARCH_KEYS
 from sweeps.space.values import Refused, Setting, checked, combinations
 
 

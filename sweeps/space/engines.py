@@ -1,13 +1,13 @@
 """Refuses what a cell's engine cannot honour, so that no key is ever ignored."""
 
 from sweeps.engines.rllib import support
+from sweeps.engines.rllib.support import STOCK_CORE
 from sweeps.space.blame import report_clash
 from sweeps.space.cell import Recipe
 from sweeps.space.fields import clash
 from sweeps.space.layers import is_refused, nest, under
 from sweeps.space.plan import Draft
 from sweeps.space.problems import Problems
-from sweeps.space.schema import STOCK_CORE
 from sweeps.space.values import Refused, combinations
 from sweeps.spec import TrainConfig
 
@@ -28,11 +28,11 @@ def batches_fit(draft: Draft, problems: Problems) -> bool:
 
 def check_engine_keys(draft: Draft, problems: Problems) -> None:
     core = draft.value("core")
-    if under(draft.settings, "rllib_model") and core != STOCK_CORE and not isinstance(core, Refused):
-        origin = draft.origin("rllib_model")
-        problems.add(origin, "`rllib_model` sets up RLlib's own models, so it needs `core: rllib` and `engine: rllib`.")
     if draft.value("engine", default="fused") != "fused":
         return
+    if under(draft.settings, "rllib_model") and core != STOCK_CORE:
+        origin = draft.origin("rllib_model")
+        problems.add(origin, "`rllib_model` sets up RLlib's own models, so it needs `core: rllib` and `engine: rllib`.")
     fix = f"Set `engine: rllib` on {draft.arch.family}"
     if core == STOCK_CORE:
         problems.add(draft.origin("core"), f"The fused engine cannot run RLlib's own models. {fix}.")

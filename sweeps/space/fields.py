@@ -100,6 +100,8 @@ def _turns_flag_into_number(given: Any, clean: Any) -> bool:
 
 def _explain_field(error: ValidationError, value: Any) -> str:
     details = error.errors()
+    if not is_finite(_unquoted(value)):
+        return f"{value} is not a finite number."
     if isinstance(value, dict):
         in_schedule = [each for each in details if each["loc"][:1] == ("Schedule",)]
         if "linear" in value and not in_schedule:

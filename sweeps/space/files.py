@@ -38,11 +38,12 @@ def make_references_relative(plan: Plan, folder: Path) -> None:
 
 def user_files(plan: Plan, folder: Path, problems: Problems) -> dict[str, bytes]:
     """The files that references name, those that they import from beside them, and those listed under `files`."""
-    pending = [*_referenced(plan, folder, problems), *_listed(plan, folder, problems)]
+    pending = list(_referenced(plan, folder, problems))
+    listed = _listed(plan, folder, problems)  # lazily, so that a huge folder meets the limit before it is all walked
     found: dict[str, bytes] = {}
     room = limits.USER_FILE_BYTES
-    while pending:
-        path, origin = pending.pop()
+    while item := pending.pop() if pending else next(listed, None):
+        path, origin = item
         key = Path(os.path.relpath(path, folder)).as_posix()
         if key in found:
             continue

@@ -10,10 +10,11 @@ from pydantic import BaseModel
 
 from archs.options import ModelOptions
 from archs.registry import CORE_NAMES
+from sweeps.engines.rllib.support import STOCK_CORE
 from sweeps.space.fields import check_field, fields_of
 from sweeps.space.hints import unknown_key
 from sweeps.space.problems import KeyPath, Problems
-from sweeps.space.schema import ENV_OVERRIDES, STOCK_CORE, EnvKeys, RunKeys
+from sweeps.space.schema import ENV_OVERRIDES, EnvKeys, RunKeys
 from sweeps.space.values import Distribution, Refused, Setting, checked, is_varied, label, read_setting
 from sweeps.spec import EnvConfig, TrainConfig
 

@@ -56,7 +56,7 @@ def build_space(document: dict[str, Any], folder: Path, problems: Problems, prob
     if not quick:
         return space
     small, left_out = shrink(document, problems)
-    warnings = [*space.warnings, *([f"--quick leaves out {', '.join(left_out)}."] if left_out else [])]
+    warnings = space.warnings + ([f"--quick leaves out {', '.join(left_out)}."] if left_out else [])
     return replace(_build(small, folder, Problems(f"{problems.source} (--quick)"), probe, quick), warnings=warnings)
 
 

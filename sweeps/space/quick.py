@@ -22,10 +22,10 @@ _MOST = {
     ("test", "episodes"): 8,
     ("test", "max_episode_steps"): 1000,
 }
-_SMALL_BATCH = {"num_envs": 8, "num_minibatches": 2}
+_SMALL_BATCH = {"num_envs": 8, "num_minibatches": 2, "num_epochs": 2}
 _GRID_VALUES = 2
 # Estimates in CPU seconds. The budget leaves room, in 2 minutes on 2 cores, for imports, Ray and the report.
-_BUDGET, _PER_SHAPE, _PER_RLLIB_RUN = 72, 6, 20
+_BUDGET, _PER_SHAPE, _PER_RLLIB_RUN = 80, 6, 20
 
 
 def shrink(document: Document, problems: Problems) -> tuple[Document, list[str]]:
@@ -40,9 +40,12 @@ def shrink(document: Document, problems: Problems) -> tuple[Document, list[str]]
         for path, distribution in draft.searched().items():
             if path[0] != "train" or path[1] not in (*SCALAR_KEYS, "lambda"):
                 put(small, draft.settings[path].origin, {"choice": [_smallest(distribution)]})
+    _shrink_batches(small, full, is_pinned)
     plan = _drop_dangling_names(small)
     while _cost(plan) > _BUDGET and _cut_once(small, plan, is_pinned):
         plan = _drop_dangling_names(small)
+    if not any(draft.searched() for draft in plan.drafts):
+        small.pop("search", None)
     kept = {variant.family for variant in [*plan.archs, *plan.envs]}
     return small, list(dict.fromkeys(each.family for each in [*full.archs, *full.envs] if each.family not in kept))
 
@@ -61,15 +64,20 @@ def _shrink_budgets(document: Document, plan: Plan, is_pinned: Callable[[KeyPath
         origin = draft.origin("steps") if ("steps",) in draft.settings else ("steps",)
         if not is_pinned(origin):
             put(document, origin, min(STEPS, draft.value("steps", default=STEPS)))
-    batches = [
-        (draft, ("train", key)) for draft in plan.drafts for key in _SMALL_BATCH if ("train", key) in draft.settings
-    ]
-    has_runners = any(draft.value("train", "num_env_runners") for draft in plan.drafts)
-    if has_runners or any(
-        path in draft.arch.gridded | draft.env.gridded or is_pinned(draft.origin(*path)) for draft, path in batches
-    ):
-        return
-    for origin in [*(("train", key) for key in _SMALL_BATCH), *(draft.origin(*path) for draft, path in batches)]:
+
+
+def _shrink_batches(document: Document, plan: Plan, is_pinned: Callable[[KeyPath], bool]) -> None:
+    """These keys have to fit each other, so they change together or not at all."""
+    origins: set[KeyPath] = {("train", key) for key in _SMALL_BATCH}
+    for draft in plan.drafts:
+        for path, setting in draft.settings.items():
+            if path[:2] in (("train", "num_env_runners"), ("train", "rllib_config")) and setting.value:
+                return
+            if path[0] == "train" and path[1] in _SMALL_BATCH:
+                if path in draft.arch.gridded | draft.env.gridded or is_pinned(setting.origin):
+                    return
+                origins.add(setting.origin)
+    for origin in sorted(origins, key=str):
         put(document, origin, _SMALL_BATCH[str(origin[-1])])
 
 

@@ -40,6 +40,8 @@ def parse_word(text: str, path: KeyPath) -> Any:
         return None
     if holds_text(path):
         return text
+    if text == "None":
+        return None
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     number = parse_number(text)

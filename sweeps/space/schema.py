@@ -8,7 +8,7 @@ from archs.options import Settings
 from sweeps.spec import EvaluationConfig
 
 Engine = Literal["fused", "rllib"]
-STOCK_CORE = "rllib"  # RLlib's own models, set up by `rllib_model`
+DEFAULT_STEPS = 200_000
 
 
 class PruneConfig(Settings):
@@ -42,7 +42,7 @@ class RunKeys(Settings):
     """Keys of a run that sit outside `train` and `model`."""
 
     engine: Engine = "fused"
-    steps: int = Field(200_000, gt=0, le=10**12)
+    steps: int = Field(DEFAULT_STEPS, gt=0, le=10**12)
     core: str
     params: int | None = Field(None, gt=0, le=10**9)
 

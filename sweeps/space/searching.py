@@ -2,11 +2,10 @@
 
 import math
 
-from archs.references import suggest
 from sweeps.space import limits
 from sweeps.space.plan import Draft, Plan
 from sweeps.space.problems import Problems
-from sweeps.space.schema import SearchConfig
+from sweeps.space.schema import DEFAULT_STEPS, SearchConfig
 
 
 def trials_of(draft: Draft, search: SearchConfig) -> int:
@@ -21,11 +20,14 @@ def check_search(plan: Plan, problems: Problems) -> None:
     if plan.search.sampler == "grid":
         _check_grid_sampler(plan, searching, problems)
     metric = plan.search.metric
-    for draft in plan.drafts:
+    for draft in searching:
         offered = draft.value("env", "info_metrics", default=[])
         if isinstance(offered, list) and metric not in (known := ["score", "auc", *offered]):
-            fix = suggest(metric, known) or f" Use score or auc, or add it to the `info_metrics` of {draft.env.family}."
-            problems.add(("search", "metric"), f"Unknown metric '{metric}'.{fix}")
+            fix = f"Use {' or '.join(known)}, or add it to the `info_metrics` of {draft.env.family}."
+            problems.add(("search", "metric"), f"Unknown metric '{metric}'. {fix}")
+    budgets = [steps for draft in searching if isinstance(steps := draft.value("steps", default=DEFAULT_STEPS), int)]
+    if plan.search.prune and budgets and plan.search.prune.grace_steps >= max(budgets):
+        problems.warn(("search", "prune"), "Every run ends within `grace_steps`, so nothing can be pruned.")
     runs = sum(trials_of(draft, plan.search) * plan.search.seeds + plan.test.seeds for draft in plan.drafts)
     if runs > limits.RUNS:
         key = ("test", "seeds") if plan.test.seeds * len(plan.drafts) > runs / 2 else ("search", "trials")

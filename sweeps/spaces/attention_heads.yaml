@@ -1,0 +1,16 @@
+# At a fixed width, how many attention heads should GTrXL have?
+# Cost: 72 runs, 7.2M steps; about 6 minutes on 2 cores.
+name: attention_heads
+steps: 100_000
+envs:
+  - {id: repeat_previous, args: {delay: 7}}
+  - {id: memory_chain, args: {length: 8, bits: 2}}
+train:
+  lr: {loguniform: [5e-4, 4e-3]}
+  gamma: 0.95
+  lambda: 0.8
+archs:
+  gtrxl: {core: gtrxl, size: 64, num_heads: {grid: [1, 2, 4, 8]}}
+search: {trials: 4}
+test: {seeds: 5}
+compare: [[gtrxl, gtrxl]]

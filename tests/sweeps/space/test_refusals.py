@@ -1,0 +1,131 @@
+import pytest
+
+
+def test_every_problem_is_told_at_once_in_the_files_order(refusal):
+    lines = refusal("""
+        stepz: 5
+        envs:
+          - tmaze
+          - repeat_previus
+        train:
+          lr: {loguniform: [0, 1e-3]}
+          gamma: .nan
+          gamma: 0.9
+          max_seq_len: {choice: [32, 256]}
+        archs:
+          a: {core: gtrx}
+          b:
+            core: lstm
+            num_heads: 2
+            lstm_cell_size: 64
+    """).splitlines()
+    expected = [
+        ("1: stepz", "Did you mean 'steps'?"),
+        ("4: envs.1", "Did you mean 'repeat_previous'?"),
+        ("6: train.lr", "must be positive"),
+        ("7: train.gamma", "not a finite number"),
+        ("8: train.gamma", "Repeated key, first on line 7"),
+        ("9: train.max_seq_len", "max_seq_len 256 must divide rollout_length 64"),
+        ("11: archs.a.core", "Did you mean 'gtrxl'?"),
+        ("14: archs.b.num_heads", "gtrxl, linear_attention, not of lstm"),
+        ("15: archs.b.lstm_cell_size", "`size`"),
+    ]
+    assert lines[0] == "9 problems:"
+    for line, (place, message) in zip(lines[1:], expected, strict=True):
+        assert line.startswith(f"  space.yaml:{place}: ") and message in line
+
+
+BASE = "{envs: [tmaze], archs: {lstm: {}, gtrxl: {}}}"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        (["train.lr={uniform: [0.1, 0.01]}"], "train.lr: The range [0.1, 0.01] is reversed"),
+        (["train.lr={loguniform: [0.1, 0.1]}"], "is empty"),
+        (["train.lr={choice: []}"], "not empty"),
+        (["train.lr={choice: [1e-3, 0.001]}"], "listed twice"),
+        (["train.lr={choice: [1e-3, NaN]}"], "not a finite number"),
+        (["train.lr='nan'"], "finite number"),
+        (["train.lr={log_uniform: [1e-4, 1e-3]}"], "Did you mean 'loguniform'?"),
+        (["train.lr=[1e-4, 1e-3]"], "write {choice: [...]} or {grid: [...]}"),
+        (["train.lr=0,001"], "Should be a valid number, but is 0,001"),
+        (["train.lr={linear: [1e-3]}"], "Write a schedule as"),
+        (["train.gamma={linear: [0.9, 1]}"], "cannot follow a schedule"),
+        (["train.gamma={uniform: [0.9, 1.1]}"], "less than or equal to 1"),
+        (["train.num_sgd_iter=3"], "`train.num_epochs`"),
+        (["train.num_minibatches={int: [1, 4]}"], "num_minibatches 3 must divide"),
+        (["model.fcnet_activation=rellu"], "Did you mean 'relu'?"),
+        (["model.conv_filters=a3c"], "model.conv_filters: On tmaze: conv_filters needs an image"),
+        (["model.conv_filters={choice: [null, a3c]}"], "conv_filters needs an image"),
+        (["archs.lstm.size=yes"], "Needs a number"),
+        (["archs.lstm.size={uniform: [32, 128]}"], "draws fractions"),
+        (["archs.lstm.sise=3"], "Did you mean 'size'?"),
+        (["archs.lstm.lr=0.1"], "belongs under `train`"),
+        (["archs.lstm.steps=10"], "same budget"),
+        (["archs.lstmm.size=3"], "Did you mean 'lstm'?"),
+        (["archs.gtrxl.num_heads={choice: [2, 3]}"], "Every combination that the search can draw has to fit"),
+        (["archs.gtrxl.size={int: [32, 1024]}"], "size 33"),
+        (["archs.lstm.params=1000", "archs.lstm.size=8"], "only one of the two"),
+        (["archs.none.params=1000"], "none has none"),
+        (["archs.lstm.params=9k", "archs.lstm.prev_actions={int: [0, 99]}"], "at most 64 shapes"),
+        (["archs.lstm.envs=[tmase]"], "Did you mean 'tmaze'?"),
+        (["envs.0.args.length={choice: [3, 5]}"], "Cannot be searched"),
+        (["envs.0.args.lenght=3"], "envs.0.args.lenght: "),
+        (["envs.0.score_range=[1, 0]"], "the lower first"),
+        (["envs.maze.steps=3"], "envs has no entry 'maze'"),
+        (["envs=[tmaze, tmaze]"], "Give each its own `name`"),
+        (["compare=[[gtrxl, lsmt]]"], "Did you mean 'lstm'?"),
+        (["compare=[[lstm, lstm]]"], "with itself"),
+        (["train.lr={uniform: [0.1, 1]}", "search.metric=success"], "add it to the `info_metrics` of tmaze"),
+        (["train.lr={uniform: [0.1, 1]}", "search.sampler=grid"], "cannot list a `uniform` range"),
+        (["name=../elsewhere"], "no slash"),
+        (["steps"], "write KEY=VALUE"),
+        (["archs.lstm.train.algorithm={choice: [ppo, appo]}"], "The fused engine cannot honour"),
+        (["archs.lstm.train.num_env_runners=2"], "The fused engine cannot honour"),
+        (["archs.lstm.train.rllib_config.kl_coeff=0"], "The fused engine cannot honour"),
+        (["archs.lstm.rllib_model.use_lstm=true"], "needs `core: rllib`"),
+        (["archs.stock.core=rllib"], "Set `engine: rllib` on stock"),
+        (["archs.stock={core: rllib, engine: rllib, size: 3}"], "`core: rllib` takes no `size`"),
+        (["engine=rllib", "archs.lstm.carry_state={choice: [true, false]}"], "archs.lstm.carry_state: The rllib"),
+    ],
+    ids=lambda value: value[-1] if isinstance(value, list) else "",
+)
+def test_one_mistake_gives_one_message(refusal, overrides, expected):
+    message = refusal(BASE, *overrides)
+    assert expected in message and "\n" not in message
+
+
+def test_an_override_is_not_blamed_on_a_line(refusal):
+    assert refusal(BASE, "archs.lstm.size=0").startswith("space.yaml (--set): archs.lstm.size: ")
+
+
+def test_an_unknown_space_gets_the_nearest_name(refusal):
+    assert "Did you mean 'gtrxl_vs_lstm'?" in refusal("gtrxl_v_lstm")
+
+
+def test_control_characters_do_not_reach_the_terminal(refusal):
+    assert "\x1b" not in refusal('{envs: [tmaze], archs: [lstm], "\\e[2J": 1}')
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        (["envs.0.args.delay=17"], "gtrxl can reach back only 16"),
+        (["envs.0.args.delay=16"], None),
+        (["envs.0.args.delay=17", "archs.gtrxl.memory_length={choice: [4, 32]}"], None),
+        (["envs.0.args.delay=8", "train.max_seq_len=8"], "lstm can backpropagate through only 7"),
+        (["envs.0.args.delay=7", "train.max_seq_len=8"], None),
+        (["envs.0.steps=9k", "steps=5k"], "Has no effect where envs.0.steps applies"),
+        (["steps=200.000"], "less than one rollout"),
+        (["archs.lstm.params=10"], "The nearest to 10 on repeat_previous is"),
+        (["train.lr={choice: [0.1, 0.2]}", "search.prune.grace_steps=1M"], "nothing can be pruned"),
+        (
+            ["archs.x={core: rllib, engine: rllib, rllib_model: {use_attention: yes, attention_memory_training: 9}}"],
+            "never reads attention_memory_training",
+        ),
+    ],
+)
+def test_warnings(load, overrides, expected):
+    warnings = load("{envs: [repeat_previous], archs: [none, lstm, gtrxl]}", *overrides).warnings
+    assert [expected in warning for warning in warnings] == ([True] if expected else [])
