@@ -47,11 +47,8 @@ class Played:
 
     def notes(self, what: str = "evaluation episodes") -> list[str]:
         count = sum(episode.cut_off for episode in self.episodes)
-        if not count:
-            return []
-        return [
-            f"{count} of {len(self.episodes)} {what} were cut off at {self.longest} steps (test.max_episode_steps)."
-        ]
+        note = f"{count} of {len(self.episodes)} {what} were cut off at {self.longest} steps (test.max_episode_steps)."
+        return [note] if count else []
 
 
 def play(actor: Actor, spec: RunSpec, wipe_every: int | None = None) -> Played:

@@ -21,7 +21,10 @@ _RERAISED: dict[str, type[Exception]] = {"Diverged": Diverged, "ValueError": Val
 
 
 class Child:
-    """Builds `module:Class` from `args` in a new interpreter. The first `receive` waits for that."""
+    """Builds `module:Class` from `args` in a new interpreter. The first `receive` waits for that.
+
+    `environment` replaces this process's environment variables.
+    """
 
     def __init__(self, reference: str, *args: Any, environment: Mapping[str, str] | None = None) -> None:
         ours, theirs = socket.socketpair()
@@ -31,7 +34,7 @@ class Child:
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid()), reference],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **(environment or {})},
+                env={**(environment or os.environ), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 start_new_session=True,  # a group of its own, so that whatever it starts ends with it
             )
         self._connection = Connection(ours.detach())
@@ -57,6 +60,10 @@ class Child:
     def call(self, method: str, *args: Any) -> Any:
         self.send(method, *args)
         return self.receive()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
 
     def close(self) -> None:
         self._connection.close()

@@ -100,10 +100,8 @@ def _make_registered(env_id: str, args: dict[str, Any]) -> gymnasium.Env:
         for package in _SUITES:
             with suppress(ModuleNotFoundError):
                 importlib.import_module(package)
-        nearest = suggest(env_id, [*TASKS, *gymnasium.registry])
-        raise ValueError(
-            f"There is no environment '{env_id}'.{nearest or ' `memsweep list` shows the built-in tasks.'}"
-        )
+        nearest = suggest(env_id, [*TASKS, *gymnasium.registry]) or " `memsweep list` shows the built-in tasks."
+        raise ValueError(f"There is no environment '{env_id}'.{nearest}")
     try:
         entry = gymnasium.registry[env_id].entry_point
         own_args = {key: value for key, value in args.items() if key not in _GYMNASIUM_ARGS}

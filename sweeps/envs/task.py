@@ -34,9 +34,8 @@ class Task(ABC):
     def __init__(self, **args: Any) -> None:
         known = self.Options.model_fields
         for name in args.keys() - known.keys():
-            raise ValueError(
-                f"There is no argument '{name}'. The task takes: {', '.join(known) or 'none'}.{suggest(name, known)}"
-            )
+            takes = ", ".join(known) or "none"
+            raise ValueError(f"There is no argument '{name}'. The task takes: {takes}.{suggest(name, known)}")
         try:
             self.options: Any = self.Options(**args)
         except ValidationError as error:

@@ -1,16 +1,74 @@
 """What the rllib engine cannot honour. Does not import Ray or TensorFlow."""
 
-from sweeps.spec import RunConfig
+from collections.abc import Iterator
+from typing import Any
+
+from archs.options import Settings
+from archs.references import suggest
+from sweeps.spec import RunConfig, Schedule
 
 STOCK_CORE = "rllib"
+Problem = tuple[str, str]
+
+_INITIALIZED = ["fcnet_weights", "fcnet_bias", "conv_kernel", "conv_bias", "post_fcnet_weights", "post_fcnet_bias"]
+_INITIALIZED += ["conv_transpose_kernel", "conv_transpose_bias", "lstm_weights", "lstm_bias"]
+# Only RLlib's new API stack, which has no TensorFlow, reads these.
+UNREAD_MODEL_KEYS = (
+    *(f"{part}_initializer{suffix}" for part in _INITIALIZED for suffix in ("", "_config")),
+    *("encoder_latent_dim", "always_check_shapes", "log_std_clip_param"),
+)
+_ATTENTION = ["num_transformer_units", "dim", "num_heads", "head_dim", "memory_inference", "memory_training"]
+_ATTENTION += ["position_wise_mlp_dim", "init_gru_gate_bias", "use_n_prev_actions", "use_n_prev_rewards"]
+MODEL_KEYS = (
+    *("fcnet_hiddens", "fcnet_activation", "conv_filters", "conv_activation", "post_fcnet_hiddens"),
+    *("post_fcnet_activation", "free_log_std", "no_final_linear", "vf_share_layers", "max_seq_len"),
+    *("use_lstm", "lstm_cell_size", "lstm_use_prev_action", "lstm_use_prev_reward"),
+    *("use_attention", *(f"attention_{key}" for key in _ATTENTION)),
+    *("framestack", "dim", "grayscale", "zero_mean", "custom_model", "custom_model_config", "custom_action_dist"),
+)
+_FUSED_ONLY = ("vf_change_clip", "weight_decay", "adam_epsilon", "normalize_obs", "normalize_reward", "precision")
+_NOT_READ_BY = {
+    "ppo": (),
+    "appo": ("lambda_", "vf_clip_param"),
+    "impala": ("lambda_", "vf_clip_param", "clip_param"),
+}
+_OURS_ONLY = ("post_fcnet_hiddens", "head_hiddens", "image_max", "orthogonal_gain", "policy_gain")
+# These decide what a policy sees and does, or how many CPUs a run takes, which evaluation and scheduling must know.
+_MANAGED = {
+    **dict.fromkeys(("env", "env_config", "observation_space", "action_space"), "Describe it under envs."),
+    **dict.fromkeys(("num_env_runners", "num_workers"), "Set train.num_env_runners."),
+    **dict.fromkeys(("framework", "framework_str"), "The engine always runs TensorFlow's graph mode."),
+    **dict.fromkeys(("num_gpus", "num_gpus_per_env_runner"), "The engine runs on CPUs."),
+    **dict.fromkeys(("normalize_actions", "clip_actions"), "Actions are always scaled and clipped to their bounds."),
+    **dict.fromkeys(("observation_filter", "clip_rewards"), "Evaluation would not apply it. Use a wrapper."),
+    **dict.fromkeys(("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2"), "It has no TensorFlow."),
+    "num_envs_per_env_runner": "Set train.num_envs.",
+    "model": "Use rllib_model.",
+    "seed": "Every run has its own seed.",
+}
+# A key of rllib_config, and the train key that it would override.
+_OVERRIDES = {
+    **{key: key for key in ("lr", "gamma", "lambda_", "clip_param", "entropy_coeff", "vf_loss_coeff")},
+    **{key: key for key in ("vf_clip_param", "grad_clip", "num_epochs")},
+    "lambda": "lambda_",
+    "lr_schedule": "lr",
+    "entropy_coeff_schedule": "entropy_coeff",
+    "minibatch_size": "num_minibatches",
+    "train_batch_size": "rollout_length",
+    "rollout_fragment_length": "rollout_length",
+}
 
 
-def problems(config: RunConfig) -> list[tuple[str, str]]:
+def problems(config: RunConfig) -> list[Problem]:
     """A dotted key and a message for each setting that this engine must refuse."""
-    found = []
+    found = [*_train_problems(config), *_pass_through_problems(config)]
     for key in ("carry_state", "reset_state"):
         if not getattr(config.model, key):
             found.append((f"model.{key}", f"The rllib engine cannot honour {key}: false. Use engine: fused."))
+    if config.core == STOCK_CORE:
+        found += [*_rllib_model_problems(config.rllib_model), *_stock_problems(config)]
+    elif config.rllib_model:
+        found.append(("rllib_model", f"rllib_model needs core: rllib; the core '{config.core}' would ignore it."))
     return found
 
 
@@ -18,3 +76,73 @@ def warnings(config: RunConfig) -> list[str]:
     if "attention_memory_training" in config.rllib_model:
         return ["RLlib never reads attention_memory_training, so it changes nothing. Set attention_memory_inference."]
     return []
+
+
+def _is_changed(settings: Settings, key: str) -> bool:
+    return getattr(settings, key) != type(settings).model_fields[key].default
+
+
+def _train_problems(config: RunConfig) -> Iterator[Problem]:
+    train = config.train
+    for key in _FUSED_ONLY:
+        if _is_changed(train, key):
+            yield f"train.{key}", f"The rllib engine cannot honour {key}. Remove it, or use engine: fused."
+    for key in _NOT_READ_BY[train.algorithm]:
+        if _is_changed(train, key):
+            name = key.rstrip("_")
+            yield f"train.{name}", f"RLlib's {train.algorithm} has no {name}. Set it only for the archs that use ppo."
+    for key in ("clip_param", "vf_loss_coeff"):
+        if isinstance(getattr(train, key), Schedule):
+            yield f"train.{key}", f"The rllib engine cannot schedule {key}. Give a number, or use engine: fused."
+    if train.normalize_advantages not in ("batch", "batch" if train.algorithm == "ppo" else "none"):
+        how = "once per batch" if train.algorithm == "ppo" else "nowhere"
+        yield "train.normalize_advantages", f"RLlib's {train.algorithm} standardises advantages {how}. Remove the key."
+    # RLlib cuts minibatches by step count, and gives a sequence that is cut in two the wrong memory.
+    for key in ("num_minibatches", "num_env_runners"):
+        count = getattr(train, key)
+        if count and train.num_envs % count:
+            yield f"train.{key}", f"Under the rllib engine, {key} {count} must divide num_envs {train.num_envs}."
+    if train.num_env_runners and config.env.workers:
+        yield "train.num_env_runners", "Use either num_env_runners or the environment's workers, not both."
+
+
+def _pass_through_problems(config: RunConfig) -> Iterator[Problem]:
+    for key in config.train.rllib_config:
+        if key in _MANAGED:
+            yield f"train.rllib_config.{key}", f"rllib_config cannot set {key}. {_MANAGED[key]}"
+        elif key in _OVERRIDES and _is_changed(config.train, _OVERRIDES[key]):
+            ours = _OVERRIDES[key].rstrip("_")
+            yield f"train.rllib_config.{key}", f"rllib_config.{key} would override train.{ours}. Set only one of them."
+
+
+def _rllib_model_problems(stock: dict[str, Any]) -> Iterator[Problem]:
+    for key in stock:
+        wrapper = key.partition("_")[0]
+        if key in UNREAD_MODEL_KEYS:
+            yield f"rllib_model.{key}", f"RLlib's TensorFlow models never read {key}. Remove it."
+        elif key not in MODEL_KEYS:
+            yield f"rllib_model.{key}", f"RLlib's models have no key '{key}'.{suggest(key, MODEL_KEYS)}"
+        elif wrapper in ("lstm", "attention") and not (stock.get(f"use_{wrapper}") or stock.get("custom_model")):
+            yield f"rllib_model.{key}", f"RLlib reads {key} only with use_{wrapper}: true."
+    if stock.get("use_lstm") and stock.get("use_attention"):
+        yield "rllib_model.use_attention", "Choose one of use_lstm and use_attention."
+
+
+def _stock_problems(config: RunConfig) -> Iterator[Problem]:
+    model, stock = config.model, config.rllib_model
+    for key in _OURS_ONLY:
+        if _is_changed(model, key):
+            yield f"model.{key}", f"RLlib's models have no such {key}. Set it only for the other archs."
+    if isinstance(model.conv_filters, str) and "conv_filters" not in stock:
+        yield "model.conv_filters", "RLlib's models have no presets. List the filters in rllib_model.conv_filters."
+    if "max_seq_len" in stock and _is_changed(config.train, "max_seq_len"):
+        yield "rllib_model.max_seq_len", "It would override train.max_seq_len. Set only one of them."
+    if stock.get("custom_model"):
+        return
+    if config.env.action_mask:
+        yield "env.action_mask", "RLlib's stock models cannot mask actions. Use one of our cores, or a custom_model."
+    if not model.vf_share_layers and (stock.get("use_lstm") or stock.get("use_attention")):
+        yield "model.vf_share_layers", "RLlib's stock memory models always share their layers with the critic."
+    for key in ("prev_actions", "prev_rewards"):
+        if getattr(model, key) > bool(stock.get("use_lstm")) and not stock.get("use_attention"):
+            yield f"model.{key}", f"RLlib's stock LSTM takes {key} of at most 1, and its memoryless model none."

@@ -1,0 +1,128 @@
+"""`memsweep evaluate`: score a saved policy on fresh episodes."""
+
+import argparse
+import json
+import math
+import os
+import statistics
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from analysis.errors import InputError
+from archs.references import using_code_root
+
+if TYPE_CHECKING:
+    from sweeps.engines.evaluation import Played
+    from sweeps.spec import RunSpec
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("policy", metavar="POLICY_DIR", type=Path, help="a folder from the `policy` column of `runs`")
+    parser.add_argument("--episodes", type=int, metavar="N", help="how many to play (default: as in the sweep)")
+    parser.add_argument(
+        "--deterministic",
+        action=argparse.BooleanOptionalAction,
+        help="take the likeliest action instead of sampling (default: as in the sweep)",
+    )
+    parser.add_argument(
+        "--env-arg",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change an argument of the environment, as in delay=8; may be repeated",
+    )
+    parser.add_argument("--memory-length", type=int, metavar="N", help="another attention window than in training")
+    parser.add_argument("--seed", type=int, help="default: the run's own, which gives the stored score again")
+    parser.add_argument("--code", type=Path, metavar="DIR", help="where your own core or environment files are now")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> int:
+    from sweeps.engines.evaluation import play, with_env_args
+    from sweeps.envs.make import describe_env
+    from sweeps.search.terminal import say
+
+    for option, lowest in (("episodes", 1), ("memory_length", 1), ("seed", 0)):
+        if getattr(args, option) is not None and getattr(args, option) < lowest:
+            raise InputError(f"--{option.replace('_', '-')} must be at least {lowest}.")
+    spec, code_root = _read_origin(args.policy)
+    spec = with_env_args(_with_options(spec, args), dict(map(_parse_argument, args.env_arg)))
+    code = args.code or code_root or "."
+    with using_code_root(code):
+        try:
+            interface = describe_env(spec.config.env).interface
+            policy = _load(args.policy, code, args.memory_length)
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        if not policy.spec.interface.fits(interface):
+            raise InputError("The environment's observation or action space is not the one this policy trained on.")
+        try:
+            played = play(policy, spec)
+        except Exception as error:
+            say(f"The evaluation failed: {type(error).__name__}: {error}", stderr=True)
+            return 1
+    summary = _summary(played)
+    if args.json:
+        print(json.dumps(summary))
+        return 0
+    spread = "" if summary["standard_error"] is None else f" (standard error {summary['standard_error']:.2g})"
+    say(
+        f"score {played.score:.6g}{spread} over {summary['episodes']} episodes of {' '.join([spec.env, *args.env_arg])}"
+    )
+    for line in (*(f"{key} {value:.6g}" for key, value in played.metrics.items()), *played.notes()):
+        say(line)
+    return 0
+
+
+def _read_origin(folder: Path) -> tuple["RunSpec", str | None]:
+    from sweeps.spec import RunSpec
+
+    path = folder / "origin.json"
+    if not path.is_file():
+        example = next(folder.glob("*/*/origin.json"), None) or next(folder.glob("*/origin.json"), None)
+        hint = f", such as {example.parent}" if example else ""
+        raise InputError(f"{folder} holds no origin.json. Give a folder from the `policy` column of `runs`{hint}.")
+    try:
+        origin = json.loads(path.read_bytes())
+        return RunSpec.model_validate(origin["spec"]), origin.get("code_root")
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or from a newer release: {str(error).splitlines()[0]}") from error
+
+
+def _with_options(spec: "RunSpec", args: argparse.Namespace) -> "RunSpec":
+    given = {key: value for key in ("episodes", "deterministic") if (value := getattr(args, key)) is not None}
+    config = spec.config.model_copy(update={"evaluation": spec.config.evaluation.model_copy(update=given)})
+    return spec.model_copy(update={"config": config, "seed": spec.seed if args.seed is None else args.seed})
+
+
+def _parse_argument(text: str) -> tuple[str, Any]:
+    from sweeps.space.problems import Problems
+    from sweeps.space.reading import read_text
+
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise InputError(f"--env-arg {text}: write it as KEY=VALUE, as in delay=8.")
+    problems = Problems("--env-arg")
+    parsed = read_text(value, problems, at=(key,), with_lines=False)
+    problems.raise_if_any()
+    return key, parsed
+
+
+def _load(folder: Path, code: Path | str, memory_length: int | None) -> Any:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    from archs.policy import load_policy
+
+    policy = load_policy(folder, code=code)
+    return policy if memory_length is None else policy.with_memory_length(memory_length)
+
+
+def _summary(played: "Played") -> dict[str, Any]:
+    returns = [episode.raw_return for episode in played.episodes]
+    error = statistics.stdev(returns) / math.sqrt(len(returns)) if len(returns) > 1 else None
+    return {
+        "score": played.score,
+        "standard_error": error,
+        "episodes": len(returns),
+        "info": played.metrics,
+        "notes": played.notes(),
+    }

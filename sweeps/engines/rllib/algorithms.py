@@ -1,0 +1,140 @@
+"""RLlib's algorithms, changed only where a setting would otherwise be ignored."""
+
+from contextlib import nullcontext
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import tensorflow as tf
+from ray.rllib.algorithms.appo import APPO
+from ray.rllib.algorithms.appo.appo_tf_policy import APPOTF1Policy
+from ray.rllib.algorithms.impala import IMPALA
+from ray.rllib.algorithms.impala.impala_tf_policy import ImpalaTF1Policy
+from ray.rllib.algorithms.ppo import PPO
+from ray.rllib.algorithms.ppo.ppo_tf_policy import PPOTF1Policy
+from ray.rllib.models import ModelV2
+from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
+
+from archs.timeloop import Tensor
+from sweeps.engines.rllib.custom import find_custom_model
+
+
+class _ServesModels:
+    config: dict[str, Any]
+
+    def make_model(self) -> ModelV2:
+        """Each process imports the user's file for itself, since a class from a loose file cannot be sent."""
+        run = self.config["env_config"]["spec"].config
+        if run.rllib_model.get("custom_model"):
+            self.config["model"] = {**self.config["model"], "custom_model": find_custom_model(run)}
+        return super().make_model()  # type: ignore[misc]
+
+    def loss(self, model: ModelV2, dist_class: type, train_batch: SampleBatch) -> Tensor:
+        """RLlib hands a model a copy of the batch that has lost `is_training`, unless that is also a plain entry."""
+        dict.__setitem__(train_batch, "is_training", True)
+        try:
+            return super().loss(model, dist_class, train_batch)  # type: ignore[misc]
+        finally:
+            dict.pop(train_batch, "is_training")
+
+
+class PPOPolicy(_ServesModels, PPOTF1Policy):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._gaps: list[float] = []
+        super().__init__(*args, **kwargs)
+
+    def compute_gradients_fn(self, optimizer: Any, loss: Tensor) -> list[tuple[Tensor, Any]]:
+        """RLlib's PPO never reads `grad_clip` under TensorFlow."""
+        pairs = [pair for pair in optimizer.compute_gradients(loss) if pair[0] is not None]
+        if self.config["grad_clip"] is None:
+            return pairs
+        gradients, variables = zip(*pairs, strict=True)
+        return list(zip(tf.clip_by_global_norm(gradients, self.config["grad_clip"])[0], variables, strict=True))
+
+    def stats_fn(self, train_batch: SampleBatch) -> dict[str, Tensor]:
+        logits = self.model.last_output()
+        replayed = self.dist_class(logits, self.model).logp(train_batch[SampleBatch.ACTIONS])
+        gaps = tf.abs(replayed - train_batch[SampleBatch.ACTION_LOGP])
+        lengths = train_batch[SampleBatch.SEQ_LENS] if self.is_recurrent() else tf.ones_like(gaps, tf.int32)
+        gaps = tf.reshape(gaps, [tf.shape(lengths)[0], -1])
+        # RLlib picks each rollout's first action before the previous update, so that sequence cannot replay.
+        is_current = tf.cumsum(lengths, exclusive=True) % self.config["rollout_fragment_length"] > 0
+        comparable = tf.sequence_mask(lengths, tf.shape(gaps)[1]) & is_current[:, None]
+        return {**super().stats_fn(train_batch), "replay_error": tf.reduce_max(tf.where(comparable, gaps, -1.0))}
+
+    def learn_on_batch(self, postprocessed_batch: SampleBatch) -> dict[str, Any]:
+        results = super().learn_on_batch(postprocessed_batch)
+        self._gaps.append(float(results["learner_stats"]["replay_error"]))
+        return results
+
+    def take_replay_error(self) -> float | None:
+        """Of the first minibatch since the last call; None if it held nothing to compare."""
+        gaps, self._gaps = self._gaps, []
+        return gaps[0] if gaps and gaps[0] >= 0 else None
+
+
+class IMPALAPolicy(_ServesModels, ImpalaTF1Policy):
+    pass
+
+
+class APPOPolicy(_ServesModels, APPOTF1Policy):
+    pass
+
+
+class _LearnsInMinibatches:
+    """RLlib's IMPALA and APPO have no minibatches under TensorFlow, and learn in a thread that takes a second CPU.
+
+    This learns in the main thread instead. Env runners still sample meanwhile, with weights that may be stale.
+    """
+
+    config: Any
+    env_runner: Any
+    data_to_place_on_learner: list[Any]
+    _learner_thread: Any
+
+    def _place_processed_samples_on_learner_thread_queue(self) -> None:
+        policy = self.env_runner.get_policy()
+        while self.data_to_place_on_learner:
+            batch = self.data_to_place_on_learner.pop(0).as_multi_agent()[DEFAULT_POLICY_ID]
+            size = self.config.minibatch_size
+            for _ in range(self.config.num_epochs):
+                for start in np.random.permutation(range(0, batch.count, size)).tolist():
+                    results = policy.learn_on_batch(batch[start : start + size])
+            self._learner_thread.outqueue.put((batch.count, batch.count, {DEFAULT_POLICY_ID: results}))
+
+    def cleanup(self) -> None:
+        self._learner_thread.stopped = True  # it would keep this run's graph alive
+        super().cleanup()  # type: ignore[misc]
+
+
+class _Embedded:
+    """An algorithm that writes no files, and needs no Ray unless it has env runners."""
+
+    policy_class: type
+
+    @classmethod
+    def get_default_policy_class(cls, config: Any) -> type:
+        return cls.policy_class
+
+    def _setup_logdir(self) -> None:
+        pass
+
+    def setup(self, config: Any) -> None:
+        # Setting up puts the config in Ray's object store for env runners, even when there are none.
+        with nullcontext() if config.num_env_runners else patch("ray.put"):
+            super().setup(config)  # type: ignore[misc]
+
+
+class OurPPO(_Embedded, PPO):
+    policy_class = PPOPolicy
+
+
+class OurIMPALA(_Embedded, _LearnsInMinibatches, IMPALA):
+    policy_class = IMPALAPolicy
+
+
+class OurAPPO(_Embedded, _LearnsInMinibatches, APPO):
+    policy_class = APPOPolicy
+
+
+ALGORITHMS: dict[str, Any] = {"ppo": OurPPO, "impala": OurIMPALA, "appo": OurAPPO}

@@ -1,0 +1,129 @@
+"""One run of RLlib. This module belongs in the child process alone."""
+
+import math
+import time
+from typing import Any
+
+# Before RLlib, which otherwise turns off eager execution, and with it our policies and the drawing of first weights.
+import tensorflow  # noqa: F401
+
+# isort: split
+import numpy as np
+import ray
+from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID
+from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED
+
+from archs.policy import Policy
+from archs.weights import initial_weights
+from sweeps.engines.evaluation import Actor, evaluate
+from sweeps.engines.protocol import Diverged, Evaluation, Progress
+from sweeps.engines.returns import ReturnLog
+from sweeps.engines.rllib.actor import StockActor
+from sweeps.engines.rllib.adapter import Adapter
+from sweeps.engines.rllib.custom import find_custom_model
+from sweeps.engines.rllib.settings import algorithm_config, stock_model
+from sweeps.engines.rllib.spaces import NativeView
+from sweeps.engines.rllib.support import STOCK_CORE
+from sweeps.envs.make import describe_env
+from sweeps.spec import RunSpec
+
+OBJECT_STORE_BYTES = 512 * 2**20
+
+
+class Run:
+    def __init__(self, spec: RunSpec) -> None:
+        self._spec, config = spec, spec.config
+        self._interface = describe_env(config.env).interface
+        self._is_stock = config.core == STOCK_CORE
+        if self._is_stock:
+            model = stock_model(config)
+            if model.get("custom_model"):
+                find_custom_model(config)  # fails here with a plain message rather than inside an env runner
+        else:
+            self._network = config.network(self._interface)
+            self._start = initial_weights(self._network, spec.seed)
+            arguments = {"spec": self._network, "reward_scale": config.train.reward_scale, "start": self._start}
+            model = {"custom_model": Adapter, "custom_model_config": arguments}
+        rllib_config = algorithm_config(spec, self._interface, model)
+        if config.train.num_env_runners:
+            _start_private_ray(config.train.num_env_runners)
+        self.algorithm = rllib_config.build_algo()
+        self.policy = self.algorithm.get_policy()
+        # A stock memory model also holds a value head that nothing reads.
+        self.params = sum(math.prod(variable.shape) for _, variable in self.policy._grads_and_vars)
+        self._log, self._seconds = ReturnLog(), 0.0
+
+    def train(self) -> Progress:
+        started = time.perf_counter()
+        result = self.algorithm.train()
+        self._seconds += time.perf_counter() - started
+        stats = result["info"]["learner"].get(DEFAULT_POLICY_ID, {}).get("learner_stats", {})
+        losses = [value for key, value in stats.items() if key.endswith("_loss")]
+        if not all(np.isfinite(values).all() for values in (losses, *self.policy.get_weights().values())):
+            raise Diverged("The loss or the weights stopped being finite.")
+        per_runner = self.algorithm.env_runner_group.foreach_env_runner(
+            lambda runner: runner.env.raw_returns(), local_env_runner=not self._spec.config.train.num_env_runners
+        )
+        returns = [value for values in per_runner for value in values]
+        # IMPALA and APPO act with stale weights by design, so they have nothing to replay.
+        replay_error = self.policy.take_replay_error() if self._spec.config.train.algorithm == "ppo" else None
+        return self._log.progress(result[NUM_ENV_STEPS_SAMPLED], self._seconds, returns, replay_error)
+
+    def actor(self) -> Actor:
+        if self._is_stock:
+            return StockActor(self.policy, NativeView(self._interface), self._spec.config.train.reward_scale)
+        return self._our_policy()
+
+    def evaluate(self) -> Evaluation:
+        return evaluate(self.actor(), self._spec)
+
+    def policy_files(self) -> dict[str, bytes]:
+        return {} if self._is_stock else self._our_policy().files()
+
+    def close(self) -> None:
+        env = self.algorithm.env_runner.env
+        self.algorithm.stop()
+        if env is not None:
+            env.close()
+
+    def _our_policy(self) -> Policy:
+        (trainable,) = self.policy.get_session().run(self.policy.model.variables())
+        return Policy(self._network, self._start._replace(trainable=trainable))
+
+
+class Host:
+    """Serves one run after another."""
+
+    _run: Run | None = None
+
+    def start(self, spec: RunSpec) -> int:
+        self._run = Run(spec)
+        return self._run.params
+
+    def forward(self, method: str) -> Any:
+        return getattr(self._run, method)()
+
+    def close(self) -> None:
+        run, self._run = self._run, None
+        try:
+            if run is not None:
+                run.close()
+        finally:
+            if ray.is_initialized():
+                ray.shutdown()
+
+
+def _start_private_ray(runners: int) -> None:
+    """The sweep has already set these CPUs aside, so asking its Ray for them could wait for ever."""
+    ray.init(
+        address="local",
+        num_cpus=runners,
+        num_gpus=0,
+        object_store_memory=OBJECT_STORE_BYTES,
+        include_dashboard=False,
+        runtime_env={"worker_process_setup_hook": f"{__name__}.prepare_runner"},
+    )
+
+
+def prepare_runner() -> None:
+    """Ray imports this module to call this, which loads TensorFlow before RLlib there too."""
