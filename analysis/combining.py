@@ -43,6 +43,7 @@ def _env_meanings(part: Results) -> dict[tuple[str, str], Any]:
 
 def _arch_meanings(part: Results) -> dict[tuple[str, str], Any]:
     meanings: dict[tuple[str, str], Any] = dict.fromkeys(part.cells, "untested")
+    meanings |= {(arch, ""): info.core for (arch, _), info in part.cells.items() if info.core}
     for (arch, env), runs in part.tests.groupby(["arch", "env"]):
         info = part.cells[arch, env]
         configs = sorted({json.dumps(json.loads(config), sort_keys=True) for config in runs.config})

@@ -71,7 +71,9 @@ def pairs(results: Results) -> pd.DataFrame:
     """
     shared, tasks = shared_tasks(results)
     rows: list[dict[str, Any]] = []
-    for arch_a, arch_b in compared_pairs(results):
+    compared = compared_pairs(results)
+    family = len(compared) * (len(results.envs) + 1)
+    for arch_a, arch_b in compared:
         names = {"arch_a": arch_a, "arch_b": arch_b}
         for env in results.envs:
             a, b = results.samples.get((arch_a, env)), results.samples.get((arch_b, env))
@@ -83,7 +85,7 @@ def pairs(results: Results) -> pd.DataFrame:
         if len(shared) > 1:
             tasks_a, tasks_b = tasks[arch_a], tasks[arch_b]
             gap = aggregates.mean(tasks_a) - aggregates.mean(tasks_b)
-            test = {"gap": gap, "p_value": verdicts.permutation_p(tasks_a, tasks_b)}
+            test = {"gap": gap, "p_value": verdicts.permutation_p(tasks_a, tasks_b, family)}
             rows.append({**names, "env": ALL, **_improvement(tasks_a, tasks_b), **test})
     table = pd.DataFrame(rows, columns=_PAIRS.split())
     table["p_holm"] = verdicts.holm(table.p_value.to_numpy(float))

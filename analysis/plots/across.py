@@ -27,9 +27,10 @@ def aggregates(results: Results) -> Figure:
     for ax, metric in zip(axes, METRIC_NAMES, strict=True):
         style.name_rows(ax, archs)
         ax.locator_params(axis="x", nbins=3)
+        ax.use_sticky_edges = False
         ax.margins(x=0.1)
         for row in table[table.metric == metric].itertuples():
-            marks.row_interval(ax, archs.index(row.arch), row.value, row.low, row.high, looks[row.arch])
+            marks.row_bar(ax, archs.index(row.arch), row.value, row.low, row.high, looks[row.arch])
     return figure
 
 
@@ -39,9 +40,7 @@ def profiles(results: Results) -> Figure:
     by_arch, looks = _tasks(results), style.looks(results)
     everything = np.concatenate([task for tasks in by_arch.values() for task in tasks])
     thresholds = np.linspace(min(everything.min(), 0) - 0.01, max(everything.max(), 1) + 0.01, 205)
-    figure, (ax,) = style.panels(
-        [""], x="Normalised score", y="Share of runs above it", margin=0.5 if len(by_arch) <= MOST_BANDS else 3.4
-    )
+    figure, (ax,) = style.panels([""], x="Normalised score", y="Share of runs above it")
     for arch, tasks in by_arch.items():
         line = looks[arch]._replace(marker="")
         ax.step(thresholds, profile(tasks, thresholds), where="post", **line._asdict())
@@ -80,7 +79,7 @@ def _improvement_matrix(results: Results, pairs: pd.DataFrame) -> Figure:
     for row in pairs.itertuples():
         a, b = archs.index(row.arch_a), archs.index(row.arch_b)
         chances[a, b], chances[b, a] = row.p_improve, 1 - row.p_improve
-    figure, (ax,) = style.panels(["Probability that a run of the row beats a run of the column"], margin=3.4)
+    figure, (ax,) = style.panels(["Probability that the row beats the column"], margin=3.4)
     figure.set_figheight(0.7 + min(0.26 * len(archs), 8))
     names = [f"{style.label(arch, 44)}  ({index})" for index, arch in enumerate(archs, 1)]
     cells = {"vmin": 0, "vmax": 1, "cmap": "PuOr", "cbar": False, "linewidths": 0.5, "annot_kws": {"size": 6.5}}

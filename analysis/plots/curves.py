@@ -33,7 +33,7 @@ def learning_curves(results: Results, envs: Sequence[str] | None = None, x: str 
             seeds = results.seeds[(results.seeds.env == env) & (results.seeds.arch == arch)]
             finished, diverged = (_curves(results, seeds[seeds.status == s], x) for s in ("done", "diverged"))
             if finished:
-                draw_mean(ax, finished, looks[arch], results.ranges[env])
+                draw_mean(ax, finished, looks[arch], results.ranges[env], shade=0.17 if len(looks) <= 5 else 0.08)
             for at, returns in diverged:
                 ax.plot(at, returns, color=looks[arch].color, linewidth=0.6, marker="x", markevery=[-1])
             drawn |= {arch} if finished or diverged else set()
@@ -49,7 +49,9 @@ def envs_with_curves(results: Results, x: str) -> list[str]:
     return [env for env in results.envs if any(_curve(results, run_id, x) for run_id in by_env.get(env, []))]
 
 
-def draw_mean(ax: Axes, curves: Sequence[Curve], look: style.Look, span: ScoreRange | None = None) -> None:
+def draw_mean(
+    ax: Axes, curves: Sequence[Curve], look: style.Look, span: ScoreRange | None = None, shade: float = 0.17
+) -> None:
     """The mean and its interval where every seed has data. A seed that runs well past that goes on as a thin line."""
     grid, values = on_common_grid(curves, points=300)
     if len(grid):
@@ -58,7 +60,7 @@ def draw_mean(ax: Axes, curves: Sequence[Curve], look: style.Look, span: ScoreRa
         sns.lineplot(x=grid, y=mean, estimator=None, sort=False, ax=ax, **line)
         if len(curves) > 1:
             band = marks.clipped(mean + np.outer([-1, 1], student_half_width(values)), span, mean)
-            ax.fill_between(grid, *band, color=look.color, alpha=0.17, linewidth=0)
+            ax.fill_between(grid, *band, color=look.color, alpha=shade, linewidth=0)
     for x, y in curves:
         beyond = x >= (grid[-1] if len(grid) else -np.inf)
         if not len(grid) or x[-1] > 1.25 * grid[-1]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
 
 from analysis.plots.style import INK, Look
 from analysis.results import SOLVED, Results, ScoreRange
@@ -42,12 +43,28 @@ def row_interval(ax: Axes, row: float, value: float, low: float, high: float, lo
     ax.plot(value, row, color=look.color, marker=look.marker, markersize=5.5, markeredgecolor="white", mew=0.5)
 
 
-def with_intervals(ax: Axes, x: Any, estimates: Any, look: Look, *, hollow: bool = False) -> None:
-    """Points with vertical intervals, joined in order of x. `estimates` has a (value, low, high) for each."""
+def with_intervals(ax: Axes, x: Any, estimates: Any, look: Look, *, hollow: bool = False, nudge: float = 0) -> None:
+    """Points with vertical intervals, joined in order of x. `estimates` has a (value, low, high) for each.
+
+    `nudge` moves them sideways by that many printer's points, so that several lines' intervals stay apart.
+    """
     order = np.argsort(x, kind="stable")
     x, (values, lows, highs) = np.array(x, float)[order], np.array(estimates, float)[order].T
-    ax.vlines(x, lows, highs, color=look.color, linewidth=1, alpha=0.7)
-    ax.plot(x, values, **look._asdict(), markerfacecolor="white" if hollow else look.color, zorder=3)
+    bars = ax.vlines(x, lows, highs, color=look.color, linewidth=1, alpha=0.7)
+    (line,) = ax.plot(x, values, **look._asdict(), markerfacecolor="white" if hollow else look.color, zorder=3)
+    for artist in (bars, line):
+        artist.set_transform(ax.transData + ScaledTranslation(nudge / 72, 0, ax.figure.dpi_scale_trans))
+
+
+def nudges(count: int) -> np.ndarray:
+    return (np.arange(count) - (count - 1) / 2) * min(2.0, 10 / count)
+
+
+def row_bar(ax: Axes, row: float, value: float, low: float, high: float, look: Look) -> None:
+    """Unlike a marker, a tick hides no narrow interval."""
+    if np.isfinite(low):
+        ax.barh(row, high - low, left=low, height=0.55, color=look.color, alpha=0.45, linewidth=0)
+    ax.vlines(value, row - 0.275, row + 0.275, color=look.color, linewidth=1.3)
 
 
 def mark_solved(ax: Axes, span: ScoreRange, which: str = "y") -> bool:

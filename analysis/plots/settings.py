@@ -25,10 +25,10 @@ def grid_lines(
     looks, entries = style.looks(results), {}
     for ax, lines in zip(axes, panels.values(), strict=True):
         position = style.value_axis(ax, [value for points in lines.values() for value, _ in points])
-        for name, points in lines.items():
+        for (name, points), nudge in zip(lines.items(), marks.nudges(len(lines)), strict=True):
             entries.setdefault(name, looks[points[0][1][0]])
             estimates = [marks.estimate(results, *cell) for _, cell in points]
-            marks.with_intervals(ax, [position(value) for value, _ in points], estimates, entries[name])
+            marks.with_intervals(ax, [position(value) for value, _ in points], estimates, entries[name], nudge=nudge)
         spans = {results.ranges[env] for points in lines.values() for _, (_, env) in points}
         if len(spans) == 1:
             marks.mark_solved(ax, spans.pop())
@@ -41,10 +41,9 @@ def grid_heatmaps(results: Results, heatmaps: Sequence[Heatmap]) -> Figure:
     shapes = [[list(dict.fromkeys(names)) for names in zip(*heatmap.cells, strict=True)] for heatmap in heatmaps]
     most_rows, most_columns = (max(len(shape[axis]) for shape in shapes) for axis in (0, 1))
     titles = [f"{heatmap.family} on {heatmap.env}" for heatmap in heatmaps]
-    layout = {"columns": min(len(titles), 2 if most_columns < 7 else 1)} if most_columns > 3 else {}
-    figure, axes = style.panels(
-        titles, height=0.75 + 0.36 * most_rows, margin=3.4 if most_columns > 6 else 0.5, **layout
-    )
+    across = min(len(titles), 3 if most_columns <= 2 else 2 if most_columns <= 4 else 1)
+    margin = 3.4 if most_columns > 5 else 0.5
+    figure, axes = style.panels(titles, height=0.8 + 0.36 * most_rows, margin=margin, columns=across)
     for ax, heatmap, (rows, columns) in zip(axes, heatmaps, shapes, strict=True):
         span = results.ranges[heatmap.env]
         places = max(text.places_for(span.width) - 1, 0)
@@ -55,7 +54,7 @@ def grid_heatmaps(results: Results, heatmaps: Sequence[Heatmap]) -> Figure:
                 at = rows.index(row), columns.index(column)
                 means[at], low, high = marks.estimate(results, *cell)
                 ends = f"\n[{text.number(low, places)}, {text.number(high, places)}]" if np.isfinite(low) else ""
-                notes[at] = text.number(means[at], places) + ends
+                notes[at] = text.number(means[at], places) + (ends if most_columns <= 9 else "")
         names = {f"{x}ticklabels": [style.label(n, 12) for n in ns] for x, ns in (("x", columns), ("y", rows))}
         colours = {"cmap": "viridis", "vmin": span.low, "vmax": span.high, "cbar": False, "linewidths": 1}
         sns.heatmap(means, ax=ax, annot=notes, fmt="", annot_kws={"size": 6}, **names, **colours)
@@ -123,12 +122,14 @@ def probe(results: Results, extras: pd.DataFrame, x: str, plain: str) -> Figure:
         apart = len(ticks) - 1 + 1.5 * every
         ax.set_xticks([*range(0, len(ticks), every), apart], [*ticks[::every], plain])
         ax.set_xlim(-0.5 * every, apart + 0.8 * every)
-        for arch, line in rows.groupby("arch"):
+        for (arch, line), nudge in zip(
+            rows.groupby("arch", sort=False), marks.nudges(rows.arch.nunique()), strict=True
+        ):
             estimates = marks.clipped(
                 line[["mean", "low", "high"]].to_numpy(), results.ranges[env], line[["mean"]].to_numpy()
             )
-            marks.with_intervals(ax, [ticks.index(label) for label in line.label], estimates, looks[arch])
-            marks.with_intervals(ax, [apart], [marks.estimate(results, arch, env)], looks[arch])
+            marks.with_intervals(ax, [ticks.index(label) for label in line.label], estimates, looks[arch], nudge=nudge)
+            marks.with_intervals(ax, [apart], [marks.estimate(results, arch, env)], looks[arch], nudge=nudge)
     style.legend(figure, {arch: looks[arch] for arch in results.archs if arch in set(extras.arch)})
     return figure
 

@@ -28,10 +28,12 @@ COLOURS = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #332288 #882255 #9999
 FLOOR_COLOUR = "#8A8A8A"
 MARKERS = "os^DvP<X>hp"
 DASHES: list[Any] = ["-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1))]
-_CHARACTERS_PER_INCH = 14
+_CHARACTERS_PER_INCH = 15.5
 _RC: Any = {
     **sns.axes_style("ticks"),
-    **dict.fromkeys(["font.size", "axes.labelsize", "axes.titlesize", "legend.fontsize", "figure.labelsize"], 8),
+    **dict.fromkeys(["font.size", "axes.labelsize", "legend.fontsize", "figure.labelsize"], 8),
+    "axes.titlesize": 7.5,
+    "figure.constrained_layout.h_pad": 0.06,
     **dict.fromkeys(["xtick.labelsize", "ytick.labelsize"], 7),
     **dict.fromkeys(["axes.linewidth", "xtick.major.width", "ytick.major.width", "grid.linewidth"], 0.6),
     **dict.fromkeys(["xtick.major.size", "ytick.major.size"], 2.5),
@@ -75,8 +77,9 @@ def styled(function: Callable[P, R]) -> Callable[P, R]:
 def looks(results: Results) -> dict[str, Look]:
     """Each architecture's colour, marker and dash. The first memoryless one is grey."""
     floor = next((arch for (arch, _), info in results.cells.items() if info.memoryless), None)
-    others = [arch for arch in dict.fromkeys([*results.archs, *results.throughput.arch]) if arch != floor]
-    return looks_for(others) | ({floor: Look(FLOOR_COLOUR, "d")} if floor else {})
+    archs = dict.fromkeys([*results.archs, *results.throughput.arch])
+    coloured = looks_for(arch for arch in archs if arch != floor)
+    return {arch: coloured.get(arch, Look(FLOOR_COLOUR, "d")) for arch in archs}
 
 
 def looks_for(names: Iterable[str]) -> dict[str, Look]:
@@ -104,7 +107,7 @@ def panels(
     columns = share.pop("columns", 2 if count == 4 else min(count, 3))
     rows = -(-count // columns)
     width = WIDTH if columns > 1 else 3.6 + margin
-    wrapped = [label(title, int(((width - margin) / columns - 0.3) * _CHARACTERS_PER_INCH)) for title in titles]
+    wrapped = [label(title, int(((width - margin) / columns - 0.25) * _CHARACTERS_PER_INCH)) for title in titles]
     row_height = height + 0.14 * max(title.count("\n") for title in wrapped) + (0.4 if columns == 1 else 0)
     figure = _NotebookFigure(figsize=(width, rows * row_height + 0.2), layout="constrained")
     FigureCanvasAgg(figure)
@@ -122,16 +125,23 @@ def panels(
 
 
 def legend(figure: Figure, entries: Mapping[str, Look]) -> None:
-    """Below the panels, where it covers no data. The figure grows to make room."""
+    """Below the panels, or beside a single one, where it covers no data. The figure grows to make room."""
     if not entries:
         return
     width, height = figure.get_size_inches()
     labels = [label(name, 48) for name in entries]
     longest = max(len(line) for name in labels for line in name.split("\n"))
-    columns = max(1, min(len(labels), int(width / (longest / _CHARACTERS_PER_INCH + 0.55))))
-    rows = -(-len(labels) // columns)
-    figure.set_size_inches(width, height + 0.1 + 0.17 * rows * (1 + max(name.count("\n") for name in labels)))
+    columns = max(1, min(len(labels), int(width / (longest / _CHARACTERS_PER_INCH + 0.6))))
+    fits_one_row = sum(len(name) / _CHARACTERS_PER_INCH + 0.55 for name in labels) < width
+    rows = 1 if fits_one_row else -(-len(labels) // columns)
     handles = [Line2D([], [], **look._asdict()) for look in entries.values()]
+    row_height = 0.17 * (1 + max(name.count("\n") for name in labels))
+    if rows > 2 and width < WIDTH:
+        beside = min(width + longest / _CHARACTERS_PER_INCH + 0.7, WIDTH)
+        figure.set_size_inches(beside, max(height, 0.3 + row_height * len(labels)))
+        figure.legend(handles, labels, loc="outside right center")
+        return
+    figure.set_size_inches(width, height + 0.1 + row_height * rows)
     figure.legend(handles, labels, loc="outside lower center", ncols=-(-len(labels) // rows), columnspacing=1.4)
 
 
@@ -161,7 +171,9 @@ def log_scale(ax: Axes, which: str, values: Iterable[float]) -> None:
     ax.set(**{f"{which}scale": "log", f"{which}lim": (low / pad, high * pad)})
     axis, decades = getattr(ax, f"{which}axis"), np.log10(high / low * pad**2)
     steps = (1,) if decades > 2.5 else (1, 3) if decades > 1.3 else (1, 2, 5)
-    axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6) if decades > 0.75 else ticker.MaxNLocator(4))
+    axis.set_major_locator(
+        ticker.LogLocator(subs=steps, numticks=6) if decades > 0.75 else ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
+    )
     axis.set_minor_locator(ticker.NullLocator())
     compact_ticks(axis)
 

@@ -76,10 +76,12 @@ def _fairness(findings: Findings) -> Iterator[str]:
     if apart:
         named = [f"{a} has {text.ratio(-ratio)} those of {b} on {env}" for _, ratio, a, b, env in sorted(set(apart))]
         yield f"Parameter counts are more than 2{text.TIMES} apart: {text.listing(named, most=3)}."
-    if len(edgy := findings.winners.loc[[bool(edges) for edges in findings.winners.edges]]):
+    edgy = [row for row in findings.winners.itertuples() if row.edges]
+    edgy.sort(key=lambda row: results.cells[row.arch, row.env].memoryless)
+    if named := [f"{row.arch} on {row.env} ({', '.join(row.edges)})" for row in edgy]:
         yield (
-            f"Winners at the edge of a searched range, where a wider one might score higher: {_cells(edgy)}. "
-            "The table of winners names the keys."
+            f"Winners at the edge of a searched range, where a wider one might score higher: "
+            f"{text.listing(named, most=3)}."
         )
     finished = results.seeds[results.seeds.status == "done"].groupby("env").steps.agg(["min", "max"])
     uneven = [f"{env} ({low:,} to {high:,})" for env, low, high in finished.itertuples() if high > BUDGETS_APART * low]

@@ -14,7 +14,6 @@ from analysis.reporting.page import Plot
 from analysis.results import Results
 from analysis.stats import verdicts
 
-PANELS_PER_FIGURE = 12
 T = TypeVar("T")
 
 
@@ -64,10 +63,12 @@ class Findings:
         return self.verdicts.get((arch, floor, env), alone) == "better"
 
 
-def paged(name: str, caption: str, panels: Sequence[T], draw: Callable[[Sequence[T]], Figure]) -> Iterator[Plot]:
+def paged(
+    name: str, caption: str, panels: Sequence[T], draw: Callable[[Sequence[T]], Figure], most: int = 12
+) -> Iterator[Plot]:
     """As many figures as it takes for each to fit on a sheet of paper; none without panels."""
-    for start in range(0, len(panels), PANELS_PER_FIGURE):
-        yield Plot(name, caption, draw(panels[start : start + PANELS_PER_FIGURE]))
+    for start in range(0, len(panels), most):
+        yield Plot(name, caption, draw(panels[start : start + most]))
 
 
 def grid_plots(results: Results, name: str, by_key: dict[str, Lines]) -> Iterator[Plot]:

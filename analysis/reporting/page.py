@@ -129,7 +129,7 @@ class _Page:
         header = [str(column) for column in shown.columns]
         rows = [[_cell(value) for value in row] for row in shown.itertuples(index=False)]
         columns = list(zip(*rows, strict=True))
-        right = [all(cell in ("", text.ABSENT) or _NUMERIC.fullmatch(cell) for cell in column) for column in columns]
+        right = [_mostly_numbers(column) for column in columns]
         # A first column that repeats, such as the environment, is shown once for each group of rows.
         repeats = [index > 0 and row[0] == rows[index - 1][0] for index, row in enumerate(rows)]
         starts = [any(repeats) and index > 0 and not repeat for index, repeat in enumerate(repeats)]
@@ -140,6 +140,11 @@ class _Page:
 
 def _cell(value: Any) -> str:
     return text.number(value) if isinstance(value, float) or value is None or value is pd.NA else str(value)
+
+
+def _mostly_numbers(column: Iterable[str]) -> bool:
+    filled = [cell for cell in column if cell not in ("", text.ABSENT)]
+    return 2 * sum(bool(_NUMERIC.fullmatch(cell)) for cell in filled) >= len(filled)
 
 
 def _booktabs(caption: str, header: list[str], rows: list[list[str]], right: list[bool], starts: list[bool]) -> str:

@@ -10,7 +10,7 @@ from analysis.stats.intervals import identical
 
 ALPHA = 0.05
 MIN_GAP = 0.01  # of the score range
-PERMUTATIONS = 20_000
+PERMUTATIONS = (20_000, 200_000)  # the fewest and the most
 
 
 def welch_p(a: np.ndarray, b: np.ndarray) -> float:
@@ -29,17 +29,22 @@ def welch_p(a: np.ndarray, b: np.ndarray) -> float:
     return float(2 * special.stdtr(freedom, -abs(a.mean() - b.mean()) / np.sqrt(error_a + error_b)))
 
 
-def permutation_p(tasks_a: Tasks, tasks_b: Tasks) -> float:
-    """Shuffle seeds between A and B within each task. The statistic is the mean over tasks of their difference."""
+def permutation_p(tasks_a: Tasks, tasks_b: Tasks, family: int = 1) -> float:
+    """Shuffle seeds between A and B within each task. The statistic is the mean over tasks of their difference.
+
+    A large `family` of tests gets more shuffles, so that the smallest p-value can survive its correction.
+    """
     if min(map(len, [*tasks_a, *tasks_b])) < 2:
         return np.nan
-    observed, shuffled = 0.0, np.zeros(PERMUTATIONS)
+    count = int(np.clip(50 * family, *PERMUTATIONS))
+    observed, shuffled = 0.0, np.zeros(count)
     for task, (a, b) in enumerate(zip(tasks_a, tasks_b, strict=True)):
         pooled = np.sort(np.concatenate([a, b]))
-        sum_a = np.einsum("ps,s->p", _assignments(task, len(a), len(b)), pooled)
+        # Rolling pairs each task's shuffles with other, independent ones of the rest.
+        sum_a = np.roll(np.einsum("ps,s->p", _assignments(count, len(a), len(b)), pooled), task)
         shuffled += sum_a / len(a) - (pooled.sum() - sum_a) / len(b)
         observed += a.mean() - b.mean()
-    return float((1 + np.count_nonzero(np.abs(shuffled) >= abs(observed) - 1e-9)) / (1 + PERMUTATIONS))
+    return float((1 + np.count_nonzero(np.abs(shuffled) >= abs(observed) - 1e-9)) / (1 + count))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -57,7 +62,7 @@ def verdict(p_value: float, normalised_gap: float) -> str:
     return "unclear"
 
 
-@lru_cache(maxsize=64)
-def _assignments(task: int, m: int, n: int) -> np.ndarray:
-    """[PERMUTATIONS, m + n], true for the seeds dealt to A; independent between tasks."""
-    return np.random.default_rng([task, m, n]).permuted(np.tile(np.arange(m + n) < m, (PERMUTATIONS, 1)), axis=1)
+@lru_cache(maxsize=16)
+def _assignments(count: int, m: int, n: int) -> np.ndarray:
+    """[count, m + n], true for the seeds dealt to A."""
+    return np.random.default_rng([m, n]).permuted(np.tile(np.arange(m + n) < m, (count, 1)), axis=1)

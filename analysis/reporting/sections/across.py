@@ -19,14 +19,10 @@ def blocks(findings: Findings) -> Iterator[Block]:
     if not envs:
         yield Table("aggregate", "", table)
         return
-    left_out = [env for env in results.envs if env not in envs]
-    yield Paragraph(
-        f"Scores are normalised to 0 and 1 at the ends of each range, on {text.listing(envs, most=6)}."
-        + (
-            f" Left out, for want of a score of every architecture or of a range: {text.listing(left_out)}."
-            * bool(left_out)
-        )
-    )
+    scope = f"Scores are normalised to 0 and 1 at the ends of each range, on {text.listing(envs, most=6)}."
+    if left_out := [env for env in results.envs if env not in envs]:
+        scope += f" Left out, for want of a range or of some architecture's score: {text.listing(left_out)}."
+    yield Paragraph(scope)
     caption = (
         "Aggregates with 95% stratified-bootstrap intervals (Agarwal et al., 2021). A lower optimality gap is better. "
         "One seed, or seeds that all agree, give no interval."
@@ -40,6 +36,10 @@ def blocks(findings: Findings) -> Iterator[Block]:
     bands = ", with pointwise 95% stratified-bootstrap bands" if len(tasks) <= MOST_BANDS else ""
     yield Plot("profiles", f"Performance profiles{bands}. Higher is better.", plots.profiles(results))
     if count := int((findings.pairs.env == tables.ALL).sum()):
-        intervals = ", with its 95% interval" if count <= MOST_ROWS else "; its intervals are in the table of verdicts"
+        intervals = (
+            ", with its 95% interval"
+            if count <= MOST_ROWS
+            else ". Its intervals are in the table of verdicts. Blank pairs were not compared"
+        )
         caption = f"The chance that one run beats another on a random shared environment{intervals}."
         yield Plot("improvement", caption, plots.improvement(results))

@@ -43,7 +43,8 @@ def _overall(findings: Findings) -> Iterator[str]:
         best, *rest = sorted(means, key=lambda arch: -means[arch])
         tested = findings.pairs[(findings.pairs.env == tables.ALL) & findings.pairs.p_value.notna()]
         yield (
-            f"Across {len(envs)} environments, {best} has the highest mean normalised score, {means[best]:.2f}. "
+            f"Across {len(envs)} environments, {_name(findings, best)} has the highest mean normalised score, "
+            f"{means[best]:.2f}. "
             + _standing(findings, best, {arch: text.number(means[arch], 2) for arch in rest}, tested, tables.ALL)
         ).strip()
 
@@ -55,14 +56,17 @@ def _on_env(findings: Findings, env: str) -> str:
     score = text.number(best.mean, places)
     if pd.notna(best.low):
         score += f" (95% interval {text.number(best.low, places)} to {text.number(best.high, places)})"
-    sentences = [f"On {env}, {best.arch} {'has the highest mean,' if rest else 'scores'} {score}."]
+    sentences = [f"On {env}, {_name(findings, best.arch)} {'has the highest mean,' if rest else 'scores'} {score}."]
     if rest:
         tested = findings.pairs[(findings.pairs.env == env) & findings.pairs.p_value.notna()]
         gaps = {other.arch: f"{text.number(best.mean - other.mean, places)} lower" for other in rest}
-        sentences += [_standing(findings, best.arch, gaps, tested, env), _cost(best, rest[0])]
+        sentences += [
+            _standing(findings, best.arch, gaps, tested, env),
+            _cost(best, rest[0], _name(findings, rest[0].arch)),
+        ]
         others = tested[(tested.arch_a != best.arch) & (tested.arch_b != best.arch) & (tested.verdict != "unclear")]
         if 0 < len(others) <= 2:
-            sentences.append(f"Also, {text.listing(_win(pair, places) for pair in others.itertuples())}.")
+            sentences.append(f"Also, {text.listing(_win(findings, pair, places) for pair in others.itertuples())}.")
     if mark := findings.floor_mark(env):
         sentences.append(f"Here {mark}.")
     return " ".join(filter(None, sentences))
@@ -72,18 +76,29 @@ def _standing(findings: Findings, best: str, others: dict[str, str], tested: pd.
     rivals = {*tested.arch_a[tested.arch_b == best], *tested.arch_b[tested.arch_a == best]}
     groups: dict[str, list[str]] = {"better": [], "unclear": [], "untested": []}
     for arch, detail in others.items():
-        groups[findings.verdicts[best, arch, env] if arch in rivals else "untested"].append(f"{arch} ({detail})")
+        groups[findings.verdicts[best, arch, env] if arch in rivals else "untested"].append(
+            f"{_name(findings, arch)} ({detail})"
+        )
+    if len(groups["untested"]) > 1 and rivals:
+        groups["untested"] = [text.counted(len(groups["untested"]), "other")]
     openings = ("It is better than", "The data cannot tell it from", "No verdict was made against")
     pieces = zip(openings, groups.values(), strict=True)
     return " ".join(f"{opening} {text.listing(names, most=3)}." for opening, names in pieces if names)
 
 
-def _win(pair: Any, places: int) -> str:
+def _name(findings: Findings, arch: str) -> str:
+    """A bare `better than none` would be misread."""
+    memoryless = any(info.memoryless for (name, _), info in findings.results.cells.items() if name == arch)
+    return f'the memoryless "{arch}"' if memoryless else arch
+
+
+def _win(findings: Findings, pair: Any, places: int) -> str:
     winner, loser = (pair.arch_a, pair.arch_b) if pair.verdict == "better" else (pair.arch_b, pair.arch_a)
-    return f"{winner} is better than {loser} by {text.number(abs(pair.difference), places)}"
+    gap = text.number(abs(pair.difference), places)
+    return f"{_name(findings, winner)} is better than {_name(findings, loser)} by {gap}"
 
 
-def _cost(best: Any, second: Any) -> str:
+def _cost(best: Any, second: Any, name: str) -> str:
     ratios = [
         f"{text.ratio(mine / theirs)} the {what}"
         for what, mine, theirs in (
@@ -92,15 +107,15 @@ def _cost(best: Any, second: Any) -> str:
         )
         if pd.notna(mine) and pd.notna(theirs) and theirs > 0
     ]
-    return f"It takes {' and '.join(ratios)} of {second.arch}." if ratios else ""
+    return f"It takes {' and '.join(ratios)} of {name}." if ratios else ""
 
 
 def _speeds(findings: Findings) -> Iterator[str]:
     measured = speed.points(findings.results)
-    for machine, points in speed.ours(measured).groupby("machine", sort=False):
+    for (setup, env), points in speed.ours(measured).groupby(["setup", "env"], sort=False):
         fastest = points.sort_values("steps_per_second", ascending=False).drop_duplicates("arch")
-        rates = [f"{point.arch} {point.steps_per_second:,.0f}" for point in fastest.itertuples()]
-        yield f"On {machine}, the most training steps per second were: {text.listing(rates, most=6, separator='; ')}."
+        rates = [f"{point.steps_per_second:,.0f} for {point.arch}" for point in fastest.itertuples()]
+        yield f"Highest training steps per second on {env} with {setup}: {text.listing(rates, most=6)}."
     closest = speed.against_peers(measured).drop_duplicates(["env", "arch", "setup", "grid"])
     for engine, points in closest.groupby("engine", sort=False):
         ratios = " to ".join(dict.fromkeys(map(text.ratio, (points.ratio.min(), points.ratio.max()))))

@@ -24,7 +24,8 @@ def blocks(findings: Findings) -> Iterator[Block]:
         "Test return: the mean over seeds with its 95% interval, cut to the score range, and each seed as a dot. "
         "A cross is a diverged seed. A dotted line marks solved, 90% of the way up a declared range."
     )
-    yield from paged("scores", caption, findings.envs, partial(plots.scores, findings.results))
+    most = 12 if len(findings.results.archs) <= 7 else 9
+    yield from paged("scores", caption, findings.envs, partial(plots.scores, findings.results), most)
     marks = {env: mark for env in findings.envs if (mark := findings.floor_mark(env))}
     yield _scores(findings, marks)
     yield Bullets([f"* On {env}, {mark}." for env, mark in marks.items()])

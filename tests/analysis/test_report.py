@@ -1,0 +1,267 @@
+import html
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+from matplotlib.text import Text
+
+import analysis
+from analysis import plots
+from analysis.plots import style
+from analysis.reporting import SECTIONS, write_report
+from analysis.reporting.findings import Findings
+from analysis.reporting.page import Bullets, Paragraph, Plot, Section, Table, write_page
+from analysis.store import writing
+from sweeps.cli import main
+
+ROOT = Path(__file__).parents[2]
+ODD = ["<b>x</b>", "a_b & 50%", "$x$", "=1+1", "../x", "[y] \\z{", "_$\\bad$ |*"]
+HIGH, LOW = [0.92, 0.95, 0.91, 0.97, 0.98], [0.2, 0.25, 0.22, 0.3, 0.21]
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+
+
+@pytest.fixture(scope="module")
+def report(made_up, tmp_path_factory):
+    """Every section, with names that mean something in HTML, Markdown, LaTeX, mathtext, spreadsheets and paths."""
+    folder = tmp_path_factory.mktemp("report")
+    archs = {name: {} for name in ["none", *ODD[:4], *ODD[5:]]}
+    made_up.write_sweep(folder, archs, {"../x": {}}, trials=12, points=10, probe=True)
+    made_up.write_throughput(folder, "cpu", "$C$", {("$x$", 8): 100, ("$x$", 32): 200}, {("sb3", "$x$", 8): 25})
+    made_up.write_throughput(folder, "gpu:0", "G", {("$x$", 8): 50, ("$x$", 32): 400, ("$x$", 64): None})
+    with writing(folder) as store:
+        for seed, status in ((100, "diverged"), (101, "failed")):
+            change = "UPDATE runs SET status = ?, score = NULL, error = ? WHERE arch = '$x$' AND seed = ?"
+            store.db.execute(change, (status, "<script>console.error(1)</script>", seed))
+    return write_report(folder).parent
+
+
+def prose(results, section="The answer"):
+    blocks = list(SECTIONS[section](Findings(results)))
+    return " ".join(block.text if isinstance(block, Paragraph) else " ".join(block.items) for block in blocks)
+
+
+def test_every_section_table_and_figure_is_written(report):
+    page, markdown = (report / "index.html").read_text(), (report / "report.md").read_text()
+    assert re.findall("<h2>(.*)</h2>", page) == re.findall("^## (.*)", markdown, re.MULTILINE) == list(SECTIONS)
+    linked = set(re.findall(r'href="([^#"][^":]*)"', page))
+    files = {path.relative_to(report).as_posix() for path in report.rglob("*.*")}
+    assert linked == files - {"index.html", "report.md", ".files"}
+    assert all(re.fullmatch(r"(figures/)?[\w-]+\.(csv|tex|png|pdf)", name) for name in linked)
+    assert b"/Type3" not in (report / "figures" / "scores.pdf").read_bytes()
+    promised = {
+        "scores": "arch env n failed solved mean low high",
+        "aggregate": "arch metric value low high",
+        "pairs": "arch_a arch_b env p_improve low high verdict",
+    }
+    for name, columns in promised.items():
+        assert list(pd.read_csv(report / f"{name}.csv"))[: len(columns.split())] == columns.split()
+    assert pd.read_csv(report / "problem_runs.csv").status.tolist() == ["diverged", "failed"]
+    assert pd.read_csv(report / "throughput_peers.csv").ratio.tolist() == [4]
+    assert pd.read_csv(report / "throughput_crossover.csv").gpu_ahead_from.tolist() == [32 * 64]
+    assert pd.read_csv(report / "other_evaluations.csv").kind.unique().tolist() == ["info", "test_args"]
+
+
+def test_names_stay_text(report):
+    rendered = MarkdownIt("commonmark").enable("table").render((report / "report.md").read_text())
+    for page in ((report / "index.html").read_text(), rendered):
+        cells = {html.unescape(cell) for cell in re.findall("<td[^>]*>([^<]*)</td>", page)}
+        assert set(ODD) <= cells
+        assert "<b>" not in page
+        assert "<script" not in page
+    assert "'=1+1" in pd.read_csv(report / "scores.csv").arch.tolist()
+    latex = (report / "scores.tex").read_text()
+    assert all(name in latex for name in (r"a\_b \& 50\%", r"\$x\$", r"\textless{}b\textgreater{}x"))
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles(report, tmp_path):
+    body = "\n\n".join(path.read_text() for path in report.glob("*.tex"))
+    preamble = r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{preamble}\n{body}\n\\end{{document}}\n")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=120)
+    assert run.returncode == 0, run.stdout[-2000:]
+
+
+def browse(page, tmp_path):
+    """The page's DOM, its console messages and the requests that it made."""
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags += " --disable-component-update --enable-logging=stderr --dump-dom"
+    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
+    log = tmp_path / "network.json"
+    command = [CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", f"--log-net-log={log}"]
+    command += ["--host-resolver-rules=MAP * ~NOTFOUND", page.as_uri()]
+    run = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    # The browser's own requests have no initiator, or one of its own sites; a file's have an opaque one.
+    started = [json.loads(line.rstrip("],\n")) for line in log.read_text().splitlines() if '"initiator":' in line]
+    requests = [event["params"]["url"] for event in started if re.match("null|file:", event["params"]["initiator"])]
+    return run.stdout, [line for line in run.stderr.splitlines() if ":CONSOLE" in line], requests
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+def test_the_page_loads_alone_with_no_request_or_console_error(report, tmp_path):
+    alone = Path(shutil.copy(report / "index.html", tmp_path))
+    dom, console, requests = browse(alone, tmp_path)
+    assert dom.count('<img src="data:image/png') == len(list(report.glob("figures/*.png")))
+    assert (console, requests) == ([], [])
+
+    alone.write_text('<img src="http://page.invalid/x.png"><script>console.error("noticed")</script>')
+    _, console, requests = browse(alone, tmp_path)
+    assert "noticed" in "".join(console)
+    assert requests == ["http://page.invalid/x.png"]
+
+
+def test_twelve_architectures_fit_their_figures(made_up, tmp_path):
+    archs = {name: {} for name in ("none", "lstm", "$x$", "linear_attention", "mingru")}
+    archs |= {
+        f"gtrxl[memory_length={m},num_heads={h}]": {"memory_length": m, "num_heads": h} for m in (8, 64) for h in (1, 4)
+    }
+    archs |= {f"lru[size={size}]": {"size": size} for size in (32, 64, 128)}
+    envs = {f"popgym-RepeatPreviousEasy-v0[delay={delay}]": {"delay": delay} for delay in (2, 8)}
+    findings = Findings(analysis.load(made_up.write_sweep(tmp_path, archs, envs, trials=0, points=5)))
+    assert len({look.color for look in style.looks(findings.results).values()}) == 12
+    drawn = [block for blocks in SECTIONS.values() for block in blocks(findings) if isinstance(block, Plot)]
+    assert {"memory_delay", "grid_size", "grid_heatmap", "cost_params"} <= {plot.name for plot in drawn}
+    for plot in drawn:
+        figure = plot.figure
+        figure.draw_without_rendering()
+        extent, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
+        assert min(extent.x0, extent.y0, width - extent.x1, height - extent.y1) > -0.01, plot.name
+        for ax in figure.axes:
+            assert ax.has_data(), plot.name
+            assert not any(key.get_window_extent().overlaps(ax.get_tightbbox()) for key in figure.legends), plot.name
+        assert not any(re.search(r"(?<!\\)\$", label.get_text()) for label in figure.findobj(Text)), plot.name
+
+
+def test_curves_end_where_the_shortest_seed_does(made_up, tmp_path):
+    made_up.write_scores(tmp_path, {("a", "e"): [0.2, 0.6]})
+    with writing(tmp_path) as store:
+        store.db.execute("UPDATE curves SET steps = 1500 WHERE return_mean = 0.6")
+    mean, longer_seed = plots.learning_curves(analysis.load(tmp_path)).axes[0].lines
+    assert mean.get_xydata().tolist() == [[500, 0], [1000, pytest.approx(0.25)]]
+    assert longer_seed.get_xydata().tolist() == [[1500, 0.6]]
+
+
+def test_the_answer_says_who_wins_where_and_at_what_cost(made_up, tmp_path):
+    scores = {("none", "x"): LOW, ("lstm", "x"): HIGH, ("none", "y"): LOW, ("lstm", "y"): LOW}
+    scores |= {("none", "z"): HIGH, ("lstm", "z"): HIGH}
+    searched = {("lstm", "x"): {"searched": {"size": {"choice": [1, 2, 4]}}}}
+    costly = {("lstm", "x"): {"params": 3000, "seconds": 20.0, "draw": {"size": 4}}}
+    made_up.write_scores(tmp_path, scores, info=searched, run=costly)
+    with writing(tmp_path) as store:
+        store.db.execute("UPDATE launches SET notes = ?", ['["Test seeds were added later."]'])
+    answer = prose(analysis.load(tmp_path)).replace("\N{MULTIPLICATION SIGN}", "x")
+    for sentence in (
+        "On x, lstm has the highest mean, 0.946 (95% interval 0.908 to 0.984).",
+        'It is better than the memoryless "none" (0.710 lower).',
+        "It takes 3.0x the parameters and 2.0x the training time",
+        "The data cannot tell it from lstm (0.000 lower).",
+        "nothing clearly beats the memoryless floor",
+        "the memoryless floor solves it",
+        "the configurations that this search found",
+        "more than 2x apart: lstm has 3.0x those of none on x",
+        "edge of a searched range, where a wider one might score higher: lstm on x (size)",
+        "Test seeds were added later.",
+    ):
+        assert sentence in answer
+
+
+def test_the_answer_warns(made_up, tmp_path):
+    scores = {
+        "one": [1],
+        "split": [1, 1, 0.98, 0.1, 0.12],
+        "same": [1] * 5,
+        "few": [0.5, "diverged", "running"],
+        "no": [],
+    }
+    made_up.write_scores(
+        tmp_path, {(arch, "e"): s for arch, s in scores.items()}, meta={"quick": True}, score_range=None
+    )
+    answer = prose(analysis.load(tmp_path))
+    for warning in (
+        "is a smoke run",
+        "not finished: 1 run",
+        "No result for no on e",
+        "1 test seed missing",
+        "1 test seed diverged",
+        "no interval and no verdict: one on e",
+        "are fragile: few on e",
+        "low group: split on e",
+        "Every seed scored the same: same on e",
+        "No score range is declared for e",
+    ):
+        assert warning in answer
+
+
+@pytest.mark.parametrize("scores", [{}, {("a", "e"): []}, {("a", "e"): ["failed", "running"], ("b", "e"): ["failed"]}])
+def test_a_store_without_scores_gets_a_report_while_it_is_written(made_up, tmp_path, scores):
+    made_up.write_scores(tmp_path, scores)
+    with writing(tmp_path) as store:
+        store.set_meta(uncommitted=True)
+        page = write_report([tmp_path]).read_text()
+    assert "nothing to compare" in page
+    assert "<img" not in page
+
+
+def test_throughput_alone_gets_a_report_from_the_script(made_up, tmp_path):
+    made_up.write_throughput(tmp_path / "speed", "cpu", "C", {("lstm", 8): 1234})
+    command = [sys.executable, "-X", "importtime", ROOT / "analysis" / "report.py", "speed", "--out", "here"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    page = (tmp_path / run.stdout.strip()).read_text()
+    assert re.findall("<h2>(.*)</h2>", page) == ["The answer", "Throughput", "Provenance"]
+    assert "1,234 for lstm" in page
+    assert not re.search(r"\| +(ray|tensorflow|sweeps|archs)$", run.stderr, re.MULTILINE)
+
+
+def test_the_same_store_gives_the_same_files_and_stale_ones_go(made_up, tmp_path):
+    made_up.write_scores(tmp_path, {(arch, env): LOW if arch == "a" else HIGH for arch in "ab" for env in "xy"})
+
+    def write(out):
+        results = analysis.load(tmp_path)
+        blocks = [Plot("p", "", plots.aggregates(results)), Table("t", "", Findings(results).pairs)]
+        write_page("Title", [Section("One", blocks)], out)
+        return {path.name: path.read_bytes() for path in out.rglob("*.*")}
+
+    assert write(tmp_path / "first") == write(tmp_path / "second")
+    (tmp_path / "first" / "mine.csv").write_text("kept")
+    write_page("Title", [Section("One", [Bullets(["x"])])], tmp_path / "first")
+    assert {path.name for path in (tmp_path / "first").rglob("*.*")} == {
+        ".files",
+        "index.html",
+        "report.md",
+        "mine.csv",
+    }
+
+
+def test_export(made_up, tmp_path, capsysbinary):
+    made_up.write_scores(tmp_path, {("=1+1", "e"): [-0.25, "failed"]}, info={("=1+1", "e"): {"arch_grid": {"size": 8}}})
+
+    def export(*options):
+        assert main(["export", str(tmp_path), *options]) == 0
+        return io.BytesIO(capsysbinary.readouterr().out)
+
+    first = pd.read_csv(export("--table", "runs")).iloc[0]
+    assert (first.arch, first.score, first["size"], first.superseded) == ("'=1+1", -0.25, 8, 0)
+    assert [(row["arch"], row["score"]) for row in json.load(export("--format", "json"))] == [
+        ("=1+1", -0.25),
+        ("=1+1", None),
+    ]
+    assert pd.read_parquet(export("--table", "curves", "--format", "parquet")).steps.tolist() == [500, 1000] * 2
+    assert pd.read_csv(export("--table", "throughput")).empty
+    assert main(["export", str(tmp_path / "nowhere")]) == 2
+
+
+def test_the_notebook_example_in_the_manual_runs(made_up, tmp_path, monkeypatch):
+    made_up.write_scores(tmp_path / "results" / "gtrxl_vs_lstm", {("lstm", "tmaze"): LOW, ("gtrxl", "tmaze"): HIGH})
+    monkeypatch.chdir(tmp_path)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "reports.md").read_text(), re.DOTALL)
+    exec(example, {})
+    assert (tmp_path / "curves.pdf").read_bytes().startswith(b"%PDF")
