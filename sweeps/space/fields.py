@@ -1,6 +1,5 @@
 """Checks values against pydantic models, and words the errors for someone who is typing a space."""
 
-from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any
 
@@ -113,11 +112,18 @@ def _explain_field(error: ValidationError, value: Any) -> str:
     # Of the members of a union, the one that got furthest into the value is the one that was meant.
     detail = max(details, key=lambda each: sum(isinstance(step, int) for step in each["loc"]))
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "Should").split(", unable to")[0]
-    message = message.replace("a valid tuple", "a list").replace("Field required", "An entry is missing")
+    message = message.replace("a valid tuple", "a list")
+    is_inside = any(isinstance(step, int) for step in detail["loc"])
+    given = label(detail["input"])
+    if detail["type"] == "missing":
+        return f"{given} has too few entries."
     hint = ""
-    if isinstance(value, list) and not any(isinstance(step, int) for step in detail["loc"]):
+    if isinstance(value, list) and not is_inside:
         hint = " To try several values, write {choice: [...]} or {grid: [...]}."
-    with suppress(KeyError):
-        hint = hint or suggest(label(detail["input"]), detail["ctx"]["expected"].split("'")[1::2])
-    shown = label(value) if value is not None else "empty"
-    return f"{message}, but is {shown}.{hint}"
+    elif parse_number(given.replace(",", "")) is not None and "," in given:
+        hint = " Write a number without commas, as in 200_000 or 0.001."
+    elif detail["type"] == "literal_error":
+        hint = suggest(given, detail["ctx"]["expected"].split("'")[1::2])
+    if is_inside:
+        return f"In {label(value)}, {given} {message[0].lower()}{message[1:]}.{hint}"
+    return f"{message}, but is {'empty' if value is None else given}.{hint}"

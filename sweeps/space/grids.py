@@ -85,7 +85,8 @@ def arch_variants(raw: Any, shared: Layer, problems: Problems) -> list[Variant]:
 
 
 def _is_name(name: Any, origin: KeyPath, problems: Problems) -> bool:
-    fits = isinstance(name, str) and bool(name.strip()) and name.isprintable() and len(name) <= LONGEST_NAME
+    visible = name.replace("\N{ZERO WIDTH JOINER}", "") if isinstance(name, str) else ""
+    fits = bool(visible.strip()) and visible.isprintable() and len(name) <= LONGEST_NAME
     if not fits:
         problems.add(origin, f"A name is one line of 1 to {LONGEST_NAME} characters, not '{label(name)}'.")
     return fits

@@ -9,8 +9,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from archs.options import ModelOptions
+from archs.references import suggest
 from archs.registry import CORE_NAMES
 from sweeps.engines.rllib.support import STOCK_CORE
+from sweeps.envs.tasks import TASKS
 from sweeps.space.fields import check_field, fields_of
 from sweeps.space.hints import unknown_key
 from sweeps.space.problems import KeyPath, Problems
@@ -51,8 +53,23 @@ def env_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> Lay
             builder.add_field(EnvConfig, ("env", key), raw, (*origin, key))
         elif key not in fields_of(EnvKeys):
             known = [*fields_of(EnvKeys), *fields_of(EnvConfig), *ENV_OVERRIDES]
-            problems.add((*origin, key), f"{unknown_key(key, known)} The environment's own arguments go under `args`.")
+            is_argument = entry["id"] in TASKS and key in fields_of(TASKS[entry["id"]].Options)
+            message = "Unknown key here." if is_argument else unknown_key(key, known)
+            problems.add((*origin, key), f"{message} The environment's own arguments go under `args`.")
+    for path, setting in builder.layer.items():
+        if entry["id"] in TASKS and path[:2] in (("env", "args"), ("env", "test_args")) and len(path) == 3:
+            builder.layer[path] = _task_argument(entry["id"], str(path[2]), setting, problems)
     return builder.layer
+
+
+def _task_argument(task: str, key: str, setting: Setting, problems: Problems) -> Setting:
+    """In its clean form, so that `3.0` and `3` name the same cell."""
+    options = TASKS[task].Options
+    if key in fields_of(options):
+        return checked(setting, partial(check_field, options, key), problems)
+    known = fields_of(options)
+    problems.add(setting.origin, f"Unknown key. {task} takes: {', '.join(known)}.{suggest(key, known)}")
+    return Setting(Refused(), setting.origin)
 
 
 def arch_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> Layer:

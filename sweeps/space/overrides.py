@@ -58,7 +58,7 @@ def _assign(document: dict[str, Any], steps: list[str], text: str, problems: Pro
         path = (*path, key)
         if not steps:
             break
-        child = parent[key] if isinstance(parent, list) else parent.get(key)
+        child = parent.get(key) if isinstance(parent, dict) else parent[key]
         if not isinstance(child, dict | list):
             child = parent[key] = {}
             _forget_lines(path, problems)

@@ -33,7 +33,8 @@ def read_file(path: Path, problems: Problems) -> Any:
         problems.stop((), f"Cannot be read: {error.strerror}.")
     if len(data) > limits.FILE_BYTES:
         problems.stop((), f"Larger than {limits.FILE_BYTES:,} bytes, the limit for a space file.")
-    return read_text(_decode(data, problems), problems)
+    # Text copied from a web page or a PDF indents with no-break spaces.
+    return read_text(_decode(data, problems).replace("\N{NO-BREAK SPACE}", " "), problems)
 
 
 def read_mapping(mapping: Mapping[str, Any], problems: Problems) -> Any:

@@ -40,6 +40,7 @@ def meaning(space):
         CLEAN.replace("[tmaze]", "tmaze"),
         CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}"),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
         "x-base: &base {core: lstm, size: 8}\n" + CLEAN.replace("core: lstm, size: 32", "size: 32, <<: *base"),
@@ -67,6 +68,11 @@ def test_a_name_stays_text(load, name):
     """)
     assert (space.name, space.cells[0].arch, space.cells[0].env) == (name, name, name)
     assert space.compare == ((name, "lstm"),)
+
+
+def test_a_tasks_arguments_name_cells_in_their_clean_form(load):
+    space = load("{envs: [{id: tmaze, args: {length: {grid: [3.0, '4']}}}], archs: [lstm]}")
+    assert [cell.env for cell in space.cells] == ["tmaze[length=3]", "tmaze[length=4]"]
 
 
 def test_json_escapes_beyond_16_bits(load):
