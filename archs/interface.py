@@ -128,13 +128,21 @@ class Interface(Settings):
         count = len(observations)
         columns = [_gather(field, observations).reshape(count, -1) for field in self.vector_fields]
         if self.mask is not None:
-            mask = np.array([_lookup(each, self.mask) for each in observations], np.float32)
-            columns.append(mask.reshape(count, self.mask_width))
+            columns.append(self._gather_mask(self.mask, observations))
         vector = columns[0] if len(columns) == 1 else np.hstack([np.zeros((count, 0), np.float32), *columns])
         return (vector, *(_gather(field, observations) for field in self.image_fields))
 
+    def _gather_mask(self, path: FieldPath, observations: Sequence[Any]) -> np.ndarray:
+        try:
+            masks = np.array([_lookup(each, path) for each in observations], np.float32)
+            return masks.reshape(len(observations), self.mask_width)
+        except (LookupError, TypeError, ValueError) as error:
+            raise ValueError(f"'{_dotted(path)}' is missing or does not have {self.mask_width} entries.") from error
+
     def unpack_actions(self, packed: np.ndarray) -> list[Any]:
         """Turn `[copies, action_width]` into one action of the environment's own space per copy."""
+        if self.action.kind == "categorical" and not self.action.shape and not self.action.starts[0]:
+            return packed[:, 0].astype(np.int64).tolist()  # the commonest case, in the hot loop of training
         offsets = {"categorical": 0, "continuous": len(self.choice_sizes)}
 
         def unpack(part: ActionPart) -> list[Any]:
@@ -236,9 +244,13 @@ def _lookup(observation: Any, path: FieldPath) -> Any:
 
 
 def _gather(field: ObservationField, observations: Sequence[Any]) -> np.ndarray:
+    # Categories and bytes keep their own dtype until checked, because a cast would hide a value that does not fit.
+    is_exact = field.kind == "categorical" or field.dtype == "uint8"
     try:
         values = [_lookup(each, field.path) for each in observations] if field.path else observations
-        array = np.array(values, field.dtype)
+        array = np.array(values, None if is_exact else np.float32)
+        if array.dtype.kind not in "iuf":
+            array = array.astype(float)
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError(f"'{field.name}' is missing or does not have the shape {field.shape}: {error}") from error
     if array.shape[1:] != field.shape:
@@ -246,9 +258,17 @@ def _gather(field: ObservationField, observations: Sequence[Any]) -> np.ndarray:
     if field.kind == "categorical":
         array = array.reshape(len(array), -1)
         if any(field.starts):
-            array -= field.starts
-        if not (array.min() >= 0 and (array < field.sizes).all()):
+            array = array - field.starts
+        if not _are_indices(array, field.sizes[0] if len(field.sizes) == 1 else field.sizes):
             raise ValueError(f"'{field.name}' holds NaN or a category outside its space.")
-    elif field.dtype == "float32" and not np.isfinite(array).all():
+    elif field.dtype == "uint8":
+        if array.dtype != np.uint8 and not _are_indices(array, 256):
+            raise ValueError(f"'{field.name}' is uint8 by its space, but holds other than whole numbers from 0 to 255.")
+    elif not np.isfinite(array).all():
         raise ValueError(f"'{field.name}' holds NaN or infinity.")
-    return array
+    return array.astype(field.dtype, copy=False)
+
+
+def _are_indices(array: np.ndarray, sizes: int | tuple[int, ...]) -> bool:
+    is_inside = array.min() >= 0 and (array.max() < sizes if isinstance(sizes, int) else (array < sizes).all())
+    return bool(is_inside and (array.dtype.kind != "f" or (array == np.floor(array)).all()))

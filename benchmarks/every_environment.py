@@ -20,9 +20,18 @@ TRAIN = {"num_envs": 4, "rollout_length": 32, "max_seq_len": 8, "num_epochs": 1,
 ITERATIONS, TOLERANCE = 4, 1e-4
 
 
+def four_value_taxi() -> object:
+    """gym's Taxi, with the `step` that gym had before 0.26."""
+    import gym
+
+    taxi = gym.make("Taxi-v3", disable_env_checker=True)
+    return gym.wrappers.StepAPICompatibility(taxi, output_truncation_bool=False)
+
+
 def environments() -> list[dict]:
     found = [{"id": name} for name in gymnasium.registry if name.startswith("popgym-")]
-    return [*found, {"id": "MiniGrid-MemoryS7-v0", "obs_keys": ["image", "direction"]}, {"id": "gym:Taxi-v3"}]
+    minigrid = {"id": "MiniGrid-MemoryS7-v0", "obs_keys": ["image", "direction"]}
+    return [*found, minigrid, {"id": f"{__file__}:four_value_taxi"}]
 
 
 def replay_error(env: dict, core: str) -> float:

@@ -66,9 +66,8 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(summary))
         return 0
     spread = "" if summary["standard_error"] is None else f" (standard error {summary['standard_error']:.2g})"
-    say(
-        f"score {played.score:.6g}{spread} over {summary['episodes']} episodes of {' '.join([spec.env, *args.env_arg])}"
-    )
+    where = " ".join([spec.env, *args.env_arg])
+    say(f"score {played.score:.6g}{spread} over {summary['episodes']} episodes of {where}")
     for line in (*(f"{key} {value:.6g}" for key, value in played.metrics.items()), *played.notes()):
         say(line)
     return 0

@@ -15,7 +15,7 @@ def known_score_range(made: gymnasium.Env, env: EnvConfig) -> tuple[float, float
     if isinstance(bare, TaskEnv):
         return bare.task.score_range
     if env.id.startswith("popgym-"):
-        return (0.0, 1.0) if "CartPole" in env.id else (-1.0, 1.0)
+        return (0.0, 1.0) if "cartpole" in env.id.lower() else (-1.0, 1.0)
     if env.id.startswith("MiniGrid-"):
         return (-1.0, 1.0) if "Dynamic-Obstacles" in env.id else (0.0, 1.0)
     return None

@@ -16,7 +16,7 @@ from ray.rllib.models import ModelV2
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 
 from archs.timeloop import Tensor
-from sweeps.engines.rllib.custom import find_custom_model
+from sweeps.engines.rllib.custom import allowing_register_variables, find_custom_model
 
 
 class _ServesModels:
@@ -25,9 +25,11 @@ class _ServesModels:
     def make_model(self) -> ModelV2:
         """Each process imports the user's file for itself, since a class from a loose file cannot be sent."""
         run = self.config["env_config"]["spec"].config
-        if run.rllib_model.get("custom_model"):
-            self.config["model"] = {**self.config["model"], "custom_model": find_custom_model(run)}
-        return super().make_model()  # type: ignore[misc]
+        if not run.rllib_model.get("custom_model"):
+            return super().make_model()  # type: ignore[misc]
+        self.config["model"] = {**self.config["model"], "custom_model": find_custom_model(run)}
+        with allowing_register_variables():
+            return super().make_model()  # type: ignore[misc]
 
     def loss(self, model: ModelV2, dist_class: type, train_batch: SampleBatch) -> Tensor:
         """RLlib hands a model a copy of the batch that has lost `is_training`, unless that is also a plain entry."""

@@ -1,7 +1,11 @@
-"""Find a user's own TFModelV2."""
+"""Find and build a user's own TFModelV2."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+from unittest.mock import patch
 
+import tensorflow as tf
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2
 from ray.tune.registry import RLLIB_MODEL, _global_registry
 
@@ -31,3 +35,17 @@ def find_custom_model(config: RunConfig) -> type:
     if not (isinstance(found, type) and issubclass(found, TFModelV2)):
         raise ValueError(f"custom_model: {reference} is not a subclass of TFModelV2.")
     return found
+
+
+@contextmanager
+def allowing_register_variables() -> Iterator[None]:
+    """RLlib's own check compares variables with references to them, and so refuses every model that registers any."""
+    calls: list[tuple[TFModelV2, list[Any]]] = []
+    with patch.object(TFModelV2, "register_variables", lambda model, variables: calls.append((model, list(variables)))):
+        yield
+    for model, variables in calls:
+        model.register_variables(variables)
+    registered = {variable.name for _, variables in calls for variable in variables}
+    missing = [variable.name for variable in tf.compat.v1.trainable_variables() if variable.name not in registered]
+    if calls and missing:
+        raise ValueError(f"custom_model: register_variables left out {', '.join(missing)}. Register all, or none.")

@@ -61,9 +61,8 @@ class NativeView:
                 batches[field.path] = values.reshape(len(vector), *(field.shape or (1,)))
         if self._is_bare:
             return list(batches.popitem()[1])
-        return [
-            _nest({path: batch[copy] for path, batch in batches.items()}, dict, tuple) for copy in range(len(vector))
-        ]
+        rows = zip(*batches.values(), strict=True)
+        return [_nest(dict(zip(batches, row, strict=True)), dict, tuple) for row in rows]
 
 
 def _box(shape: tuple[int, ...], dtype: str) -> spaces.Box:
