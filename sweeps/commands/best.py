@@ -20,6 +20,8 @@ def run(args: argparse.Namespace) -> int:
 
     with reading(args.folder) as db:
         meta, cells = read_standings(db, args.folder)
+    if meta["quick"]:
+        terminal.say("warning: this was a --quick run, so its winners and its budgets mean little.", stderr=True)
     winners = {}
     for cell in cells:
         if cell.best is None and cell.info.trials:

@@ -5,9 +5,8 @@ from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 from sweeps.search.resources import Demand
+from sweeps.search.trials import CellKey
 from sweeps.spec import RunSpec
-
-CellKey = tuple[str, str]
 
 
 class Backlog:

@@ -11,11 +11,12 @@ from typing import Any
 
 from analysis.errors import InputError
 from analysis.store import Store, read_meta
-from sweeps.search.ledger import UNFINISHED, forget_runs, runs_of
+from sweeps.search.ledger import forget_runs
 from sweeps.search.plan import CellPlan
+from sweeps.search.standing import UNFINISHED, runs_of
+from sweeps.search.trials import CellKey
 from sweeps.space import Space
 
-CellKey = tuple[str, str]
 KEPT = ("done", "pruned")  # a run that failed or diverged must not stand in the way of mending its settings
 MOST_DIFFERENCES_SHOWN = 12
 
@@ -58,8 +59,9 @@ def review(
         raise InputError(f"{folder} holds {held}, and quick and full results never mix. Choose another --out.")
     terms = _stored_terms(meta)
     wanted = {plan.key for plan in plans}
-    for arch, env in sorted(wanted & stored_cells - terms.keys()):
-        raise InputError(f"{folder} holds imported runs of {arch} on {env}. Rename one, or choose another --out.")
+    for arch, env in db.execute("SELECT DISTINCT arch, env FROM runs WHERE source = 'imported'").fetchall():
+        if (arch, env) in wanted:
+            raise InputError(f"{folder} holds imported runs of {arch} on {env}. Rename one, or choose another --out.")
     ours = stored_cells & terms.keys()
     if not ours & wanted and any(run["status"] in KEPT for cell in ours for run in runs_of(db, cell)):
         raise InputError(f"{folder} holds the sweep '{meta.get('name')}', with other cells. Choose another --out.")

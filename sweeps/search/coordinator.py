@@ -8,13 +8,15 @@ from itertools import islice
 from pathlib import Path
 
 from sweeps.engines.protocol import Progress
-from sweeps.search.backlog import Backlog, CellKey
+from sweeps.search.backlog import Backlog
 from sweeps.search.dashboards import Dashboards
-from sweeps.search.ledger import Ledger, recall, runs_of
+from sweeps.search.ledger import Ledger, recall
 from sweeps.search.logs import log
 from sweeps.search.messages import Job, Outcome, SweepStopped, Update
 from sweeps.search.plan import CellPlan
 from sweeps.search.resources import Demand
+from sweeps.search.standing import runs_of
+from sweeps.search.trials import CellKey
 from sweeps.space import Space
 from sweeps.spec import RunSpec
 
@@ -83,7 +85,7 @@ class Coordinator:
             checkpoint,
             bars=tuple(bar for bar in plan.bars(spec) if bar[0] > steps),
             user_files=self._space.user_files,
-            needs_gpu=self.gpus_per_run > 0,
+            needs_gpu=demand.gpus > 0,
         )
         if self._local:
             return replace(job, space_folder=str(self._space.folder), working_folder=self._working_folder)

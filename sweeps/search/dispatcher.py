@@ -73,6 +73,7 @@ class Dispatcher:
         job = self._coordinator.start_job(slot.demand, here, elsewhere, workers=len(self._slots))
         if job is not None:
             slot.run_id = job.spec.run_id
+            job = replace(job, user_files={}) if here else job
             shape = job.spec.config.shape_key()
             here[:] = [*(other for other in here if other != shape), shape][-SHAPES_PER_WORKER:]
             return pickle.dumps(job)

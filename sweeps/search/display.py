@@ -14,8 +14,8 @@ from rich.table import Table
 
 from analysis.text import compact, number
 from sweeps.search import terminal
-from sweeps.search.backlog import CellKey
 from sweeps.search.coordinator import ActiveRun, Coordinator, describe
+from sweeps.search.trials import CellKey
 
 REFRESH_SECONDS = 0.5
 HEARTBEAT_SECONDS = 60

@@ -55,7 +55,7 @@ class Worker(tune.Trainable):
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory(config["bundles"], strategy="STRICT_PACK")
+        return tune.PlacementGroupFactory(config["bundles"])
 
     def assign(self, pickled_job: bytes) -> None:
         self._runner = Runner(pickle.loads(pickled_job), self._scratch)

@@ -10,10 +10,10 @@ from pathlib import Path
 from analysis.store import Store
 from sweeps.search.messages import Outcome, Update
 from sweeps.search.plan import CellPlan
+from sweeps.search.standing import UNFINISHED, metric_of
 from sweeps.search.trials import RunResult, area_under_curve, marks_at
 from sweeps.spec import RunSpec
 
-UNFINISHED = ("running", "interrupted")
 POLICY_FOLDER = "policies"
 LARGEST_CHECKPOINT = 900_000_000  # SQLite refuses a value of 1 GB
 
@@ -112,17 +112,6 @@ def recall(db: sqlite3.Connection, plan: CellPlan, run: sqlite3.Row) -> None:
     value = metric_of(db, run, plan.search.metric)
     marks = marks_at(plan.checks, _curve(db, run["run_id"], "return_last100")) if plan.checks else ()
     plan.record(run["phase"], run["trial"], run["seed"], RunResult(run["status"], value, run["auc"], marks))
-
-
-def metric_of(db: sqlite3.Connection, run: sqlite3.Row, metric: str) -> float | None:
-    if metric in ("score", "auc"):
-        return run[metric]
-    query = "SELECT score FROM evaluations WHERE run_id = ? AND kind = 'info' AND label = ?"
-    return next((row[0] for row in db.execute(query, [run["run_id"], metric])), None)
-
-
-def runs_of(db: sqlite3.Connection, cell: tuple[str, str]) -> list[sqlite3.Row]:
-    return db.execute("SELECT * FROM runs WHERE arch = ? AND env = ? ORDER BY phase, trial, seed", cell).fetchall()
 
 
 def forget_runs(db: sqlite3.Connection, condition: str, values: list[object]) -> None:

@@ -19,7 +19,7 @@ class Job:
     checkpoint_seconds: float
     checkpoint: bytes | None = None
     bars: tuple[tuple[int, float], ...] = ()  # (steps, return): the run is pruned if it is below that return there
-    user_files: dict[str, bytes] = field(default_factory=dict)
+    user_files: dict[str, bytes] = field(default_factory=dict)  # empty for a worker that has had them before
     needs_gpu: bool = False
     # Only on the driver's own machine, where an environment expects to find its data files.
     space_folder: str | None = None

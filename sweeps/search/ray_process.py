@@ -6,6 +6,7 @@ workers' path. In a process of its own it does none of that to the caller, which
 
 import logging
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -42,7 +43,6 @@ SETTINGS = {
     "TUNE_RESULT_BUFFER_LENGTH": "1",
     "PYTHONUNBUFFERED": "1",
 }
-LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 def check_address(address: str) -> None:
@@ -71,7 +71,7 @@ def ray_process(address: str | None, local_node: Node | None) -> Iterator[Connec
         child = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
             cwd=scratch / "empty",
-            env=os.environ | SETTINGS | ({} if address else LOOPBACK_ONLY) | _paths(scratch),
+            env=os.environ | SETTINGS | ({} if address else _private_ray()) | _paths(scratch),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -142,6 +142,11 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+def _private_ray() -> dict[str, str]:
+    """Listen on loopback alone, with a token for this launch, so that Ray writes none into the home folder."""
+    return {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 def _paths(scratch: Path) -> dict[str, str]:

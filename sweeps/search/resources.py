@@ -23,11 +23,12 @@ class Demand:
 
     engine: str
     own_cpus: int
-    runners: int  # further Ray actors, with one CPU each
+    runners: int  # RLlib's samplers, with one CPU each
     gpus: float
 
     @classmethod
     def of(cls, config: RunConfig, gpus: float) -> "Demand":
+        gpus = gpus if config.engine == "fused" else 0  # the rllib engine runs on CPUs
         return cls(config.engine, 1 + config.env.workers, config.train.num_env_runners, gpus)
 
     @property
@@ -39,10 +40,10 @@ class Demand:
         return WORKER_BYTES[self.engine] * (1 + self.runners) + HELPER_BYTES * (self.own_cpus - 1)
 
     def bundles(self) -> list[dict[str, float]]:
-        """Tune hands an idle actor to any trial that asks for the same resources, and RLlib leaves TensorFlow in
-        graph mode for good. A token amount of memory tells the engines apart."""
+        """Tune hands an idle actor to any trial that asks for the same resources. A token amount of memory tells
+        the engines apart, so that no actor holds on to the memory of both."""
         token = MIB * (1 + list(WORKER_BYTES).index(self.engine))
-        return [{"CPU": self.own_cpus, "GPU": self.gpus, "memory": token}, *[{"CPU": 1.0}] * self.runners]
+        return [{"CPU": self.cpus, "GPU": self.gpus, "memory": token}]
 
 
 @dataclass(frozen=True)

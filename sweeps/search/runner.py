@@ -1,6 +1,5 @@
 """Carrying out one job in a worker, a little at a time. Knows nothing of Ray."""
 
-import hashlib
 import math
 import os
 import time
@@ -51,7 +50,7 @@ class Runner:
         if update.outcome is not None and self._trainer is not None:
             with suppress(Exception):  # an environment that cannot close has still earned its score
                 self._trainer.close()
-        update.resident_bytes = psutil.Process().memory_info().rss
+        update.resident_bytes = _resident_bytes(self._job)
         return update
 
     def _train(self, update: Update) -> Outcome | None:
@@ -106,20 +105,21 @@ class Runner:
 
 def unpack(job: Job, scratch: Path) -> Path:
     """Write out the user's files as they were at the launch, so that a later edit cannot reach a running sweep."""
-    digest = hashlib.sha256(repr(sorted(job.user_files.items())).encode()).hexdigest()[:8]
-    # A file named as ../envs.py needs room above the root.
-    depth = max((Path(os.path.normpath(name)).parts.count("..") for name in job.user_files), default=0)
-    root = scratch.resolve().joinpath(digest, *["_"] * depth)
-    if not root.exists():
-        root.mkdir(parents=True)
+    unpacked = scratch / "root"
+    if not unpacked.exists():
         names = [Path(name) for name in job.user_files]
+        # A file named as ../envs.py needs room above the root.
+        depth = max((name.parts.count("..") for name in names), default=0)
+        root = scratch.resolve().joinpath(*["_"] * (depth + 1))
+        root.mkdir(parents=True, exist_ok=True)
         for name, content in zip(names, job.user_files.values(), strict=True):
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(content)
         if job.space_folder is not None:
             for folder in {parent for name in names for parent in name.parents}:
                 _link_the_rest(Path(job.space_folder, folder), root / folder)
-    return root
+        unpacked.symlink_to(root)
+    return unpacked.resolve()
 
 
 def _link_the_rest(original: Path, copy: Path) -> None:
@@ -127,6 +127,15 @@ def _link_the_rest(original: Path, copy: Path) -> None:
     for entry in original.iterdir() if original.is_dir() else ():
         if entry.name != "__pycache__" and not os.path.lexists(copy / entry.name):
             (copy / entry.name).symlink_to(entry.resolve())
+
+
+def _resident_bytes(job: Job) -> int:
+    config, own = job.spec.config, psutil.Process()
+    total = own.memory_info().rss
+    if config.engine == "rllib" or config.cpus > 1:  # looking for children takes a pass over all processes
+        with suppress(psutil.Error):
+            total += sum(child.memory_info().rss for child in own.children(recursive=True))
+    return total
 
 
 def _restarts_episodes(job: Job) -> bool:

@@ -11,8 +11,9 @@ from typing import Any
 from analysis.cells import CellInfo
 from analysis.errors import InputError
 from analysis.store import read_meta
-from sweeps.search.ledger import UNFINISHED, metric_of, runs_of
-from sweeps.search.trials import RunResult, Trial, best_trial
+from sweeps.search.trials import CellKey, RunResult, Trial, best_trial
+
+UNFINISHED = ("running", "interrupted")
 
 
 @dataclass(frozen=True)
@@ -74,3 +75,14 @@ def read_standings(db: sqlite3.Connection, folder: str | Path) -> tuple[dict[str
                 trials.append(Trial(number, json.loads(draw), results))
         standings.append(CellStanding(arch, env, CellInfo.model_validate_json(info), seeds, metric, runs, trials))
     return meta, standings
+
+
+def runs_of(db: sqlite3.Connection, cell: CellKey) -> list[sqlite3.Row]:
+    return db.execute("SELECT * FROM runs WHERE arch = ? AND env = ? ORDER BY phase, trial, seed", cell).fetchall()
+
+
+def metric_of(db: sqlite3.Connection, run: sqlite3.Row, metric: str) -> float | None:
+    if metric in ("score", "auc"):
+        return run[metric]
+    query = "SELECT score FROM evaluations WHERE run_id = ? AND kind = 'info' AND label = ?"
+    return next((row[0] for row in db.execute(query, [run["run_id"], metric])), None)

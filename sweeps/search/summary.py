@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from analysis import tables, text
-from analysis.results import load
+from analysis import text
 from analysis.store import reading
 from sweeps.search import terminal
 from sweeps.search.logs import LOG_PATH
@@ -14,6 +13,9 @@ LONGEST_CAUSE = 400
 
 
 def print_scores(folder: Path) -> None:
+    from analysis import tables  # with SciPy, which `memsweep status` should not wait for
+    from analysis.results import load
+
     results = load(folder, curves=False)
     rows = []
     for row in tables.scores(results).to_dict("records"):

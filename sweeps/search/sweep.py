@@ -1,23 +1,21 @@
 """`run_sweep`: from a space to a report."""
 
-import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from analysis import store as stores
 from analysis.errors import InputError
 from analysis.text import counted
 from sweeps import machine
-from sweeps.search import continuation, terminal
+from sweeps.search import terminal
 from sweeps.search.coordinator import Coordinator
 from sweeps.search.dispatcher import Dispatcher
 from sweeps.search.display import showing
 from sweeps.search.forecast import print_forecast
-from sweeps.search.ledger import Ledger, recall, runs_of
-from sweeps.search.logs import LOG_PATH, logging_to
+from sweeps.search.launch import Launch, full_disk_as_a_stop, launched, rehearse
+from sweeps.search.logs import LOG_PATH
 from sweeps.search.messages import SweepStopped
 from sweeps.search.plan import CellPlan
 from sweeps.search.ray_process import check_address, ray_process
@@ -69,25 +67,20 @@ def run_sweep(
         for cell in space.cells:
             check_fit(Demand.of(cell.config(cell.typical_draw), gpus_per_run), [node], f"{cell.arch} on {cell.env}")
     if dry_run:
-        _rehearse(space, plans, folder, accept_code_change)
+        rehearse(space, plans, folder, accept_code_change)
         print_forecast(plans, node, gpus_per_run)
         return SweepResult(folder)
     if address is not None:
         check_address(address)
 
-    with _full_disk_as_a_stop(folder), stores.writing(folder) as store:
-        changes = continuation.review(store.db, folder, space, plans, accept_code_change)
-        launch = store.add_launch(command or f"run_sweep({space.name!r})", machine.versions(), machine.hardware())
-        continuation.adopt(store, launch, space, plans, changes, retry_failed)
-        for note in changes.notes:
-            terminal.say(f"The report will say: {note}", stderr=True)
-        ledger = Ledger(store, launch, space.folder)
-        with logging_to(folder), _marking_interruptions(ledger):
-            coordinator = Coordinator(space, plans, ledger, gpus_per_run, local=address is None)
-            left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
-            terminal.say(f"{space.name}: {counted(len(plans), 'cell')}, {left} of {total} runs to do, in {folder}")
-            if coordinator.unfinished:
-                _drive(coordinator, address, node, cpus, folder)
+    launch = Launch(
+        command or f"run_sweep({space.name!r})", retry_failed, accept_code_change, gpus_per_run, not address
+    )
+    with launched(space, plans, folder, launch) as coordinator:
+        left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
+        terminal.say(f"{space.name}: {counted(len(plans), 'cell')}, {left} of {total} runs to do, in {folder}")
+        if coordinator.unfinished:
+            _drive(coordinator, address, node, cpus, folder)
 
     missing = tuple(plan.key for plan in plans if not plan.has_result)
     print_scores(folder)
@@ -96,7 +89,7 @@ def run_sweep(
         return SweepResult(folder, missing)
     from analysis.reporting import write_report  # slow to import
 
-    with _full_disk_as_a_stop(folder):
+    with full_disk_as_a_stop(folder):
         page = write_report([folder])
     terminal.say(f"Report: {page}")
     return SweepResult(folder, missing, page)
@@ -134,37 +127,3 @@ def _this_node(cpus: int | None, gpus_per_run: float, address: str | None) -> No
     if address is None:
         check_fit(Demand("fused", 1, 0, gpus_per_run), [node], "any space")
     return node
-
-
-def _rehearse(space: Space, plans: Sequence[CellPlan], folder: Path, accept_code_change: bool) -> None:
-    """Tell the plans what the folder holds, and refuse what a real launch would. Writes nothing."""
-    if (folder / stores.STORE_NAME).exists():
-        with stores.reading(folder) as db:
-            stale = continuation.review(db, folder, space, plans, accept_code_change).stale_runs
-            for plan in plans:
-                for run in runs_of(db, plan.key):
-                    if run["run_id"] not in stale:
-                        recall(db, plan, run)
-                plan.release()
-
-
-@contextmanager
-def _full_disk_as_a_stop(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, sqlite3.OperationalError) as error:
-        if not stores.is_out_of_space(error):
-            raise
-        raise SweepStopped(f"The disk that holds {folder} is full ({error}). Free some space.") from error
-
-
-@contextmanager
-def _marking_interruptions(ledger: Ledger) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        with suppress(sqlite3.OperationalError):  # on a full disk, the next launch does it
-            ledger.db.rollback()
-            ledger.interrupt_all()
-            ledger.store.commit()
-        raise

@@ -8,6 +8,7 @@ from typing import Any
 
 from sweeps.search.messages import Ending
 
+CellKey = tuple[str, str]  # arch, env
 Draw = dict[str, Any]
 Curve = Sequence[tuple[int, float | None]]
 MOST_PRUNING_CHECKS = 200

@@ -1,0 +1,148 @@
+"""A sweep without Ray: the real store, plans, dispatcher and runner, with workers that act in a random order."""
+
+import math
+import pickle
+import random
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from analysis.store import reading
+from sweeps import engines
+from sweeps.engines.protocol import Evaluation, ExtraScore, Progress
+from sweeps.search.dispatcher import Dispatcher
+from sweeps.search.launch import Launch, launched
+from sweeps.search.plan import CellPlan
+from sweeps.search.resources import Node
+from sweeps.search.runner import Runner
+from sweeps.space.loading import build_space, read_document
+from sweeps.space.probe import Probe
+
+SPACE = {
+    "name": "demo",
+    "steps": 8 * 128,
+    "checkpoint_seconds": 1e-9,
+    "envs": ["repeat_previous"],
+    "train": {"lr": {"loguniform": [1e-5, 1e-1]}, "num_envs": 8, "rollout_length": 16, "max_seq_len": 8},
+    "archs": {"mlp": {"core": "none"}, "gru": {"core": "gru", "size": {"choice": [8, 16]}}},
+    "search": {"trials": 7},
+    "test": {"seeds": 2},
+}
+
+
+def peaked(spec):
+    """Best at a learning rate of 0.01, with a little noise from the seed."""
+    return 1 - abs(math.log10(spec.config.train.lr) + 2) / 4 + random.Random(spec.seed).uniform(-0.01, 0.01)
+
+
+class ScriptedTrainer:
+    """Its return climbs in a straight line to `script(spec)`."""
+
+    params = 10
+
+    def __init__(self, script, spec, checkpoint):
+        self.spec, self.final, self.iteration = spec, script(spec), int(checkpoint or 0)
+
+    @property
+    def finished(self):
+        return self.iteration >= self.spec.config.iterations
+
+    def train(self):
+        self.iteration += 1
+        mean = self.final * self.iteration / self.spec.config.iterations
+        return Progress(self.iteration * self.spec.config.train.batch_steps, float(self.iteration), 1, mean, mean, 0.0)
+
+    def checkpoint(self):
+        return None if self.iteration % 3 else str(self.iteration).encode()
+
+    def evaluate(self):
+        return Evaluation(self.final, (ExtraScore("info", "success", -self.final),))
+
+    def policy_files(self):
+        return {"weights": str(self.spec.seed).encode()}
+
+    def close(self):
+        pass
+
+
+class Bench:
+    def __init__(self, root, probe):
+        self.root, self.probe = root, probe
+        self.script = peaked
+        self.started = []  # (worker, job) of the latest launch
+
+    def space(self, *overrides, quick=False, **keys):
+        document, folder, problems = read_document(SPACE | keys, overrides)
+        return build_space(document, folder, problems, self.probe, quick)
+
+    def run(self, space, out="out", cpus=2, order=0, events=math.inf, dies=lambda job: False, **options):
+        """Sweep until nothing is left, or as if killed after some events. Returns the plans."""
+        plans = [CellPlan(space, cell) for cell in space.cells]
+        chance, ids = random.Random(order), map(str, count())
+        self.started, idle, slots, runners = [], [], {}, {}
+        with launched(space, plans, self.root / out, Launch("memsweep run --space demo", **options)) as coordinator:
+            dispatcher = Dispatcher(coordinator)
+            dispatcher.set_nodes([Node(cpus, 0, 1e12)])
+            while coordinator.unfinished and events > 0:
+                events -= 1
+                while dispatcher.open_slot(slot := next(ids)):
+                    slots[slot] = idle.pop() if idle else f"worker{slot}"
+                slot = chance.choice(list(slots))
+                if slot not in runners:
+                    answer = dispatcher.claim(slot, slots[slot])
+                    if isinstance(answer, bytes):
+                        job = pickle.loads(answer)
+                        self.started.append((slots[slot], job))
+                        runners[slot] = job, Runner(job, self.root / "workers" / slots[slot])
+                    elif not answer:
+                        del slots[slot]
+                elif dies(runners[slot][0]):
+                    dispatcher.lose(slot, "it was killed")
+                    del slots[slot], runners[slot]
+                else:
+                    update = runners[slot][1].advance()
+                    dispatcher.report(slot, pickle.dumps(update))
+                    if update.outcome:
+                        idle.append(slots.pop(slot))
+                        del runners[slot]
+        return plans
+
+    def rows(self, query, out="out"):
+        with reading(self.root / out) as db:
+            return [tuple(row) for row in db.execute(query)]
+
+    def results(self, out="out"):
+        return stored_results(self.root / out)
+
+
+def stored_results(folder):
+    """All that counts in a store, timings aside."""
+    runs = (
+        "run_id, arch, env, phase, trial, seed, status, steps, score, auc, params, config, draw, error, policy, notes"
+    )
+    curves = "run_id, curves.steps, episodes, return_mean, return_last100, replay_error"
+    with reading(folder) as db:
+        return [
+            sorted(map(tuple, db.execute(f"SELECT {columns} FROM {tables} WHERE NOT superseded")))
+            for columns, tables in [(runs, "runs"), (curves, "curves JOIN runs USING (run_id)")]
+        ]
+
+
+@pytest.fixture(scope="session")
+def probe():
+    with closing(Probe(Path.cwd())) as shared:
+        yield shared
+
+
+@pytest.fixture
+def bench(tmp_path, probe, monkeypatch):
+    made = Bench(tmp_path, probe)
+    monkeypatch.setattr(engines, "start", lambda spec, checkpoint: ScriptedTrainer(made.script, spec, checkpoint))
+    return made
+
+
+@pytest.fixture
+def results_of():
+    return stored_results

@@ -1,0 +1,116 @@
+"""Which worker gets which run, and how many work at once."""
+
+import pickle
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from analysis.errors import InputError
+from sweeps.search.dispatcher import Dispatcher
+from sweeps.search.launch import Launch, launched
+from sweeps.search.messages import Job, SweepStopped, Update
+from sweeps.search.plan import CellPlan
+from sweeps.search.resources import Demand, Node
+from sweeps.search.runner import unpack
+
+GIB = 2**30
+
+
+@contextmanager
+def dispatching(bench, space, nodes, cpu_limit=None, **options):
+    plans = [CellPlan(space, cell) for cell in space.cells]
+    with launched(space, plans, bench.root / "out", Launch("", **options)) as coordinator:
+        dispatcher = Dispatcher(coordinator, cpu_limit)
+        dispatcher.set_nodes(nodes)
+        yield dispatcher
+
+
+def open_all(dispatcher, prefix=""):
+    return [bundles for slot in range(100) if (bundles := dispatcher.open_slot(f"{prefix}{slot}"))]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "options", "expected"),
+    [
+        ([Node(3, 0, 64 * GIB)], {}, 3),
+        ([Node(64, 0, 640 * GIB)], {}, 8),  # no more than are ready
+        ([Node(8, 0, 2.5 * GIB)], {}, 2),
+        ([Node(8, 0, 0.1 * GIB)], {}, 1),
+        ([Node(0, 0, GIB), Node(2, 0, 9 * GIB), Node(3, 0, 9 * GIB)], {}, 5),
+        ([Node(4, 0, 9 * GIB)] * 2, {"cpu_limit": 3}, 3),
+        ([Node(8, 1, 64 * GIB), Node(8, 0, 64 * GIB)], {"gpus_per_run": 0.25}, 4),
+        ([Node(8, 2, 64 * GIB)], {"gpus_per_run": 0.4}, 4),  # a run cannot straddle two GPUs
+    ],
+)
+def test_cpus_memory_and_gpus_each_limit_the_runs_at_once(bench, nodes, options, expected):
+    with dispatching(bench, bench.space(), nodes, **options) as dispatcher:
+        opened = open_all(dispatcher)
+    assert len(opened) == expected
+    assert opened[0][0]["GPU"] == options.get("gpus_per_run", 0)
+
+
+def test_measured_memory_replaces_the_estimate(bench):
+    with dispatching(bench, bench.space(), [Node(1, 0, 9 * GIB)]) as dispatcher:
+        open_all(dispatcher)
+        dispatcher.claim("0", "worker")
+        dispatcher.report("0", pickle.dumps(Update(resident_bytes=4 * GIB)))
+        dispatcher.set_nodes([Node(8, 0, 9 * GIB)])
+        assert len(open_all(dispatcher, "more")) == 1
+
+
+def test_more_than_any_node_has_is_refused_at_once(bench):
+    nodes = [Node(2, 0, 9 * GIB)] * 4
+    with (
+        pytest.raises(InputError, match="needs a GPU"),
+        dispatching(bench, bench.space(), nodes, gpus_per_run=1) as each,
+    ):
+        open_all(each)
+    space = bench.space(envs=[{"id": "CartPole-v1", "workers": 2}])
+    with pytest.raises(InputError, match="needs 3 CPUs"), dispatching(bench, space, nodes) as each:
+        open_all(each)
+
+
+def test_workers_that_never_start_stop_the_sweep(bench):
+    with (
+        pytest.raises(SweepStopped, match="do not start"),
+        dispatching(bench, bench.space(), [Node(1, 0, GIB)]) as each,
+    ):
+        for slot in map(str, range(20)):
+            each.open_slot(slot)
+            each.lose(slot, "it crashed")
+
+
+def test_kinds_of_run_take_turns_and_never_share_a_worker(bench):
+    envs = ["tmaze", {"id": "CartPole-v1", "workers": 1}]
+    archs = {"ours": {"core": "none"}, "theirs": {"core": "none", "engine": "rllib"}}
+    assert all(plan.has_result for plan in bench.run(bench.space(envs=envs, archs=archs)))
+    assert Demand("fused", 1, 0, 0).bundles() != Demand("rllib", 1, 0, 0).bundles()
+
+
+def test_a_shape_is_rarely_compiled_twice(bench):
+    envs = ["repeat_previous", "repeat_first", "tmaze", "memory_chain"]
+    bench.run(bench.space("test.seeds=5", envs=envs))
+    shapes = {job.spec.config.shape_key() for _, job in bench.started}
+    compiled = {(worker, job.spec.config.shape_key()) for worker, job in bench.started}
+    assert len({worker for worker, _ in bench.started}) == 2
+    assert len(shapes) == 12 and len(compiled) <= 14  # first come, first served would compile nearly 24
+
+
+def test_a_cluster_job_holds_the_code_once_and_no_path_of_the_driver(bench):
+    space = replace(bench.space(), user_files={"maze.py": b"size = 3"}, folder=bench.root)
+    bench.run(space, cpus=1, local=False)
+    assert [bool(job.user_files) for _, job in bench.started] == [True] + [False] * 17
+    assert not any(bytes(bench.root) in pickle.dumps(job) for _, job in bench.started)
+
+
+def test_code_is_frozen_at_the_launch_and_data_beside_it_stays_in_reach(tmp_path):
+    (tmp_path / "lab/spaces").mkdir(parents=True)
+    (tmp_path / "lab/maze.py").write_text("edited since")
+    (tmp_path / "lab/walls.txt").write_text("###")
+    job = Job(None, 1.0, user_files={"../maze.py": b"as launched"}, space_folder=str(tmp_path / "lab/spaces"))
+    root = unpack(job, tmp_path / "worker")
+    assert (root / "../maze.py").resolve().is_relative_to(tmp_path / "worker")
+    assert (root / "../maze.py").read_text() == "as launched"
+    assert (root / "../walls.txt").read_text() == "###"
+    assert unpack(replace(job, user_files={}), tmp_path / "worker") == root
