@@ -183,7 +183,7 @@ def _digests(space: Space) -> dict[str, str]:
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
             as_typed = {"core_options": "", "evaluation": "test."}.get(prefix + key, f"{prefix}{key}.")

@@ -15,11 +15,10 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.storages.journal._file import BaseJournalFileLock
 from optuna.trial import TrialState
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.record_writer import masked_crc32c
 
 from analysis.store import Store
 from sweeps.engines.protocol import Progress
+from sweeps.search.events import file_header, scalars_record
 from sweeps.search.plan import CellPlan
 from sweeps.search.sampling import quiet_optuna
 
@@ -88,7 +87,7 @@ class Dashboards:
         folder.mkdir(parents=True)
         self._event_files[run_id] = folder / f"events.out.tfevents.{int(time.time())}.memsweep"
         points = db.execute("SELECT * FROM curves WHERE run_id = ? ORDER BY steps", [run_id])
-        self._append(run_id, [Event(wall_time=time.time(), file_version="brain.Event:2"), *map(_event, points)])
+        self._append(run_id, [file_header(), *map(_event, points)])
 
     def extend_curve(self, run_id: str, points: Iterable[Progress], last: bool) -> None:
         with suppress(FileNotFoundError):  # deleting these copies is no reason to stop a sweep
@@ -96,12 +95,9 @@ class Dashboards:
             if last:
                 self._event_files.pop(run_id).with_name("complete").touch()
 
-    def _append(self, run_id: str, events: Iterable[Event]) -> None:
+    def _append(self, run_id: str, events: Iterable[bytes]) -> None:
         with self._event_files[run_id].open("ab") as file:
-            for event in events:
-                data = event.SerializeToString()
-                for part in (len(data).to_bytes(8, "little"), data):  # a TFRecord: each part with its checksum
-                    file.write(part + masked_crc32c(part).to_bytes(4, "little"))
+            file.writelines(events)
 
     def _folder(self, run: sqlite3.Row) -> Path:
         role = f"trial{run['trial']}" if run["phase"] == "search" else "test"
@@ -109,9 +105,8 @@ class Dashboards:
         return self._store.folder.joinpath(CURVES_FOLDER, *parts)
 
 
-def _event(point: Mapping[str, Any]) -> Event:
-    values = [{"tag": tag, "simple_value": point[tag]} for tag in SCALARS if point[tag] is not None]
-    return Event(wall_time=time.time(), step=point["steps"], summary={"value": values})
+def _event(point: Mapping[str, Any]) -> bytes:
+    return scalars_record(point["steps"], {tag: point[tag] for tag in SCALARS if point[tag] is not None})
 
 
 def _file_name(name: str) -> str:

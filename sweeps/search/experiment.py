@@ -111,7 +111,7 @@ class Relay(tune.Callback):
         self._driver.tell("lose", trial.trial_id, reason)
 
     def _claim(self, trial: Trial) -> None:
-        actor = trial.temporary_state.ray_actor
+        actor: Any = trial.temporary_state.ray_actor
         answer = self._driver.ask("claim", trial.trial_id, actor._actor_id.hex())
         if isinstance(answer, bytes):
             actor.assign.remote(answer)  # an actor takes calls in order, so this precedes the next step

@@ -55,6 +55,8 @@ def run_sweep(
     Raises InputError before any training, and SweepStopped or KeyboardInterrupt once all workers have gone.
     """
     node = _this_node(cpus, gpus_per_run, address)
+    if address is not None and not dry_run:
+        check_address(address)
     if not isinstance(space, Space):
         space = load_space(space, overrides=overrides, quick=quick)
     elif overrides or (quick and not space.quick):
@@ -70,8 +72,6 @@ def run_sweep(
         rehearse(space, plans, folder, accept_code_change)
         print_forecast(plans, node, gpus_per_run)
         return SweepResult(folder)
-    if address is not None:
-        check_address(address)
 
     launch = Launch(
         command or f"run_sweep({space.name!r})", retry_failed, accept_code_change, gpus_per_run, not address

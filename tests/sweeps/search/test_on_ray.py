@@ -165,7 +165,7 @@ def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, caps
     latest = "SELECT run_id, checkpoints.steps FROM checkpoints JOIN runs USING (run_id) WHERE status = 'running'"
     for number in (signal.SIGINT, signal.SIGKILL, signal.SIGTERM):
         before = set(lab.rows("SELECT run_id, steps FROM checkpoints"))
-        driver = lab.start(SCRIPT)
+        driver = lab.start(SCRIPT, "--cpus", "1")
         wait_until(lambda before=before: set(lab.rows(latest)) - before, driver)
         processes = lab.processes()
         os.killpg(driver.pid, number)
@@ -176,11 +176,11 @@ def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, caps
                 time.sleep(0.1)
         else:
             assert driver.returncode == 128 + number
-            assert "run.py --space lab.json" in output and "Traceback" not in output
+            assert "run.py --space lab.json --cpus 1" in output and "Traceback" not in output
             assert ("running",) not in lab.rows("SELECT status FROM runs")
         assert len(processes) > 4 and not still_alive(processes)
 
-    driver = lab.start(INSTALLED, "--cpus", "1")
+    driver = lab.start(INSTALLED)
     wait_until(lambda: lab.rows("SELECT 1 FROM runs WHERE status = 'running'"), driver)
     with pytest.raises(InputError, match="Another command is writing"):
         sweep_in_this_process(space, lab.out)
@@ -192,7 +192,7 @@ def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, caps
     assert "7/7 runs" in output and "Report: results/lab/report/index.html" in output
     assert not lab.processes() and not list(lab.temp.iterdir())
     assert sorted(path.name for path in lab.out.glob("store*")) == ["store.sqlite"]
-    assert lab.rows("SELECT command FROM launches")[-1] == ("memsweep run --space lab.json --cpus 1",)
+    assert lab.rows("SELECT command FROM launches")[-1] == ("memsweep run --space lab.json",)
 
     sweep_in_this_process(space, lab.folder / "alone")
     assert results_of(lab.out) == results_of(lab.folder / "alone")

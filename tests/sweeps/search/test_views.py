@@ -5,11 +5,11 @@ import re
 
 import optuna
 import pytest
+import tensorflow as tf
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from rich.console import Console
 from rich.live import Live
 
-from analysis.importers import read_logs
 from analysis.store import writing
 from sweeps import run_sweep
 from sweeps.cli import main
@@ -106,7 +106,9 @@ def test_the_dashboards_files_match_the_store_after_kills(bench):
     assert seen == bench.rows(stored) and {each[3] for each in seen} == {"done", "pruned"}
     for (run_id,) in bench.rows("SELECT run_id FROM runs"):
         (events,) = folder.glob(f"tensorboard/*/*/*-{run_id}/events*")
-        (logged,) = read_logs(events, metric="return_mean")
+        records = tf.data.TFRecordDataset(str(events)).as_numpy_iterator()  # which verifies the checksums
+        header, *logged = map(tf.compat.v1.Event.FromString, records)
+        assert header.file_version == "brain.Event:2" and logged[0].summary.value[0].tag == "return_mean"
         points = bench.rows(f"SELECT steps, return_mean FROM curves WHERE run_id = '{run_id}' ORDER BY steps")
-        assert list(logged.curve.steps) == [steps for steps, _ in points]
-        assert list(logged.curve.return_mean) == pytest.approx([mean for _, mean in points])
+        assert [event.step for event in logged] == [steps for steps, _ in points]
+        assert [event.summary.value[0].simple_value for event in logged] == pytest.approx([mean for _, mean in points])

@@ -1,0 +1,66 @@
+"""Which package may import which."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+TENSORFLOW = {"tensorflow", "keras", "tf_keras"}
+FORBIDDEN = {
+    "archs": {"sweeps", "analysis", "ray"},
+    "analysis": {"sweeps", "archs", "ray", *TENSORFLOW},
+}
+
+
+def imports_of(path):
+    """Also those inside functions, and `import_module` with a literal name."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            yield from (argument.value for argument in node.args[:1] if isinstance(argument, ast.Constant))
+
+
+def loaded_by(code):
+    script = f"import sys\n{code}\nprint(*{{name.partition('.')[0] for name in sys.modules}})"
+    return set(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).splitlines()[-1].split())
+
+
+@pytest.mark.parametrize("package", FORBIDDEN)
+def test_a_package_imports_only_what_it_may(package):
+    sources = sorted((ROOT / package).rglob("*.py"))
+    assert len(sources) > 5
+    for path in sources:
+        imported = {name.partition(".")[0] for name in imports_of(path)}
+        assert not imported & FORBIDDEN[package], path
+
+
+def test_no_module_beside_a_script_takes_a_standard_name():
+    for folder in ("sweeps", "analysis", "benchmarks"):
+        assert not {path.stem for path in (ROOT / folder).iterdir()} & sys.stdlib_module_names - {"__main__"}
+
+
+def test_importing_the_packages_or_asking_for_help_loads_nothing_slow():
+    code = """
+import contextlib, analysis, archs, sweeps.cli
+for command in sweeps.cli.COMMANDS:
+    with contextlib.suppress(SystemExit):
+        sweeps.cli.main([command, "--help"])
+"""
+    assert not loaded_by(code) & {*TENSORFLOW, "ray", "pandas", "optuna", "scipy", "matplotlib"}
+
+
+def test_the_driver_loads_neither_tensorflow_nor_ray():
+    code = "import sweeps; sweeps.run_sweep({'envs': ['tmaze'], 'archs': {'m': {'core': 'none'}}}, dry_run=True)"
+    loaded = loaded_by(code)
+    assert "optuna" in loaded and not loaded & {*TENSORFLOW, "ray", "torch"}
+
+
+def test_the_process_that_runs_tune_loads_no_tensorflow():
+    loaded = loaded_by("import sweeps.search.experiment")
+    assert "ray" in loaded and not loaded & TENSORFLOW
