@@ -134,7 +134,7 @@ def pareto_front(costs: np.ndarray, means: np.ndarray) -> np.ndarray:
     """True for each point that no other matches in both cost and score while beating it in one."""
     no_worse = (costs <= costs[:, None]) & (means >= means[:, None])
     better = (costs < costs[:, None]) | (means > means[:, None])
-    return ~(no_worse & better).any(axis=1)
+    return np.logical_not((no_worse & better).any(axis=1))
 
 
 def _improvement(tasks_a: aggregates.Tasks, tasks_b: aggregates.Tasks) -> dict[str, float]:

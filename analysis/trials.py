@@ -40,7 +40,7 @@ def winners(results: Results, tried: pd.DataFrame) -> pd.DataFrame:
     """The trial behind each searched cell's test runs, with the keys that lie at an edge of their range."""
     by_trial = {(row.arch, row.env, row.trial): row for row in tried.itertuples()}
     tested = {(run.arch, run.env): run for run in results.tests.itertuples()}
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for (arch, env), info in results.cells.items():
         if info.searched and (run := tested.get((arch, env))):
             trial = by_trial.get((arch, env, run.trial))

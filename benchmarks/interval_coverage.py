@@ -97,9 +97,8 @@ def main() -> None:
             print(f"  identical, {name}: any verdict in {verdict_rates([sampler] * ARCHS, seeds, repeats)[0]:.1%}")
         for gap in (2, 3, 4, 5):
             archs = [normal(0.3), normal(0.3), normal(0.3 + gap * 0.1)]
-            print(
-                f"  {gap} deviations apart: better on a given task in {verdict_rates(archs, seeds, repeats // 4)[1]:.1%}"
-            )
+            found = verdict_rates(archs, seeds, repeats // 4)[1]
+            print(f"  {gap} deviations apart: better on a given task in {found:.1%}")
 
 
 if __name__ == "__main__":

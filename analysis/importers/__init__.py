@@ -60,6 +60,8 @@ def read_logs(
         if run.curve.return_mean.isna().all():
             warn(f"{run.path}: skipped a run without any return ({run.identity}).")
             continue
+        if run.curve.return_mean.isna().iloc[-1]:
+            warn(f"{run.path}: a run ({run.identity}) ends without a return, so its score is the last that it has.")
         steps = ((run.curve.steps + step_offset) * step_scale).round()
         if not steps.between(0, 2**62).all() or steps.duplicated().any():
             raise InputError(f"{run.path}: steps must be distinct whole numbers from 0 up. Check --step-scale.")

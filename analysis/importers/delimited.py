@@ -16,6 +16,7 @@ from analysis.importers.logs import NotALog, Warn
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+_TOTALS = {"total", "totals", "grand total", "sum"}
 _SPELLINGS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = {
@@ -117,7 +118,9 @@ def _read_rows(sheet: Sheet, body: str, warn: Warn) -> None:
             continue
         if row[0].startswith("#") and not any(row[1:]):
             continue
-        if last and (len(row) < width or (unterminated and _cut_short(row[width - 1], sheet.rows, width))):
+        if last and row[0].lower() in _TOTALS and all(other[0] != row[0] for other in sheet.rows):
+            warn(f"{where}: skipped a row of totals.")
+        elif last and (len(row) < width or (unterminated and _cut_short(row[width - 1], sheet.rows, width))):
             warn(f"{where}: skipped a torn last line.")
         elif len(row) < width or any(row[len(sheet.header) :]):
             advice = "Correct the line."

@@ -1,5 +1,6 @@
 """A CSV with one row per point: arch, env, seed, steps, return, and optionally seconds."""
 
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from analysis.importers.delimited import Sheet, read_sheet
 from analysis.importers.logs import LoggedRun, NotALog, Warn, curve_of, no_metric
+from analysis.text import one_line
 
 STEPS = ("steps", "step")
 
@@ -21,7 +23,9 @@ def read(path: Path, metric: str | None, warn: Warn) -> list[LoggedRun]:
         raise NotALog(f"{path} has a header but no rows.")
     steps, returns, seconds = sheet.numbers(sheet.find(STEPS), column, sheet.find(["seconds"]))
     runs: dict[tuple[str, str, str], dict[float, int]] = defaultdict(dict)
-    for row, (arch, env, seed) in enumerate(zip(*(_labels(sheet, n) for n in ("arch", "env", "seed")), strict=True)):
+    for row, (arch, env, seed) in enumerate(
+        zip(*(_labels(sheet, n, warn) for n in ("arch", "env", "seed")), strict=True)
+    ):
         if not np.isfinite(steps[row]):
             raise sheet.fail(row, "steps is empty. Fill it in, or remove the line.")
         earlier = runs[arch, env, seed.removesuffix(".0")].setdefault(steps[row], row)
@@ -41,10 +45,15 @@ def read(path: Path, metric: str | None, warn: Warn) -> list[LoggedRun]:
     return found
 
 
-def _labels(sheet: Sheet, column: str) -> list[str]:
+def _labels(sheet: Sheet, column: str, warn: Warn) -> list[str]:
     if column not in sheet.header:
         return [""] * len(sheet.rows)
-    labels = sheet.texts(column)
+    cleaned = {text: one_line(unicodedata.normalize("NFC", text)) for text in dict.fromkeys(sheet.texts(column))}
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(cleaned.values()):
+        if (first := spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+            warn(f"{sheet.path}: {column} is spelled both {first!r} and {label!r}. They were kept apart.")
+    labels = [cleaned[text] for text in sheet.texts(column)]
     if "" in labels:
         raise sheet.fail(labels.index(""), f"{column} is empty. Fill it in, or remove the line.")
     return labels

@@ -1,6 +1,7 @@
 """Test scores on each environment, by themselves and against their cost."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,11 @@ def scores(results: Results, envs: Sequence[str] | None = None) -> Figure:
             heights = row + 0.22 + np.linspace(-0.08, 0.08, len(own))
             for status, marker, size in (("done", "o", 2.6), ("diverged", "x", 4)):
                 if (chosen := (own.status == status).to_numpy()).any():
-                    dots = {"color": looks[arch].color, "markersize": size, "mew": 0 if status == "done" else 1}
+                    dots: dict[str, Any] = {
+                        "color": looks[arch].color,
+                        "markersize": size,
+                        "mew": 0 if status == "done" else 1,
+                    }
                     ax.plot(own.score[chosen], heights[chosen], marker, alpha=0.65, **dots)
     return figure
 

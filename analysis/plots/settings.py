@@ -22,7 +22,8 @@ def grid_lines(
     """A line over an architecture's own grid has the colour of its first cell."""
     panels = dict(titled)
     figure, axes = style.panels(list(panels), x=style.label(key), y="Test return")
-    looks, entries = style.looks(results), {}
+    looks = style.looks(results)
+    entries: dict[str, style.Look] = {}
     for ax, lines in zip(axes, panels.values(), strict=True):
         position = style.value_axis(ax, [value for points in lines.values() for value, _ in points])
         for (name, points), nudge in zip(lines.items(), marks.nudges(len(lines)), strict=True):

@@ -56,6 +56,12 @@ def _seeds(findings: Findings) -> Iterator[str]:
             f"Seeds split into a high and a low group: {_cells(split)}. Student's intervals cover far less than 95% "
             "of such scores at few seeds, so go by the share of seeds solved."
         )
+    unbroken = several[(several.solved == several.n).fillna(False) & (several.solved_low < 0.8)]
+    if len(unbroken):
+        yield (
+            f"Every seed solved its task for {_cells(unbroken)}. With so few seeds, up to "
+            f"{1 - unbroken.solved_low.min():.0%} of further ones could still fail, which Student's interval cannot see."
+        )
     if len(same := several.loc[[identical(sample) for sample in samples]]):
         yield (
             f"Every seed scored the same: {_cells(same)}. That is not certainty, so the interval allows for the "

@@ -51,6 +51,8 @@ def import_into(out, *arguments):
         "My runs, March\n,,,,\n" + TIDY.replace("\n", "\n\n,,,,\n"),
         TIDY.replace("arch,env,seed,steps,return", "Arch,ENV,Seed,Steps,Return"),
         TIDY + TIDY,
+        TIDY + "Total,,2,6000,1501.375\n",
+        TIDY.replace("é", "e\N{COMBINING ACUTE ACCENT}", 1),
     ],
 )
 def test_a_tidy_csv_reads_the_same_however_it_was_saved(tmp_path, content):
@@ -84,6 +86,12 @@ def test_a_torn_last_line_is_skipped_with_a_warning(tmp_path, tail):
     runs, warnings = read(tmp_path, TIDY + tail)
     assert runs[1].steps == 2000
     assert "line 6: skipped a torn last line" in warnings[0]
+
+
+def test_two_spellings_of_a_name_and_a_missing_last_return_get_warnings(tmp_path):
+    _, (spelling, ending) = read(tmp_path, TIDY.replace("lstm,é,1", "LSTM,é,1").replace("1.25", "nan"))
+    assert "both 'lstm' and 'LSTM'" in spelling
+    assert "(seed 0) ends without a return" in ending
 
 
 def test_score_auc_and_step_options(tmp_path):

@@ -170,6 +170,7 @@ def test_the_answer_says_who_wins_where_and_at_what_cost(made_up, tmp_path):
         "more than 2x apart: lstm has 3.0x those of none on x",
         "edge of a searched range, where a wider one might score higher: lstm on x (size)",
         "Test seeds were added later.",
+        "up to 52% of further ones could still fail",
     ):
         assert sentence in answer
 
