@@ -29,7 +29,7 @@ def four_value_taxi() -> object:
 
 
 def environments() -> list[dict]:
-    found = [{"id": name} for name in gymnasium.registry if name.startswith("popgym-")]
+    found = [{"id": name} for name in sorted(gymnasium.registry) if name.startswith("popgym-")]
     minigrid = {"id": "MiniGrid-MemoryS7-v0", "obs_keys": ["image", "direction"]}
     return [*found, minigrid, {"id": f"{__file__}:four_value_taxi"}]
 

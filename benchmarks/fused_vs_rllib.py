@@ -1,6 +1,6 @@
 """Does the fused engine learn as much per step as RLlib's PPO, with the same network, settings and seeds?
 
-python benchmarks/fused_vs_rllib.py [--core lstm] [--steps 81920] [--seeds 5]
+python benchmarks/fused_vs_rllib.py [--core gtrxl] [--steps 30720] [--seeds 5]
 """
 
 import argparse
@@ -29,8 +29,8 @@ def measure(engine: str, core: str, steps: int, seed: int) -> tuple[float, float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--core", default="lstm")
-    parser.add_argument("--steps", type=int, default=81_920)
+    parser.add_argument("--core", default="gtrxl")
+    parser.add_argument("--steps", type=int, default=30_720)
     parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
     fused, rllib = (

@@ -34,6 +34,7 @@ class Child:
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid()), reference],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
+                stdout=2,  # its chatter must not land in a table that the parent prints
                 env={**(environment or os.environ), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 start_new_session=True,  # a group of its own, so that whatever it starts ends with it
             )

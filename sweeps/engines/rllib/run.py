@@ -36,7 +36,7 @@ class Run:
         self._interface = describe_env(config.env).interface
         self._is_stock = config.core == STOCK_CORE
         if self._is_stock:
-            model = stock_model(config)
+            model = stock_model(config, self._interface)
             if model.get("custom_model"):
                 find_custom_model(config)  # fails here with a plain message rather than inside an env runner
         else:

@@ -52,14 +52,15 @@ def algorithm_config(spec: RunSpec, interface: Interface, model: dict[str, Any])
     for key in train.rllib_config:
         if not hasattr(config, config._translate_special_keys(key)):
             raise ValueError(f"rllib_config: RLlib's {train.algorithm} has no key '{key}'.{suggest(key, vars(config))}")
-    return config.update_from_dict({"use_kl_loss": bool(train.rllib_config.get("kl_coeff")), **train.rllib_config})
+    penalizes_kl = train.rllib_config.get("kl_coeff", train.kl_coeff) != 0
+    return config.update_from_dict({"use_kl_loss": penalizes_kl, **train.rllib_config})
 
 
-def stock_model(run: RunConfig) -> dict[str, Any]:
+def stock_model(run: RunConfig, interface: Interface) -> dict[str, Any]:
     """The `model` block, so that a stock model is as wide as ours unless `rllib_model` says otherwise."""
     model = run.model.model_dump(mode="json")
     shared = ("fcnet_hiddens", "fcnet_activation", "conv_filters", "conv_activation", "vf_share_layers")
-    return {
+    stock = {
         **{key: model[key] for key in shared if model[key] is not None},
         "lstm_use_prev_action": bool(run.model.prev_actions),
         "lstm_use_prev_reward": bool(run.model.prev_rewards),
@@ -67,6 +68,10 @@ def stock_model(run: RunConfig) -> dict[str, Any]:
         "attention_use_n_prev_rewards": run.model.prev_rewards,
         **run.rllib_model,
     }
+    sees_actions = stock["lstm_use_prev_action"] or stock["attention_use_n_prev_actions"]
+    if sees_actions and interface.choice_sizes and interface.continuous_size:
+        raise ValueError("RLlib's models cannot take previous actions that mix choices and continuous values.")
+    return stock
 
 
 def _learning(run: RunConfig) -> dict[str, Any]:
@@ -78,6 +83,8 @@ def _learning(run: RunConfig) -> dict[str, Any]:
         "train_batch_size": train.batch_steps,
         "minibatch_size": train.batch_steps // train.num_minibatches,
         "clip_param": train.clip_param,
+        "kl_coeff": train.kl_coeff,
+        "kl_target": train.kl_target,
     }
     for key in ("lr", "entropy_coeff"):
         value = getattr(train, key)

@@ -27,10 +27,11 @@ MODEL_KEYS = (
     *("framestack", "dim", "grayscale", "zero_mean", "custom_model", "custom_model_config", "custom_action_dist"),
 )
 _FUSED_ONLY = ("vf_change_clip", "weight_decay", "adam_epsilon", "normalize_obs", "normalize_reward", "precision")
+_PASSED_THROUGH = ("kl_coeff", "kl_target")
 _NOT_READ_BY = {
     "ppo": (),
     "appo": ("lambda_", "vf_clip_param"),
-    "impala": ("lambda_", "vf_clip_param", "clip_param"),
+    "impala": ("lambda_", "vf_clip_param", "clip_param", "kl_coeff", "kl_target"),
 }
 _OURS_ONLY = ("post_fcnet_hiddens", "head_hiddens", "image_max", "orthogonal_gain", "policy_gain")
 # These decide what a policy sees and does, or how many CPUs a run takes, which evaluation and scheduling must know.
@@ -42,6 +43,7 @@ _MANAGED = {
     **dict.fromkeys(("normalize_actions", "clip_actions"), "Actions are always scaled and clipped to their bounds."),
     **dict.fromkeys(("observation_filter", "clip_rewards"), "Evaluation would not apply it. Use a wrapper."),
     **dict.fromkeys(("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2"), "It has no TensorFlow."),
+    **dict.fromkeys(("_disable_action_flattening", "_disable_preprocessor_api"), "Evaluation relies on its value."),
     "num_envs_per_env_runner": "Set train.num_envs.",
     "model": "Use rllib_model.",
     "seed": "Every run has its own seed.",
@@ -49,7 +51,7 @@ _MANAGED = {
 # A key of rllib_config, and the train key that it would override.
 _OVERRIDES = {
     **{key: key for key in ("lr", "gamma", "lambda_", "clip_param", "entropy_coeff", "vf_loss_coeff")},
-    **{key: key for key in ("vf_clip_param", "grad_clip", "num_epochs")},
+    **{key: key for key in ("vf_clip_param", "grad_clip", "num_epochs", "kl_coeff", "kl_target")},
     "lambda": "lambda_",
     "lr_schedule": "lr",
     "entropy_coeff_schedule": "entropy_coeff",
@@ -87,6 +89,9 @@ def _train_problems(config: RunConfig) -> Iterator[Problem]:
     for key in _FUSED_ONLY:
         if _is_changed(train, key):
             yield f"train.{key}", f"The rllib engine cannot honour {key}. Remove it, or use engine: fused."
+    for key in _PASSED_THROUGH:
+        if _is_changed(train, key):
+            yield f"train.{key}", f"Under the rllib engine, set {key} in train.rllib_config."
     for key in _NOT_READ_BY[train.algorithm]:
         if _is_changed(train, key):
             name = key.rstrip("_")

@@ -127,7 +127,7 @@ child.send("wait")
 print(flush=True)
 child.receive()
 """
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as parent:
         parent.stdout.readline()
         assert len(psutil.Process(parent.pid).children()) == 1
         parent.kill()

@@ -1,0 +1,101 @@
+"""A policy from a real sweep, scored again by the command and by hand."""
+
+import json
+import shutil
+
+import gymnasium
+import numpy as np
+import popgym  # noqa: F401
+import pytest
+
+import analysis
+import archs
+import sweeps
+from sweeps.cli import main
+
+SPACE = {
+    "steps": 20_000,
+    "envs": [{"id": "repeat_previous", "test_args": {"delay": 6}}],
+    "train": {"lr": 2e-3, "gamma": 0.9, "lambda": 0.8, "num_envs": 16},
+    "archs": {"gtrxl": {"core": "gtrxl", "size": 32, "memory_length": 4}},
+    "test": {"seeds": 1, "episodes": 200, "memory_length": [1], "memory_probe": True},
+}
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    sweeps.run_sweep(SPACE, out=folder, cpus=1, report=False)
+    results = analysis.load(folder)
+    (run,) = results.runs.itertuples()
+    extras = {(row.kind, row.label): row.score for row in results.evaluations.itertuples()}
+    return folder / run.policy, run.score, extras
+
+
+def scored(capsys, policy, *options):
+    assert main(["evaluate", str(policy), "--json", *options]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_a_policy_stepped_by_hand_in_the_original_scores_what_the_store_says(sweep):
+    folder, stored, _ = sweep
+    policy, env, returns = archs.load_policy(folder, seed=0), gymnasium.make("popgym-RepeatPreviousEasy-v0"), []
+    for seed in range(60):
+        policy.reset()
+        (observation, _), rewards, ended = env.reset(seed=seed), [0.0], False
+        while not ended:
+            observation, reward, ended, _, _ = env.step(policy.act(observation, rewards[-1]))
+            rewards.append(reward)
+        returns.append(sum(rewards))
+    print(f"by hand {np.mean(returns):.3f} with deviation {np.std(returns):.3f}; stored {stored:.3f}")
+    assert stored > 0  # without memory it would be below -0.3
+    assert np.mean(returns) == pytest.approx(stored, abs=3 * np.std(returns) * np.sqrt(1 / 60 + 1 / 200))
+
+
+def test_the_command_repeats_every_stored_score(sweep, capsys):
+    folder, stored, extras = sweep
+    assert scored(capsys, folder)["score"] == pytest.approx(stored, abs=1e-3)
+    for options, key in [
+        ("--env-arg delay=6", ("test_args", "delay=6")),
+        ("--memory-length 1", ("memory_length", "1")),
+    ]:
+        assert scored(capsys, folder, *options.split())["score"] == pytest.approx(extras[key], abs=1e-3)
+        assert extras[key] < -0.3
+    assert extras["memory_wipe", "2"] < -0.3 < extras["memory_wipe", "16"] < extras["memory_wipe", "64"] == stored
+
+
+def test_episodes_seed_and_deterministic(sweep, capsys):
+    folder, stored, _ = sweep
+    assert scored(capsys, folder, "--deterministic")["score"] > stored
+    first, second = (scored(capsys, folder, "--episodes", "7", "--seed", seed) for seed in "12")
+    assert first["episodes"] == 7 and first != second
+    assert main(["evaluate", str(folder), "--episodes", "1"]) == 0
+    assert capsys.readouterr().out.endswith(" over 1 episodes of repeat_previous\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--env-arg dealy=8", "Did you mean 'delay'"),
+        ("--env-arg delay", "KEY=VALUE"),
+        ("--env-arg delay=[", "--env-arg"),
+        ("--episodes 0", "at least 1"),
+        ("--memory-length 99999999", "memory_length"),
+    ],
+)
+def test_bad_options_exit_with_2(options, message, sweep, capsys):
+    assert main(["evaluate", str(sweep[0]), *options.split()]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_wrong_folder_gets_a_hint(sweep, capsys):
+    assert main(["evaluate", str(sweep[0].parent)]) == 2
+    assert f"such as {sweep[0]}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["origin.json", "policy.json", "weights.npz"])
+def test_a_damaged_file_exits_with_2(name, sweep, tmp_path, capsys):
+    copy = shutil.copytree(sweep[0], tmp_path / "policy")
+    (copy / name).write_bytes((copy / name).read_bytes()[:40])
+    assert main(["evaluate", str(copy)]) == 2
+    assert str(copy) in capsys.readouterr().err
