@@ -50,6 +50,14 @@ def resident_bytes(driver: psutil.Process) -> dict[str, int]:
     return groups
 
 
+def cpu_seconds(driver: psutil.Process) -> float:
+    total = 0.0
+    for process in [driver, *driver.children(recursive=True)]:
+        with suppress(psutil.Error):
+            total += sum(process.cpu_times()[:2])
+    return total
+
+
 def finished_runs(folder: Path) -> tuple[int, float]:
     with suppress(InputError), reading(folder) as db:
         return tuple(db.execute("SELECT COUNT(*), TOTAL(seconds) FROM runs WHERE status = 'done'").fetchone())
@@ -68,20 +76,22 @@ def main() -> int:
         script = "import sys, sweeps; sweeps.run_sweep(*sys.argv[1:3], cpus=int(sys.argv[3]), report=False)"
         driver = psutil.Popen([sys.executable, "-c", script, space, out, str(args.cpus)], stdout=subprocess.DEVNULL)
         while driver.poll() is None:
-            memory, (count, _) = resident_bytes(driver), finished_runs(out)
+            memory, used, (count, _) = resident_bytes(driver), cpu_seconds(driver), finished_runs(out)
             # Before this, a worker is still importing TensorFlow or compiling.
             if 20 * args.cpus <= count < args.runs:
-                samples.append((count, time.monotonic(), memory))
-            time.sleep(0.5)
+                samples.append((count, time.monotonic(), used, memory))
+            time.sleep(1)
         count, training = finished_runs(out)
     if count != args.runs:
         sys.exit(f"Only {count} of {args.runs} runs finished.")
 
-    counts, times, memories = zip(*samples, strict=True)
+    counts, times, used, memories = zip(*samples, strict=True)
     edges = np.linspace(counts[0], counts[-1], 11)
     tenths = np.diff(np.interp(edges, counts, times)) / np.diff(edges) * args.cpus
     growth = {group: (memories[-1][group] - memories[0][group]) / (counts[-1] - counts[0]) for group in memories[0]}
     print("Seconds of a core per run, by tenth:", *(f"{seconds:.3f}" for seconds in tenths))
+    worked = np.diff(np.interp(edges, counts, used)) / np.diff(edges)
+    print("Of which CPU time, which other programs do not inflate:", *(f"{seconds:.3f}" for seconds in worked))
     print("KB of growth per run:", ", ".join(f"{group} {size / 1e3:.1f}" for group, size in growth.items()))
     figures = [sum(growth.values()) / 1e3, tenths[-1] / tenths[0], tenths.mean() - training / count]
     for (name, limit), figure in zip(LIMITS.items(), figures, strict=True):

@@ -64,3 +64,14 @@ def test_the_driver_loads_neither_tensorflow_nor_ray():
 def test_the_process_that_runs_tune_loads_no_tensorflow():
     loaded = loaded_by("import sweeps.search.experiment")
     assert "ray" in loaded and not loaded & TENSORFLOW
+
+
+def test_a_users_own_analysis_module_does_not_hide_ours(tmp_path):
+    (tmp_path / "analysis.py").write_text("mine = True")
+
+    def run(code):
+        script = f"import sys; sys.path.append({str(ROOT)!r}); {code}"
+        return subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+
+    assert run("import sweeps.cli, analysis.store").returncode == 0
+    assert "Rename that module" in run("import analysis, sweeps").stderr

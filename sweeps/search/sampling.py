@@ -16,7 +16,7 @@ from sweeps.space import Distribution
 
 # Optuna's own 10 would leave a small search wholly random. Like the rest, this must not depend on `search.trials`.
 TPE_STARTUP_TRIALS = 4
-TPE_BEST_KEPT, TPE_LATEST_KEPT = 25, 175
+TPE_BEST_KEPT, TPE_LATEST_KEPT = 25, 75
 TPE_ATTEMPTS = 4
 
 
@@ -28,6 +28,8 @@ class Sampler:
         # Without the architecture, so that rivals on one environment try the same learning rates.
         self._seed = (space_seed, env)
         self._seen: set[str] = set()
+        self._study: optuna.Study | None = None
+        self._told = 0
         self.size = prod(map(_size, self.distributions.values()))
 
     def draw(self, trial: int, history: Sequence[Trial]) -> Draw:
@@ -62,18 +64,26 @@ class Sampler:
             return optuna.create_study(sampler=sampler).ask({key: self.distributions[key]}).params[key]
 
     def _ask_tpe(self, seed: int, history: Sequence[Trial]) -> dict[str, Any]:
+        with quiet_optuna():
+            if self._study is None or self._told != len(history):
+                self._study, self._told = self._study_of(history), len(history)
+            self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=TPE_STARTUP_TRIALS)
+            asked = self._study.ask(self.distributions)
+            # TPE ignores a failed trial, so a resumed sweep, which never asked for this one, draws the same next.
+            self._study.tell(asked, state=optuna.trial.TrialState.FAIL)
+            return asked.params
+
+    def _study_of(self, history: Sequence[Trial]) -> optuna.Study:
         if len(history) > TPE_BEST_KEPT + TPE_LATEST_KEPT:  # so that a late trial costs no more than an early one
             best = sorted(history[:-TPE_LATEST_KEPT], key=lambda trial: trial.merit)[-TPE_BEST_KEPT:]
             history = [*best, *history[-TPE_LATEST_KEPT:]]
         # TPE reads only the order of values. Told ranks, it sees ties broken by auc and steers away from failures.
         ranks = {merit: rank for rank, merit in enumerate(sorted({trial.merit for trial in history}))}
-        with quiet_optuna():
-            sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=TPE_STARTUP_TRIALS)
-            study = optuna.create_study(sampler=sampler, direction="maximize")
-            for trial in history:
-                params, value = self.params(trial.draw), ranks[trial.merit]
-                study.add_trial(optuna.create_trial(params=params, distributions=self.distributions, value=value))
-            return study.ask(self.distributions).params
+        study = optuna.create_study(direction="maximize")
+        for trial in history:
+            params, value = self.params(trial.draw), ranks[trial.merit]
+            study.add_trial(optuna.create_trial(params=params, distributions=self.distributions, value=value))
+        return study
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean, median
 from typing import Any
 
@@ -22,24 +23,24 @@ class RunResult:
     marks: tuple[float | None, ...] = ()  # its recent return at each pruning check
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Trial:
     number: int
     draw: Draw
     runs: tuple[RunResult, ...]
 
-    @property
+    @cached_property
     def status(self) -> Ending:
         """The worst of its runs' endings. A run that never produced the metric counts as failed."""
         endings = {"failed" if run.status == "done" and run.value is None else run.status for run in self.runs}
         worst_first: tuple[Ending, ...] = ("failed", "diverged", "pruned", "done")
         return next(ending for ending in worst_first if ending in endings)
 
-    @property
+    @cached_property
     def value(self) -> float | None:
         return fmean(run.value for run in self.runs if run.value is not None) if self.status == "done" else None
 
-    @property
+    @cached_property
     def merit(self) -> tuple[float, ...]:
         """Higher is better: complete trials by metric and then auc, below them pruned ones, and last the rest."""
         if self.value is None:

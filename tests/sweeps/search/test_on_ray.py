@@ -223,7 +223,7 @@ def test_a_script_survives_cells_that_raise_die_and_diverge(lab):
         "print('missing:', *(env for _, env in result.missing));"
         "sys.exit(result.exit_code)"
     )
-    driver = lab.start([sys.executable, "-P", "-c", script])
+    driver = lab.start([sys.executable, "-c", script])
     output = driver.communicate(timeout=PATIENCE)[0]
     assert driver.returncode == 1 and "missing: die raise hot" in output, output
     assert "1 failed: RuntimeError: the coin rolled away (coin.py, line 20)" in output

@@ -8,6 +8,8 @@ from statistics import fmean
 import pytest
 
 from sweeps.engines.protocol import Diverged
+from sweeps.search.sampling import Sampler
+from sweeps.search.trials import RunResult, Trial
 
 PRUNING = "search.prune={grace_steps: 256, every_steps: 256}"
 
@@ -158,3 +160,11 @@ def test_only_a_resumed_gymnasium_run_says_that_its_episodes_restarted(bench):
     assert bench.started[-1][1].checkpoint is not None
     notes = dict(bench.rows("SELECT env, notes FROM runs"))
     assert "episodes started again" in notes["CartPole-v1"] and notes["tmaze"] == "[]"
+
+
+def test_a_tpe_draw_does_not_depend_on_which_were_asked_before(bench):
+    cell = bench.space().cells[1]
+    used, fresh = (Sampler(cell.searched, cell.default_draw, 0, cell.env) for _ in range(2))
+    history = [Trial(trial, used.draw(trial, []), (RunResult("done", trial % 7, 0.0),)) for trial in range(120)]
+    draws = [used.draw(trial, history) for trial in range(120, 124)]
+    assert fresh.draw(123, history) == draws[-1] != draws[-2]
