@@ -56,6 +56,16 @@ class ActionDistribution:
             terms.append(ops.sum(self._gaussian(logits)[1] + 0.5 + LOG_SQRT_TAU, axis=-1))
         return sum(terms[1:], terms[0])
 
+    def divergence(self, old_logits: Tensor, logits: Tensor) -> Tensor:
+        """KL(old || new)."""
+        pairs = zip(*(map(ops.log_softmax, self._categoricals(x)) for x in (old_logits, logits)), strict=True)
+        terms = [ops.sum(ops.exp(old) * (old - new), axis=-1) for old, new in pairs]
+        if self.continuous:
+            (old_mean, old_log_std), (mean, log_std) = self._gaussian(old_logits), self._gaussian(logits)
+            spread = (ops.exp(2 * old_log_std) + ops.square(old_mean - mean)) * ops.exp(-2 * log_std)
+            terms.append(ops.sum(log_std - old_log_std + 0.5 * (spread - 1), axis=-1))
+        return sum(terms[1:], terms[0])
+
     def features(self, action: Tensor) -> Tensor:
         """An action as a network's input, `[..., noise_size]`: one-hot choices, then the continuous values."""
         parts = [one_hot(action[..., index], size) for index, size in enumerate(self.sizes)]

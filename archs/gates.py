@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from keras import ops
 
-from archs.layers import Linear, Module
+from archs.layers import Linear, Module, sigmoid
 from archs.timeloop import Tensor
 
 GateName = Literal["gru", "input", "output", "highway", "sigtanh"]
@@ -30,13 +30,13 @@ class Gate(Module):
             case "sum":
                 return x + y
             case "input":
-                return ops.sigmoid(w[0](x)) * x + y
+                return sigmoid(w[0](x)) * x + y
             case "output":
-                return x + ops.sigmoid(w[0](x) - self.offset) * y
+                return x + sigmoid(w[0](x) - self.offset) * y
             case "highway":
-                return y + ops.sigmoid(w[0](x) + self.offset) * (x - y)
+                return y + sigmoid(w[0](x) + self.offset) * (x - y)
             case "sigtanh":
-                return x + ops.sigmoid(w[0](y) - self.offset) * ops.tanh(w[1](y))
-        reset = ops.sigmoid(w[0](y) + w[1](x))
-        update = ops.sigmoid(w[2](y) + w[3](x) - self.offset)
+                return x + sigmoid(w[0](y) - self.offset) * ops.tanh(w[1](y))
+        reset = sigmoid(w[0](y) + w[1](x))
+        update = sigmoid(w[2](y) + w[3](x) - self.offset)
         return x + update * (ops.tanh(w[4](y) + w[5](reset * x)) - x)

@@ -87,6 +87,11 @@ def reshape(x: Tensor, shape: tuple[int | None, ...]) -> Tensor:
     return ops.reshape(x, tuple(-1 if size is None else size for size in shape))
 
 
+def sigmoid(x: Tensor) -> Tensor:
+    """By way of tanh, which XLA vectorises inside a fused kernel far better than an exponential and a division."""
+    return 0.5 * ops.tanh(0.5 * x) + 0.5
+
+
 def standardize(x: Tensor) -> Tensor:
     centred = x - ops.mean(x, axis=-1, keepdims=True)
     return centred * ops.rsqrt(ops.mean(ops.square(centred), axis=-1, keepdims=True) + 1e-5)

@@ -8,7 +8,7 @@ from archs.references import resolve, suggest
 if TYPE_CHECKING:
     from archs.core import Core
 
-_CORES = {
+CORES = {
     "none": "none:NoMemory",
     "lstm": "lstm:LSTM",
     "gru": "gru:GRU",
@@ -21,16 +21,16 @@ _CORES = {
     "ffm": "ffm:FFM",
     "linear_attention": "linear_attention:LinearAttention",
 }
-CORE_NAMES = tuple(_CORES)
+CORE_NAMES = tuple(CORES)
 
 
 def core_class(name: str) -> "type[Core]":
     """A built-in core, or the user's own as `file.py:Class` or `module:Class`."""
-    if name in _CORES:
-        module, _, class_name = _CORES[name].partition(":")
+    if name in CORES:
+        module, _, class_name = CORES[name].partition(":")
         return getattr(import_module(f"archs.cores.{module}"), class_name)
     if ":" not in name:
-        raise ValueError(f"Unknown core '{name}'.{suggest(name, _CORES) or ' Known: ' + ', '.join(_CORES) + '.'}")
+        raise ValueError(f"Unknown core '{name}'.{suggest(name, CORES) or ' Known: ' + ', '.join(CORES) + '.'}")
     found = resolve(name)
     if not (isinstance(found, type) and issubclass(found, import_module("archs.core").Core)):
         raise ValueError(f"'{name}' is not a subclass of archs.Core.")

@@ -47,6 +47,10 @@ def scan(
     return carry, tuple(tf.ensure_shape(w.stack(), [length, *shape]) for w, shape in zip(writers, shapes, strict=True))
 
 
+def has_gpu() -> bool:
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
 def _shaped_like(tensor: Tensor, example: Tensor) -> Tensor:
     tensor.set_shape(example.shape)
     return tensor

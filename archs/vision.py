@@ -6,7 +6,7 @@ from keras import ops
 from archs.interface import ObservationField
 from archs.layers import Module, reshape
 from archs.options import ConvLayer, ModelOptions
-from archs.timeloop import Tensor
+from archs.timeloop import Tensor, has_gpu
 
 PRESETS: dict[str, tuple[ConvLayer, ...]] = {
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
@@ -56,6 +56,35 @@ class ImageEncoder(Module):
         if self.channels_first:
             x = ops.transpose(x, (0, 2, 3, 1))
         for kernel, bias, stride in zip(self.kernels, self.biases, self.strides, strict=True):
-            x, kernel = ops.cast(x, self.product_dtype), ops.cast(kernel, self.product_dtype)
-            x = self.activation(ops.cast(ops.conv(x, kernel, stride, "same", "channels_last"), "float32") + bias)
+            x = self.activation(self._convolve(x, kernel, stride) + bias)
         return reshape(x, (*images.shape[:2], self.output_size))
+
+    def _convolve(self, x: Tensor, kernel: Tensor, stride: int) -> Tensor:
+        if has_gpu():
+            x, kernel = ops.cast(x, self.product_dtype), ops.cast(kernel, self.product_dtype)
+            return ops.cast(ops.conv(x, kernel, stride, "same", "channels_last"), "float32")
+        # On a CPU, XLA's own convolution and its gradient are many times slower than one product over patches.
+        return self.matmul(patches(x, *kernel.shape[:2], stride), ops.reshape(kernel, (-1, kernel.shape[-1])))
+
+
+def patches(x: Tensor, height: int, width: int, stride: int) -> Tensor:
+    """`[N, H, W, C]` to `[N, H / stride, W / stride, height * width * C]`, with "same" padding."""
+    padding, counts = [(0, 0)], []
+    for side, extent in zip(x.shape[1:3], (height, width), strict=True):
+        count = -(-side // stride)
+        before = max((count - 1) * stride + extent - side, 0) // 2
+        strides = max(count + (extent - 1) // stride, -(-(side + before) // stride))
+        padding.append((before, strides * stride - side - before))
+        counts.append(count)
+    x = ops.pad(x, [*padding, (0, 0)])
+    # Grouping pixels by stride makes every window a few plain slices.
+    rows, columns, channels = x.shape[1] // stride, x.shape[2] // stride, x.shape[3]
+    x = ops.reshape(x, (-1, rows, stride, columns, stride * channels))
+    pieces = [
+        x[:, row // stride :, row % stride, column // stride :][
+            :, : counts[0], : counts[1], : (width - column) * channels
+        ]
+        for row in range(height)
+        for column in range(0, width, stride)
+    ]
+    return ops.concatenate(pieces, axis=-1)

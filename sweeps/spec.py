@@ -40,6 +40,7 @@ SCALAR_KEYS = (
     "vf_loss_coeff",
     "vf_clip_param",
     "vf_change_clip",
+    "kl_target",
     "grad_clip",
     "weight_decay",
     "adam_epsilon",
@@ -59,6 +60,8 @@ class TrainConfig(Settings):
     vf_change_clip: PositiveFloat | None = Field(
         None, description="Take the worse of the value's error and that of the old value moved at most this far"
     )
+    kl_coeff: NonNegativeFloat = Field(0.0, description="Initial weight of RLlib's adaptive KL penalty")
+    kl_target: PositiveFloat = Field(0.01, description="The KL divergence per rollout that `kl_coeff` adapts to")
     grad_clip: PositiveFloat | None = Field(0.5, description="Cap on the gradient's global norm")
     weight_decay: NonNegativeFloat = Field(0.0, description="Decoupled weight decay, as in AdamW")
     adam_epsilon: PositiveFloat = Field(1e-8, description="Added to Adam's denominator")

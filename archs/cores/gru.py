@@ -3,7 +3,7 @@ from typing import Any
 from keras import ops
 
 from archs.core import State
-from archs.layers import Linear
+from archs.layers import Linear, sigmoid
 from archs.recurrent import RecurrentLayer, Stacked, with_own_gradient, with_previous
 from archs.timeloop import Tensor, scan
 
@@ -60,8 +60,8 @@ class GRULayer(RecurrentLayer):
 def _gates(projected: Tensor, recalled: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     x_update, x_reset, x_candidate = ops.split(projected, 3, axis=-1)
     h_update, h_reset, h_candidate = ops.split(recalled, 3, axis=-1)
-    reset = ops.sigmoid(x_reset + h_reset)
-    return ops.sigmoid(x_update + h_update), reset, ops.tanh(x_candidate + reset * h_candidate), h_candidate
+    reset = sigmoid(x_reset + h_reset)
+    return sigmoid(x_update + h_update), reset, ops.tanh(x_candidate + reset * h_candidate), h_candidate
 
 
 class GRU(Stacked):

@@ -5,7 +5,7 @@ from keras import ops
 
 from archs.core import State
 from archs.layers import Linear
-from archs.recurrent import RecurrentLayer, Stacked, with_own_gradient, with_previous
+from archs.recurrent import RecurrentLayer, Stacked, with_own_gradient
 from archs.timeloop import Tensor, scan
 
 
@@ -21,50 +21,49 @@ class LSTMLayer(RecurrentLayer):
         self.built = True
 
     def unroll(self, x: Tensor, keep: Tensor, state: State) -> tuple[Tensor, State]:
-        h, c = with_own_gradient(self._recur, self.projection.apply(x), keep, self.recurrent_kernel, *state)
+        projected = self.matmul(x, self.projection.kernel)
+        h, c = with_own_gradient(self._recur, projected, keep, self.recurrent_kernel, self.projection.bias, *state)
         return h, (h[-1], c)
 
-    def _recur(self, projected: Tensor, keep: Tensor, kernel: Tensor, h_start: Tensor, c_start: Tensor) -> Any:
+    def _recur(self, projected: Tensor, keep: Tensor, kernel: Tensor, bias: Tensor, *start: Tensor) -> Any:
         """The loop and its gradient. By hand, the kernel's gradient is one product instead of one per step."""
+        # sigmoid(x) = tanh(x / 2) / 2 + 1 / 2, so one vectorised tanh gives all four gates.
+        slope = np.repeat(np.float32([0.5, 0.5, 1.0, 0.5]), kernel.shape[0])
 
         def forward(state: State, inputs: State) -> tuple[State, State]:
             projected_t, keep_t = inputs
-            scores = projected_t + self.matmul(state[0] * keep_t, kernel)
-            i, f, g, o = _gates(scores)
-            c = f * state[1] * keep_t + i * g
+            h_before, c_before = state[0] * keep_t, state[1] * keep_t
+            gates = ops.tanh((projected_t + self.matmul(h_before, kernel) + bias) * slope) * slope + (1 - slope)
+            i, f, g, o = ops.split(gates, 4, axis=-1)
+            c = f * c_before + i * g
             h = o * ops.tanh(c)
-            return (h, c), (h, c, scores)
+            return (h, c), (h, h_before, c_before, gates)
 
-        (_, c_last), (h, c, scores) = scan(forward, (h_start, c_start), (projected, keep), ("float32",) * 3)
+        (_, c_last), (h, h_before, c_before, gates) = scan(forward, start, (projected, keep), ("float32",) * 4)
 
         def gradient(d_outputs: Tensor, d_c_last: Tensor) -> tuple[Tensor | None, ...]:
             transposed = ops.transpose(kernel)
 
             def backward(later: State, inputs: State) -> tuple[State, State]:
-                d_output, scores_t, c_t, c_before, keep_t = inputs
-                i, f, g, o = _gates(scores_t)
-                squashed = ops.tanh(c_t)
+                d_output, gates_t, c_before_t, keep_t = inputs
+                i, f, g, o = ops.split(gates_t, 4, axis=-1)
+                squashed = ops.tanh(f * c_before_t + i * g)
                 d_h = later[0] + d_output
                 d_c = later[1] + d_h * o * (1 - squashed * squashed)
                 by_gate = [
                     d_c * g * i * (1 - i),
-                    d_c * c_before * keep_t * f * (1 - f),
+                    d_c * c_before_t * f * (1 - f),
                     d_c * i * (1 - g * g),
                     d_h * squashed * o * (1 - o),
                 ]
                 d_scores = ops.concatenate(by_gate, axis=-1)
                 return (self.matmul(d_scores, transposed) * keep_t, d_c * f * keep_t), (d_scores,)
 
-            saved = (d_outputs, scores, c, with_previous(c_start, c), keep)
-            d_start, (d_scores,) = scan(backward, (ops.zeros_like(h_start), d_c_last), saved, reverse=True)
-            return d_scores, None, self.kernel_gradient(with_previous(h_start, h) * keep, d_scores), *d_start
+            saved = (d_outputs, gates, c_before, keep)
+            d_start, (d_scores,) = scan(backward, (ops.zeros_like(start[0]), d_c_last), saved, reverse=True)
+            return d_scores, None, self.kernel_gradient(h_before, d_scores), ops.sum(d_scores, (0, 1)), *d_start
 
         return (h, c_last), gradient
-
-
-def _gates(scores: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    i, f, g, o = ops.split(scores, 4, axis=-1)
-    return ops.sigmoid(i), ops.sigmoid(f), ops.tanh(g), ops.sigmoid(o)
 
 
 class LSTM(Stacked):

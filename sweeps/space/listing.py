@@ -27,7 +27,7 @@ def catalog() -> Catalog:
 
 def _core_summary(name: str) -> str:
     """Reads the class's docstring from its source, because importing it would load TensorFlow."""
-    module, _, class_name = registry._CORES[name].partition(":")
+    module, _, class_name = registry.CORES[name].partition(":")
     spec = find_spec(f"archs.cores.{module}")
     assert spec is not None and spec.origin is not None
     classes = [node for node in ast.parse(Path(spec.origin).read_bytes()).body if isinstance(node, ast.ClassDef)]

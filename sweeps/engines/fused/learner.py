@@ -11,6 +11,7 @@ from archs.weights import Weights, using
 from sweeps.engines.fused import losses
 from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.rollout import Trajectory
+from sweeps.engines.fused.sequences import Sequences
 from sweeps.spec import SCALAR_KEYS, TrainConfig, value_at
 
 BETA_1, BETA_2 = 0.9, 0.999
@@ -33,17 +34,19 @@ class Learned(NamedTuple):
     observations: Moments
     returns: Moments
     running_return: Tensor  # [B], discounted, for `normalize_reward`
+    kl_coeff: Tensor
 
     @classmethod
-    def start(cls, weights: Weights, vector_size: int, copies: int) -> "Learned":
+    def start(cls, weights: Weights, vector_size: int, train: TrainConfig) -> "Learned":
         zeros = tf.zeros(weights.trainable.shape)
         optimizer = Optimizer(tf.zeros(()), zeros, zeros)
         weights = Weights(*map(tf.constant, weights))
-        return cls(weights, optimizer, Moments.empty((vector_size,)), Moments.empty(()), tf.zeros(copies))
+        moments = Moments.empty((vector_size,)), Moments.empty(())
+        return cls(weights, optimizer, *moments, tf.zeros(train.num_envs), tf.constant(train.kl_coeff, tf.float32))
 
 
 class Batch(NamedTuple):
-    """`[max_seq_len, sequences, ...]`."""
+    """Time first: a whole rollout, or a minibatch of its sequences."""
 
     inputs: Inputs
     action: Tensor
@@ -51,6 +54,19 @@ class Batch(NamedTuple):
     value: Tensor
     advantage: Tensor
     target: Tensor
+    logits: Tensor  # of no width without a KL penalty
+
+
+class Switches(NamedTuple):
+    """The settings that change the learner's program, and not only its numbers."""
+
+    normalize_advantages: str
+    normalize_reward: bool
+    penalizes_kl: bool
+
+    @classmethod
+    def of(cls, train: TrainConfig) -> "Switches":
+        return cls(train.normalize_advantages, train.normalize_reward, train.kl_coeff > 0)
 
 
 def scalars_at(train: TrainConfig, steps_done: int, run_steps: int) -> np.ndarray:
@@ -60,9 +76,8 @@ def scalars_at(train: TrainConfig, steps_done: int, run_steps: int) -> np.ndarra
 
 
 class Learner:
-    def __init__(self, network: Network, normalize_advantages: str, normalize_reward: bool) -> None:
-        self.network = network
-        self.normalize_advantages, self.normalize_reward = normalize_advantages, normalize_reward
+    def __init__(self, network: Network, switches: Switches) -> None:
+        self.network, self.switches = network, switches
         self.run = tf.function(self._run, jit_compile=True, autograph=False)
 
     def _run(
@@ -74,24 +89,33 @@ class Learner:
         """
         scalars = dict(zip(SCALAR_KEYS, tf.unstack(scalar_values), strict=True))
         reward = trajectory.reward * scalars["reward_scale"]
-        if self.normalize_reward:
+        if self.switches.normalize_reward:
             learned, reward = _normalized_rewards(learned, reward, trajectory.ended, scalars["gamma"])
-        batch = tf.nest.map_structure(self._into_sequences, self.prepare(trajectory, reward, scalars))
+        sequences = Sequences(self.prepare(trajectory, reward, scalars), self.network.spec.max_seq_len)
         memories = tuple(tf.reshape(x, (-1, *x.shape[2:])) for x in trajectory.memories)
 
-        def update(index: Tensor, trainable: Tensor, optimizer: Optimizer, total: Tensor, error: Tensor) -> Any:
+        def update(index: Tensor, trainable: Tensor, optimizer: Optimizer, totals: tuple[Tensor, ...]) -> Any:
             chosen = order[index]
-            minibatch = tf.nest.map_structure(lambda x: tf.gather(x, chosen, axis=1), batch)
+            minibatch = sequences.take(chosen)
             memory = tuple(tf.gather(x, chosen) for x in memories)
             with tf.GradientTape() as tape:
                 tape.watch(trainable)
-                loss, gap = self.loss(Weights(trainable, learned.weights.frozen), minibatch, memory, scalars)
+                loss, gap, kl = self.loss(Weights(trainable, learned.weights.frozen), minibatch, memory, scalars)
+                loss += learned.kl_coeff * kl
             trainable, optimizer = adam(trainable, tape.gradient(loss, trainable), optimizer, scalars)
-            return index + 1, trainable, optimizer, total + loss, tf.where(index == 0, gap, error)
+            return (
+                index + 1,
+                trainable,
+                optimizer,
+                (totals[0] + loss, totals[1] + kl, tf.where(index == 0, gap, totals[2])),
+            )
 
-        start = (0, learned.weights.trainable, learned.optimizer, 0.0, 0.0)
-        _, trainable, optimizer, total, error = tf.while_loop(lambda index, *_: index < updates, update, start)
+        start = (0, learned.weights.trainable, learned.optimizer, (0.0, 0.0, 0.0))
+        _, trainable, optimizer, (total, kl, error) = tf.while_loop(lambda index, *_: index < updates, update, start)
         learned = learned._replace(weights=learned.weights._replace(trainable=trainable), optimizer=optimizer)
+        if self.switches.penalizes_kl:
+            factor = losses.kl_adaptation(kl / order.shape[0], scalars["kl_target"])
+            learned = learned._replace(kl_coeff=learned.kl_coeff * factor)
         if self.network.spec.normalize_obs:
             learned = _with_observations(learned, trajectory.inputs.observation[0])
         return learned, tf.math.is_finite(total) & tf.reduce_all(tf.math.is_finite(trainable)), error
@@ -102,19 +126,20 @@ class Learner:
         v_next = tf.where(ended, trajectory.value_at_limit, following)
         advantage = losses.advantages(reward, value, v_next, ended, scalars["gamma"], scalars["lambda_"])
         target = advantage + value
-        if self.normalize_advantages == "batch":
+        if self.switches.normalize_advantages == "batch":
             advantage = losses.standardized(advantage)
         log_prob = self.network.distribution.log_prob(trajectory.logits, trajectory.action)
-        return Batch(trajectory.inputs, trajectory.action, log_prob, value, advantage, target)
+        logits = trajectory.logits if self.switches.penalizes_kl else trajectory.logits[..., :0]
+        return Batch(trajectory.inputs, trajectory.action, log_prob, value, advantage, target, logits)
 
-    def loss(self, weights: Weights, batch: Batch, memory: Any, scalars: Scalars) -> tuple[Tensor, Tensor]:
-        """PPO's loss, and the largest gap between a log-probability now and when acting."""
+    def loss(self, weights: Weights, batch: Batch, memory: Any, scalars: Scalars) -> tuple[Tensor, Tensor, Tensor]:
+        """PPO's loss, the largest gap between a log-probability now and when acting, and the KL to penalise."""
         with using(self.network, weights):
             (logits, value), _ = self.network.unroll(batch.inputs, self.network.refresh(memory))
         distribution = self.network.distribution
         log_prob = distribution.log_prob(logits, batch.action)
         advantage = batch.advantage
-        if self.normalize_advantages == "minibatch":
+        if self.switches.normalize_advantages == "minibatch":
             advantage = losses.standardized(advantage)
         limits = (scalars["vf_clip_param"], scalars["vf_change_clip"])
         loss = (
@@ -122,14 +147,8 @@ class Learner:
             + scalars["vf_loss_coeff"] * losses.value_loss(value, batch.value, batch.target, *limits)
             - scalars["entropy_coeff"] * tf.reduce_mean(distribution.entropy(logits))
         )
-        return loss, tf.reduce_max(tf.abs(log_prob - batch.log_prob))
-
-    def _into_sequences(self, x: Tensor) -> Tensor:
-        """`[chunks * L, B, ...]` to `[L, chunks * B, ...]`."""
-        length = self.network.spec.max_seq_len
-        chunks = x.shape[0] // length
-        swapped = tf.transpose(tf.reshape(x, (chunks, length, *x.shape[1:])), (1, 0, *range(2, len(x.shape) + 1)))
-        return tf.reshape(swapped, (length, chunks * x.shape[1], *x.shape[2:]))
+        kl = tf.reduce_mean(distribution.divergence(batch.logits, logits)) if self.switches.penalizes_kl else 0.0
+        return loss, tf.reduce_max(tf.abs(log_prob - batch.log_prob)), kl
 
 
 def adam(weights: Tensor, gradient: Tensor, state: Optimizer, scalars: Scalars) -> tuple[Tensor, Optimizer]:

@@ -43,3 +43,8 @@ def value_loss(value: Tensor, old_value: Tensor, target: Tensor, error_cap: Tens
     )
     errors = tf.maximum(tf.square(value - target), tf.square(limited - target))
     return tf.reduce_mean(tf.where(errors > error_cap, error_cap, errors))
+
+
+def kl_adaptation(kl: Tensor, target: Tensor) -> Tensor:
+    """RLlib's factor on the KL penalty's weight: 1.5 above twice the target, and 0.5 below half of it."""
+    return tf.where(kl > 2 * target, 1.5, tf.where(kl < 0.5 * target, 0.5, 1.0))

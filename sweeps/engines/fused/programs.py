@@ -8,7 +8,7 @@ from archs.interface import Interface
 from archs.network import Network
 from archs.registry import core_class
 from archs.spec import NetworkSpec
-from sweeps.engines.fused.learner import Learner
+from sweeps.engines.fused.learner import Learner, Switches
 from sweeps.engines.fused.rollout import Rollout
 from sweeps.engines.fused.worlds import HostWorld, TaskWorld
 from sweeps.envs.tasks import compiled_task
@@ -29,15 +29,15 @@ def programs_for(config: RunConfig, interface: Interface, device: str) -> Progra
     train = config.train
     sizes = (train.num_envs, train.rollout_length, train.num_epochs, train.num_minibatches)
     network = (config.network(interface).model_dump_json(), core_class(config.core))
-    learner = _learner(*network, train.normalize_advantages, train.normalize_reward, sizes, device)
+    learner = _learner(*network, Switches.of(train), sizes, device)
     task = json.dumps({"id": config.env.id, "args": config.env.args}) if compiled_task(config.env) else None
     return _programs(learner, task, train.num_envs, train.bootstrap_truncated)
 
 
 @lru_cache(SHAPES_KEPT)
-def _learner(spec: str, core: type, advantages: str, rewards: bool, sizes: tuple[int, ...], device: str) -> Learner:
+def _learner(spec: str, core: type, switches: Switches, sizes: tuple[int, ...], device: str) -> Learner:
     """`core`, `sizes` and `device` only tell entries apart, so that each holds one compiled program."""
-    return Learner(Network(NetworkSpec.model_validate_json(spec)), advantages, rewards)
+    return Learner(Network(NetworkSpec.model_validate_json(spec)), switches)
 
 
 @lru_cache(SHAPES_KEPT)

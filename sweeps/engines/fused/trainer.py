@@ -41,7 +41,7 @@ class FusedTrainer:
                 self.programs = programs_for(self.config, interface, self.device)
                 self.network = self.programs.learner.network
                 weights = initial_weights(self.network.spec, spec.seed)
-                self.learned = Learned.start(weights, interface.packed_specs[0][0][0], copies)
+                self.learned = Learned.start(weights, interface.packed_specs[0][0][0], self.config.train)
                 saved = dict(np.load(io.BytesIO(checkpoint), allow_pickle=False)) if checkpoint else None
                 self.iteration = int(saved["iteration"]) if saved else 0
                 self.position = self._first_position()
@@ -162,7 +162,7 @@ class FusedTrainer:
 
 
 def ended_returns(reward: np.ndarray, ended: np.ndarray, open_returns: np.ndarray) -> tuple[list[float], np.ndarray]:
-    """The returns of the episodes that end in `[T, B]`, in order of ending, and what the unfinished ones have so far."""
+    """The returns of the episodes that end in `[T, B]`, in order of ending, and those of the unfinished ones."""
     totals = open_returns + np.cumsum(reward, axis=0, dtype=np.float64)
     counted = np.zeros_like(open_returns)
     returns: list[float] = []

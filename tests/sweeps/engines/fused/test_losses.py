@@ -1,0 +1,75 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from sweeps.engines.fused import losses
+from sweeps.engines.fused.learner import Optimizer, adam
+from sweeps.engines.fused.moments import Moments
+from sweeps.engines.fused.sequences import Sequences
+from sweeps.engines.fused.trainer import ended_returns
+from sweeps.spec import Schedule, value_at
+
+
+def column(*values):
+    return tf.constant(values, tf.float32)[:, None]
+
+
+def test_advantages_by_hand():
+    # Errors are 1 + 1 - 1, 0 + 0 - 2 (terminal), 2 + 2 - 3; each passes on a quarter, but not across the end.
+    found = losses.advantages(column(1, 0, 2), column(1, 2, 3), column(2, 0, 4), column(0, 1, 0) > 0, 0.5, 0.5)
+    np.testing.assert_allclose(found[:, 0], [1 - 2 / 4, -2, 1])
+
+
+def test_policy_loss_by_hand():
+    ratio, advantage = column(1.5, 1.5, 0.5, 0.5), column(1, -1, 1, -1)
+    found = losses.policy_loss(tf.math.log(ratio), tf.zeros((4, 1)), advantage, 0.2)
+    assert float(found) == pytest.approx(-(1.2 - 1.5 + 0.5 - 0.8) / 4)
+
+
+@pytest.mark.parametrize(
+    ("cap", "change", "expected"),
+    [(np.inf, np.inf, (1 + 9) / 2), (4, np.inf, (1 + 4) / 2), (np.inf, 0.5, (6.25 + 9) / 2)],
+)
+def test_value_loss_by_hand(cap, change, expected):
+    assert float(losses.value_loss(column(2, 3), column(0, 0), column(3, 0), cap, change)) == pytest.approx(expected)
+
+
+def test_adam_equals_keras():
+    random = np.random.default_rng(0)
+    ours = tf.constant(random.standard_normal(5, np.float32))
+    theirs, state = keras.Variable(ours), Optimizer(tf.zeros(()), tf.zeros(5), tf.zeros(5))
+    optimizer = keras.optimizers.AdamW(0.1, weight_decay=0.2, epsilon=1e-12, global_clipnorm=1.5)
+    for gradient in random.standard_normal((6, 5), np.float32):
+        scalars = {"lr": 0.1, "weight_decay": 0.2, "adam_epsilon": 1e-12, "grad_clip": 1.5}
+        ours, state = adam(ours, tf.constant(gradient), state, scalars)
+        optimizer.apply([tf.constant(gradient)], [theirs])
+    np.testing.assert_allclose(ours, theirs.numpy(), atol=1e-5)
+
+
+def test_moments_equal_those_of_all_the_data():
+    batches = [np.random.default_rng(i).normal(10 * i, 1 + i, (4 + i, 3, 2)).astype("float32") for i in range(3)]
+    moments = Moments.empty((2,))
+    for batch in batches:
+        moments = moments.including(tf.constant(batch))
+    data = np.concatenate(batches).reshape(-1, 2)
+    np.testing.assert_allclose([moments.mean, moments.deviation], [data.mean(0), data.std(0)], rtol=1e-5)
+
+
+def test_sequences_are_chunks_of_one_copy():
+    numbers = np.arange(12, dtype="float32").reshape(4, 3)
+    images = np.broadcast_to(numbers.astype("uint8")[..., None, None], (4, 3, 2, 2))
+    taken = Sequences(tuple(map(tf.constant, (numbers, numbers > 6, images))), 2).take(tf.constant([4, 0]))
+    assert taken[0].numpy().tolist() == taken[2].numpy()[..., 0, 0].tolist() == [[7, 0], [10, 3]]
+    assert taken[1].numpy().tolist() == [[True, False], [True, False]]
+
+
+def test_returns_span_rollouts():
+    reward, ended = np.array([[1, 1], [2, 1], [4, 1]]), np.array([[1, 0], [0, 1], [1, 0]], bool)
+    returns, unfinished = ended_returns(reward, ended, np.array([10.0, 20.0]))
+    assert (returns, unfinished.tolist()) == ([11, 22, 6], [0, 1])
+
+
+def test_schedules():
+    assert value_at(Schedule(linear=(1, 0)), 25, 100) == 0.75
+    assert [value_at(Schedule(linear=(1, 0.5), over=10), done, 100) for done in (0, 5, 50)] == [1, 0.75, 0.5]

@@ -1,0 +1,229 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import archs
+from archs.network import Inputs
+from archs.registry import CORE_NAMES
+from archs.weights import using
+from sweeps.engines import start
+from sweeps.engines.fused.learner import scalars_at
+from sweeps.engines.protocol import Diverged
+from sweeps.spec import SCALAR_KEYS, RunConfig, RunSpec
+
+TINY = {"num_envs": 4, "rollout_length": 24, "max_seq_len": 12, "num_minibatches": 2, "num_epochs": 2, "lr": 0.01}
+SHORT_TASK = {"id": "repeat_previous", "args": {"delay": 1, "length": 7}}
+
+
+class Counter(gymnasium.Env):
+    """Counts 0, 1, 2 and is cut off on reaching 3."""
+
+    observation_space = spaces.Box(0, 3, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, breaks=False):
+        self.breaks = breaks
+
+    def reset(self, seed=None, options=None):
+        self.count = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        if self.breaks:
+            raise KeyError("the simulator's own words")
+        self.count += 1
+        return np.float32([self.count]), 1.0, False, self.count == 3, {}
+
+
+class Everything(gymnasium.Env):
+    observation_space = spaces.Dict(
+        image=spaces.Box(0, 255, (6, 6, 3), np.uint8),
+        rest=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 4]), spaces.Box(90, 110, (2, 2))]),
+        allowed=spaces.MultiBinary(7),
+    )
+    action_space = spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(2, 5, (2,)), spaces.MultiBinary(1)])
+
+    def reset(self, seed=None, options=None):
+        return self.observation_space.sample() | {"allowed": np.int8([1, 1, 0, 1, 1, 1, 1])}, {}
+
+    def step(self, action):
+        assert action in self.action_space and action[0][1] != 0
+        return self.reset()[0], float(action[1][0]), np.random.random() < 0.1, np.random.random() < 0.1, {}
+
+
+gymnasium.register("FusedCounter-v0", Counter)
+gymnasium.register("FusedEverything-v0", Everything)
+
+
+def spec(core="lstm", env=SHORT_TASK, steps=384, seed=0, options=None, model=None, **train):
+    options = ({} if core == "none" else {"size": 8}) if options is None else options
+    config = RunConfig(steps=steps, env=env, core=core, core_options=options, model=model or {}, train=TINY | train)
+    return RunSpec(arch="a", env="e", phase="test", trial=0, seed=seed, config=config)
+
+
+def finish(trainer):
+    records = []
+    while not trainer.finished:
+        records.append(replace(trainer.train(), seconds=0))
+    return records
+
+
+@pytest.mark.parametrize("core", CORE_NAMES)
+def test_training_replays_what_acting_did(core):
+    options = {"size": 8, "memory_length": 4} if "trxl" in core or core == "frame_stack" else None
+    records = finish(start(spec(core, options=options)))
+    assert [record.steps for record in records] == [96, 192, 288, 384]
+    assert max(record.replay_error for record in records) < 1e-4
+
+
+def test_replay_error_shows_a_stale_memory():
+    trainer = start(spec())
+    finish(trainer)
+    trajectory = trainer.collect()
+    assert trainer.learn(trajectory._replace(memories=tuple(x + 1 for x in trajectory.memories))) > 1e-3
+
+
+def test_mixed_spaces_and_every_model_option_train_and_save(tmp_path):
+    model = {"prev_actions": 2, "prev_rewards": 2, "carry_state": False, "reset_state": False, "vf_share_layers": False}
+    env = {"id": "FusedEverything-v0", "action_mask": "allowed"}
+    trainer = start(spec("gru", env, model=model, normalize_obs=True, normalize_reward=True))
+    assert max(record.replay_error for record in finish(trainer)) < 1e-4
+    for name, data in trainer.policy_files().items():
+        (tmp_path / name).write_bytes(data)
+    policy = archs.load_policy(tmp_path)
+    mean, deviation = policy.weights.frozen.numpy().reshape(2, -1)[:, 3:7]
+    np.testing.assert_allclose([mean, deviation], [[100] * 4, [20 / 12**0.5] * 4], atol=1.5)
+    assert policy.act(Everything().reset()[0]) in Everything.action_space
+
+
+def test_memory_learns_what_no_memory_cannot():
+    sizes = {"num_envs": 32, "steps": 40_000, "gamma": 0.5}
+    scores = {}
+    for core in ("lstm", "none"):
+        trainer = start(spec(core, options={}, **sizes))
+        curve = finish(trainer)
+        scores[core] = trainer.evaluate().score
+        assert curve[-1].return_last100 == pytest.approx(scores[core], abs=0.15)
+    assert scores["lstm"] > 0.9 and scores["none"] < -0.3
+
+
+@pytest.mark.parametrize("bootstraps", [True, False])
+def test_a_time_limit_bootstraps_from_the_final_observation_and_the_old_memory(bootstraps):
+    trainer = start(spec(env={"id": "FusedCounter-v0"}, bootstrap_truncated=bootstraps, gamma=0.5))
+    trajectory, network = trainer.collect(), trainer.network
+    episode = np.arange(4, dtype="float32").reshape(4, 1, 1)
+    with using(network, trainer.learned.weights):
+        inputs = Inputs((episode,), episode, episode[..., 0], episode[..., 0] == 0)
+        values = network.unroll(inputs, network.initial_state(1))[0].value.numpy()[:, 0]
+    scalars = dict(zip(SCALAR_KEYS, scalars_at(trainer.config.train, 0, 1), strict=True))
+    target = trainer.programs.learner.prepare(trajectory, trajectory.reward, scalars).target.numpy()
+    assert abs(values[3] - values[0]) > 1e-2
+    np.testing.assert_allclose(target[2::3], 1 + 0.5 * values[3] * bootstraps, atol=1e-5)
+
+
+def test_a_compiled_time_limit_bootstraps_too():
+    trajectory = start(spec(env={"id": "stateless_pendulum", "args": {"length": 5}})).collect()
+    assert np.flatnonzero(trajectory.value_at_limit.numpy().all(axis=1)).tolist() == [4, 9, 14, 19]
+
+
+def test_a_run_is_decided_by_its_spec_even_across_a_checkpoint():
+    expected = finish(whole := start(spec()))
+    assert finish(start(spec(seed=1))) != expected
+    interrupted = start(spec())
+    before = [replace(interrupted.train(), seconds=0)]
+    resumed = start(spec(), interrupted.checkpoint())
+    assert before + finish(resumed) == expected
+    assert resumed.evaluate() == whole.evaluate()
+
+
+def test_a_fresh_process_gives_the_same_run_on_a_second_device():
+    script = """
+import json, sys, tensorflow as tf
+from sweeps.engines.fused.trainer import FusedTrainer
+from sweeps.spec import RunSpec
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+trainer = FusedTrainer(RunSpec.model_validate_json(sys.argv[1]), device="/CPU:1")
+returns = [trainer.train().return_mean for _ in range(4)]
+print(json.dumps([returns, list({x.device for x in tf.nest.flatten((trainer.learned, trainer.position))})]))
+"""
+    finish(start(spec(seed=5, lr=0.1)))
+    output = subprocess.run([sys.executable, "-c", script, spec().model_dump_json()], capture_output=True, check=True)
+    returns, devices = json.loads(output.stdout)
+    assert returns == [record.return_mean for record in finish(start(spec()))]
+    assert [device[-5:] for device in devices] == ["CPU:1"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"lr": {"linear": [0.01, 0]}},
+        {"gamma": 0.5},
+        {"lambda": 0.5},
+        {"clip_param": 1e-3},
+        {"entropy_coeff": 1},
+        {"vf_loss_coeff": 2},
+        {"vf_clip_param": 1e-3},
+        {"vf_change_clip": 1e-3},
+        {"grad_clip": 1e-3},
+        {"weight_decay": 0.5},
+        {"adam_epsilon": 1e-2},
+        {"reward_scale": 3},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_each_scalar_changes_the_weights_without_compiling(change):
+    plain, changed = start(spec()), start(spec(**change))
+    finish(plain), finish(changed)
+    assert changed.programs is plain.programs and changed.config.shape_key() == plain.config.shape_key()
+    assert plain.programs.learner.run.experimental_get_tracing_count() == 1
+    assert not np.allclose(plain.learned.weights.trainable, changed.learned.weights.trainable, atol=1e-4)
+
+
+def test_a_kl_penalty_holds_the_policy_back_and_adapts():
+    moved = {}
+    for coefficient, target in [(1e-6, 1e-9), (100, 1e3)]:
+        trainer = start(spec("none", kl_coeff=coefficient, kl_target=target, num_epochs=20))
+        finish(trainer)
+        moved[coefficient] = np.abs(trainer.collect().logits).max()
+        assert float(trainer.learned.kl_coeff) == pytest.approx(coefficient * (1.5 if target < 1 else 0.5) ** 4)
+    assert moved[100] < moved[1e-6] / 3
+
+
+def test_rewards_are_divided_by_the_deviation_of_the_discounted_return():
+    trainer = start(spec("none", {"id": "FusedCounter-v0"}, normalize_reward=True, gamma=0.5, reward_scale=2))
+    assert trainer.train().return_mean == 3
+    assert float(trainer.learned.returns.deviation) == pytest.approx(np.std([2, 3, 3.5]), rel=1e-5)
+
+
+def test_bfloat16_stays_close_to_float32():
+    exact, rounded = (start(spec(precision=precision)) for precision in ("float32", "bfloat16"))
+    gap = np.abs(exact.collect().value[0] - rounded.collect().value[0]).max()
+    assert 1e-6 < gap < 0.05
+    assert max(record.replay_error for record in finish(rounded)) < 0.02
+
+
+def test_a_loss_that_is_not_finite_is_divergence():
+    with pytest.raises(Diverged, match="finite"):
+        finish(start(spec(lr=1e30)))
+
+
+def test_an_environment_error_keeps_its_cause_and_spares_the_next_run():
+    with pytest.raises(KeyError, match="the simulator's own words"):
+        start(spec(env={"id": "FusedCounter-v0", "args": {"breaks": True}})).train()
+    assert start(spec(env={"id": "FusedCounter-v0"})).train().return_mean == 3
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_built_in_task_trains_on_the_gpu(precision):
+    trainer = start(spec(options={}, num_envs=32, steps=40_000, gamma=0.5, precision=precision))
+    finish(trainer)
+    assert "GPU" in trainer.collect().reward.device and "GPU" in trainer.learned.weights.trainable.device
+    assert trainer.evaluate().score > 0.9
