@@ -14,9 +14,23 @@ _BATCH_KEYS = {"num_envs", "rollout_length", "batch_size", "batch_steps"}
 
 
 def points(results: Results) -> pd.DataFrame:
-    """The table with `grid` as a dict, and `machine` and `setup` labels that name only what varies."""
+    """The table with `machine` and `setup` labels that name only what varies, and `asked`, its grid, as a dict.
+
+    `grid` also has any other setting in which points of the same names differ, so that they never pass for one.
+    """
     table = results.throughput.astype({"peak_bytes": float})
-    table = table.assign(grid=[json.loads(grid) for grid in table.grid])
+    asked = [json.loads(grid) for grid in table.grid]
+    others = [
+        without(_workload(config), {"precision", *grid}) for config, grid in zip(table.config, asked, strict=True)
+    ]
+    grids = list(asked)
+    for rows in table.groupby(["arch", "env", "engine"]).indices.values():
+        keys = dict.fromkeys(key for row in rows for key in others[row])
+        varied = [key for key in keys if len({json.dumps(others[row][key]) for row in rows if key in others[row]}) > 1]
+        gridded = dict.fromkeys(key for row in rows for key in asked[row])
+        for row in rows:
+            grids[row] = asked[row] | {key: others[row][key] for key in (*gridded, *varied) if key in others[row]}
+    table = table.assign(asked=asked, grid=grids)
     machine = table.device_name.fillna(table.device)
     for column in ("store", "device"):
         shared_name = table.groupby(machine)[column].transform("nunique") > 1
@@ -28,17 +42,25 @@ def points(results: Results) -> pd.DataFrame:
     return table.assign(machine=machine, setup=setup)
 
 
+def _workload(config: str) -> dict[str, Any]:
+    resolved = json.loads(config)
+    blocks = [resolved.get(block, {}) for block in ("train", "model", "core_options")]
+    return {key: value for block in (resolved.get("env", {}).get("args", {}), *blocks) for key, value in block.items()}
+
+
 def ours(measured: pd.DataFrame) -> pd.DataFrame:
     return measured[(measured.status == "done") & ~measured.engine.isin(PEERS)]
 
 
 def against_peers(measured: pd.DataFrame) -> pd.DataFrame:
-    """Each point beside each peer that ran the same workload on the same device, in the same folder."""
+    """Each point beside each peer that ran the same workload on the same device, under the same command."""
     peers = measured[(measured.status == "done") & measured.engine.isin(PEERS)]
-    both = ours(measured).merge(peers, on=["store", "arch", "env", "device", "num_envs"], suffixes=("", "_peer"))
+    both = ours(measured).merge(
+        peers, on=["store", "launch", "arch", "env", "device", "num_envs"], suffixes=("", "_peer")
+    )
     same_grid = [
         without(mine, _BATCH_KEYS) == without(theirs, _BATCH_KEYS)
-        for mine, theirs in zip(both.grid, both.grid_peer, strict=True)
+        for mine, theirs in zip(both.asked, both.asked_peer, strict=True)
     ]
     same_batch = (both.batch_steps == both.batch_steps_peer).fillna(True)
     both = both[pd.Series(same_grid, both.index, bool) & same_batch]

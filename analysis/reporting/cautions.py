@@ -60,7 +60,7 @@ def _seeds(findings: Findings) -> Iterator[str]:
     if len(unbroken):
         yield (
             f"Every seed solved its task for {_cells(unbroken)}. With so few seeds, up to "
-            f"{1 - unbroken.solved_low.min():.0%} of further ones could still fail, which Student's interval cannot see."
+            f"{1 - unbroken.solved_low.min():.0%} of further ones could still fail, unseen by Student's interval."
         )
     if len(same := several.loc[[identical(sample) for sample in samples]]):
         yield (

@@ -183,3 +183,16 @@ def test_peers_and_the_gpu_crossover(made_up, tmp_path):
     assert (a.gpu_ahead_from, a.speedup_at_largest) == (4 * 64, 4)
     assert pd.isna(b.gpu_ahead_from)
     assert b.largest_batch == 4 * 64
+
+
+def test_a_point_measured_again_with_other_settings_borrows_no_peer_or_line(made_up, tmp_path):
+    made_up.write_throughput(tmp_path, "cpu", "C", {("a", 1): 100, ("a", 2): 200}, {("sb3", "a", 1): 50})
+    with writing(tmp_path) as store:
+        store.db.execute("UPDATE throughput SET config = ?", ['{"core_options": {"size": 64}}'])
+        first = dict(store.db.execute("SELECT * FROM throughput").fetchone())
+        again = {"point": "again", "launch": store.add_launch("", {}, {}), "config": {"core_options": {"size": 8}}}
+        store.put("throughput", [first | again | {"steps_per_second": 900}])
+    measured = speed.points(analysis.load(tmp_path))
+    assert speed.against_peers(measured).ratio.tolist() == [2]
+    ((title, lines),) = speed.scaling_lines(measured, "num_envs").items()
+    assert (title, [point.steps_per_second for point in lines["a", "C"]]) == ("recall, size=64", [100, 200])

@@ -6,6 +6,7 @@ import pandas as pd
 
 from analysis import plots, tables, text
 from analysis.plots.across import METRIC_NAMES, MOST_BANDS, MOST_ROWS
+from analysis.reporting.cautions import ENOUGH_SEEDS
 from analysis.reporting.findings import Findings
 from analysis.reporting.page import Block, Paragraph, Plot, Table
 
@@ -22,6 +23,8 @@ def blocks(findings: Findings) -> Iterator[Block]:
     scope = f"Scores are normalised to 0 and 1 at the ends of each range, on {text.listing(envs, most=6)}."
     if left_out := [env for env in results.envs if env not in envs]:
         scope += f" Left out, for want of a range or of some architecture's score: {text.listing(left_out)}."
+    if len(envs) == 1 or min(len(task) for own in tasks.values() for task in own) < ENOUGH_SEEDS:
+        scope += f" Bootstrap intervals can be far too narrow on one environment, or below {ENOUGH_SEEDS} seeds."
     yield Paragraph(scope)
     caption = (
         "Aggregates with 95% stratified-bootstrap intervals (Agarwal et al., 2021). A lower optimality gap is better. "

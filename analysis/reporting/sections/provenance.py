@@ -18,9 +18,9 @@ _ERROR_LENGTH = 200
 def blocks(findings: Findings) -> Iterator[Block]:
     results = findings.results
     runs = results.runs[~results.runs.superseded]
-    if len(runs):
-        counts = runs.groupby(["phase", "status"]).size()
-        yield Paragraph(f"Runs: {text.listing((f'{n:,} {p} {s}' for (p, s), n in counts.items()), most=12)}.")
+    for phase, statuses in runs.groupby("phase").status:
+        counts = [f"{count:,} {status}" for status, count in statuses.value_counts().items()]
+        yield Paragraph(f"{phase.capitalize()} runs: {text.listing(counts, most=6)}.")
     yield from _launches(results)
     workers = runs.machine[runs.source == "trained"].dropna().value_counts().sort_index()
     if len(workers):
@@ -37,7 +37,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     notes = pd.Series([note for notes in runs.notes for note in json.loads(notes)], dtype="str")
     yield Bullets([f"{text.counted(count, 'run')}: {note}" for note, count in notes.value_counts().items()])
     if pd.notna(largest := results.curves.replay_error[results.curves.run_id.isin(runs.run_id)].max()):
-        yield Paragraph(f"A log-probability differed between acting and training by at most {largest:.1e}.")
+        yield Paragraph(f"A log-probability differed between acting and training by at most {largest:.2g}.")
     if len(troubled := runs[~runs.status.isin(["done", "pruned"])]):
         columns = ["env", "arch", "phase", "trial", "seed", "status", "steps"]
         shown = troubled[columns].rename(columns=str.capitalize).assign(Error=[_gist(e) for e in troubled.error])

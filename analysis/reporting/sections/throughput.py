@@ -76,7 +76,7 @@ def _speeds(points: pd.DataFrame) -> Table:
         "Training steps per second after warm-up: the median of the repeats, and the slowest and fastest of them. "
         "Latency is the median time to act on one observation."
     )
-    return _table("throughput", caption, points.assign(grid=points.grid.map(json.dumps)), shown)
+    return _table("throughput", caption, points.assign(grid=points.grid.map(json.dumps)).drop(columns="asked"), shown)
 
 
 def _breakdown(points: pd.DataFrame) -> Table:
