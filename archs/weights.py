@@ -31,12 +31,18 @@ def initial_weights(spec: NetworkSpec, seed: int) -> Weights:
     return weights_of(Network(spec))
 
 
-def using(network: Network, weights: Weights) -> keras.StatelessScope:
-    """A scope in which the network computes with `weights`, and gradients flow to them."""
-    pairs = []
+def unflatten(network: Network, weights: Weights) -> tuple[Tensor, ...]:
+    """One tensor per weight: the trainable ones, then the others."""
+    tensors = []
     for variables, flat in zip((network.trainable_weights, network.non_trainable_weights), weights, strict=True):
         if variables:
             pieces = ops.split(flat, np.cumsum([math.prod(variable.shape) for variable in variables])[:-1].tolist())
-            for variable, piece in zip(variables, pieces, strict=True):
-                pairs.append((variable, ops.reshape(piece, tuple(variable.shape))))
-    return keras.StatelessScope(pairs)
+            tensors += [ops.reshape(piece, tuple(v.shape)) for v, piece in zip(variables, pieces, strict=True)]
+    return tuple(tensors)
+
+
+def using(network: Network, weights: Weights | tuple[Tensor, ...]) -> keras.StatelessScope:
+    """A scope in which the network computes with `weights`, flat or not, and gradients flow to them."""
+    tensors = unflatten(network, weights) if isinstance(weights, Weights) else weights
+    variables = (*network.trainable_weights, *network.non_trainable_weights)
+    return keras.StatelessScope(list(zip(variables, tensors, strict=True)))

@@ -1,15 +1,17 @@
 # Does GTrXL beat an LSTM when both are tuned with the same budget?
-# Cost: 99 runs, 9.9M steps; about 12 minutes on 2 cores.
+# Cost: 99 runs, 9.9M steps; about 8 minutes on 2 cores.
+#
+# Three kinds of memory: a rolling buffer, one fact held for a whole episode, and a velocity inferred from positions.
 name: gtrxl_vs_lstm
 steps: 100_000
 envs:
   - popgym-RepeatPreviousEasy-v0
-  - {id: repeat_first, args: {length: 16}}
-  - {id: tmaze, args: {length: 10}}
+  - {id: repeat_first, args: {length: 31}}
+  - {id: stateless_cartpole, train: {gamma: 0.98, normalize_reward: true}}
 train:
-  lr: {loguniform: [5e-4, 4e-3]}
+  lr: {loguniform: [5e-4, 5e-3]}
   max_seq_len: {choice: [16, 32]}
-  gamma: 0.95
+  gamma: 0.9
   lambda: 0.8
 archs:
   mlp: {core: none, train: {max_seq_len: 32}}

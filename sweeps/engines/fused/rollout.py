@@ -1,5 +1,6 @@
 """Acting: one rollout of every copy of the environment."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -7,8 +8,10 @@ import tensorflow as tf
 from archs.core import State
 from archs.network import Inputs, Network
 from archs.timeloop import Tensor, scan
-from archs.weights import Weights, using
+from archs.weights import Weights, unflatten, using
 from sweeps.engines.fused.worlds import HostWorld, TaskWorld, Transition
+
+Tensors = tuple[Tensor, ...]
 
 
 class Position(NamedTuple):
@@ -38,38 +41,45 @@ class Rollout:
         self.network, self.world = network, world
         self.bootstraps = bootstrap_truncated and world.truncates
         self.noise_size = network.distribution.noise_size + world.noise_size
-        # XLA cannot call Python, so with a host environment only the acting step is compiled.
-        self.act = self._act if world.compiles else tf.function(self._act, jit_compile=True, autograph=False)
-        self.run = tf.function(self._run, jit_compile=world.compiles, autograph=False)
+        # Only what repeats is compiled, since each kernel costs far more to compile than to run once.
+        # XLA cannot call Python, so with a host environment that is the acting step, and otherwise the whole loop.
+        compiled = partial(tf.function, jit_compile=True, autograph=False)
+        self.act = self._act if world.compiles else compiled(self._act)
+        self.loop = compiled(self._loop) if world.compiles else self._loop
+        self.run = tf.function(self._run, autograph=False)
 
-    def _run(self, weights: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
+    def _run(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`: all the randomness that the actions and the task will need."""
         distribution, length = self.network.distribution, self.network.spec.max_seq_len
+        weights = unflatten(self.network, flat)
         action_noise = distribution.shape_noise(uniform[..., : distribution.noise_size])
         noise = (action_noise, uniform[..., distribution.noise_size :])
         with using(self.network, weights):
             position = position._replace(memory=self.network.refresh(position.memory))
-        seen = position.inputs.observation
-        dtypes = ["float32"] * 5 + ["bool"] + [part.dtype for part in seen]
-
-        def chunk(start: Position, noise: Any) -> tuple[Position, tuple[Tensor, ...]]:
-            end, records = scan(lambda now, noise: self._step(weights, now, *noise), start, noise, dtypes)
-            return end, (*records, *start.memory)
-
         chunked = tuple(tf.reshape(x, (x.shape[0] // length, length, *x.shape[1:])) for x in noise)
-        end, records = scan(chunk, position, chunked, dtypes + ["float32"] * len(position.memory))
+        end, records, memories = self.loop(weights, position, chunked)
         logits, value, action, reward, value_at_limit, ended, *observation = (
-            tf.reshape(x, (uniform.shape[0], *x.shape[2:])) for x in records[: len(dtypes)]
+            tf.reshape(x, (uniform.shape[0], *x.shape[2:])) for x in records
         )
         earlier = zip(position.inputs[1:], (action, reward, ended), strict=True)
         inputs = Inputs(tuple(observation), *(tf.concat([before[None], x[:-1]], 0) for before, x in earlier))
-        last_value = self.act(weights, end.inputs, end.memory, action_noise[0])[2]
-        memories = records[len(dtypes) :]
+        last_value = (self._act if self.world.compiles else self.act)(weights, end.inputs, end.memory, action_noise[0])[2]
         return end, Trajectory(inputs, logits, value, action, reward, ended, value_at_limit, last_value, memories)
 
+    def _loop(self, weights: Tensors, position: Position, noise: Tensors) -> tuple[Position, Tensors, State]:
+        """Over chunks, and over the steps of each, so that only a chunk's first memory is kept."""
+        dtypes = ["float32"] * 5 + ["bool"] + [part.dtype for part in position.inputs.observation]
+
+        def chunk(start: Position, noise: Tensors) -> tuple[Position, Tensors]:
+            end, records = scan(lambda now, noise: self._step(weights, now, *noise), start, noise, dtypes)
+            return end, (*records, *start.memory)
+
+        end, records = scan(chunk, position, noise, dtypes + ["float32"] * len(position.memory))
+        return end, records[: len(dtypes)], records[len(dtypes) :]
+
     def _step(
-        self, weights: Weights, now: Position, action_noise: Tensor, world_noise: Tensor
-    ) -> tuple[Position, tuple[Tensor, ...]]:
+        self, weights: Tensors, now: Position, action_noise: Tensor, world_noise: Tensor
+    ) -> tuple[Position, Tensors]:
         action, logits, value, memory = self.act(weights, now.inputs, now.memory, action_noise)
         moved: Transition = self.world.step(now.world, action, world_noise)
         value_at_limit = tf.zeros_like(value)
@@ -83,7 +93,7 @@ class Rollout:
         following = Position(Inputs(moved.observation, action, moved.reward, moved.ended), memory, moved.state)
         return following, (logits, value, action, moved.reward, value_at_limit, moved.ended, *now.inputs.observation)
 
-    def _act(self, weights: Weights, inputs: Inputs, memory: State, noise: Tensor) -> tuple[Any, ...]:
+    def _act(self, weights: Tensors, inputs: Inputs, memory: State, noise: Tensor) -> tuple[Any, ...]:
         with using(self.network, weights):
             outputs, memory = self.network.unroll(tf.nest.map_structure(lambda x: x[None], inputs), memory)
         logits, value = (tf.squeeze(x, 0) for x in outputs)
