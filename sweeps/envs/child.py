@@ -40,8 +40,10 @@ class Child:
             )
         self._connection = Connection(ours.detach())
         self._connection.send(args)
+        self._is_busy = True
 
     def send(self, method: str, *args: Any) -> None:
+        self._is_busy = True
         with suppress(OSError):  # `receive` reports a dead child
             self._connection.send((method, args))
 
@@ -51,6 +53,7 @@ class Child:
         except (EOFError, OSError):
             self.close()
             raise ChildProcessError(f"A child process died with exit code {self._process.returncode}.") from None
+        self._is_busy = False
         if failure is None:
             return value
         kind, message = failure
@@ -67,9 +70,10 @@ class Child:
         return self._process.poll() is None
 
     def close(self) -> None:
+        """An idle child gets time to clean up. One in the middle of a call, as after Ctrl-C, is not waited for."""
         self._connection.close()
         try:
-            self._process.wait(_GRACE_SECONDS)
+            self._process.wait(1 if self._is_busy else _GRACE_SECONDS)
         except subprocess.TimeoutExpired:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()

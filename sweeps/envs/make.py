@@ -21,7 +21,7 @@ from sweeps.spec import EnvConfig
 # Packages that register their ids on import: the ids' prefixes, and how to install each.
 _SUITES = {
     "popgym": (("popgym-",), "pip install popgym"),
-    "minigrid": (("MiniGrid-", "BabyAI-"), "pip install 'memsweep[minigrid]'"),
+    "minigrid": (("MiniGrid-", "BabyAI-"), "pip install minigrid"),
 }
 _GYMNASIUM_ARGS = ("max_episode_steps",)
 

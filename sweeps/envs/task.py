@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from gymnasium import spaces
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 
 from archs.options import Settings
 from archs.references import suggest
@@ -12,6 +12,19 @@ from sweeps.envs.arrays import Array, Namespace
 
 State = tuple[Array, ...]
 Transition = tuple[State, Array, Array, Array]
+
+
+class DelayOptions(Settings):
+    """For a task that asks, at each step of an episode, about the step `delay` earlier."""
+
+    delay: int
+    length: int
+
+    @model_validator(mode="after")
+    def _delay_fits(self) -> "DelayOptions":
+        if self.delay >= self.length:
+            raise ValueError(f"delay {self.delay} must be below length {self.length}; raise length")
+        return self
 
 
 class Task(ABC):

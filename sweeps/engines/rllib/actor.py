@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 import tree
 from ray.rllib.models import ModelCatalog
-from ray.rllib.policy import Policy
 from ray.rllib.policy.sample_batch import SampleBatch
-from ray.rllib.policy.view_requirement import ViewRequirement
 from ray.rllib.utils.spaces.space_utils import flatten_to_single_ndarray
 
 from archs.interface import Packed
@@ -19,10 +17,10 @@ class StockActor:
 
     has_window = False
 
-    def __init__(self, policy: Policy, view: NativeView, reward_scale: float) -> None:
+    def __init__(self, policy: Any, view: NativeView, reward_scale: float) -> None:
         self._policy, self._view, self._reward_scale = policy, view, reward_scale
         self._preprocessor = ModelCatalog.get_preprocessor_for_space(view.space, policy.config["model"])
-        self._views: dict[str, ViewRequirement] = {
+        self._views: dict[str, Any] = {
             name: wanted
             for name, wanted in policy.model.view_requirements.items()
             if wanted.used_for_compute_actions and not name.startswith("state_out_")

@@ -90,7 +90,7 @@ class Adapter(TFModelV2):
         if spec.model.prev_rewards:
             self.view_requirements[SampleBatch.PREV_REWARDS] = ViewRequirement("rewards", shift=-1)
 
-    def get_initial_state(self) -> list[np.ndarray]:
+    def get_initial_state(self) -> list[Tensor]:
         return [np.zeros(self._traced.state_size, np.float32)]
 
     def variables(self, as_dict: bool = False) -> Any:
@@ -99,7 +99,7 @@ class Adapter(TFModelV2):
     def value_function(self) -> Tensor:
         return self._value
 
-    def forward(self, input_dict: SampleBatch, state: list[Tensor], seq_lens: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, input_dict: Any, state: list[Tensor], seq_lens: Tensor) -> tuple[Tensor, list[Tensor]]:
         # RLlib builds one graph to act and one to learn, and pads each batch only as far as its longest sequence.
         # Our cores need a fixed length, so the second graph pads on to max_seq_len.
         length = self._spec.max_seq_len if input_dict.is_training is True else 1

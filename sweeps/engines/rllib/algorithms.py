@@ -40,7 +40,7 @@ class _ServesModels:
             dict.pop(train_batch, "is_training")
 
 
-class PPOPolicy(_ServesModels, PPOTF1Policy):
+class PPOPolicy(_ServesModels, PPOTF1Policy):  # type: ignore[valid-type, misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._gaps: list[float] = []
         super().__init__(*args, **kwargs)
@@ -75,7 +75,7 @@ class PPOPolicy(_ServesModels, PPOTF1Policy):
         return gaps[0] if gaps and gaps[0] >= 0 else None
 
 
-class IMPALAPolicy(_ServesModels, ImpalaTF1Policy):
+class IMPALAPolicy(_ServesModels, ImpalaTF1Policy):  # type: ignore[valid-type, misc]
     pass
 
 

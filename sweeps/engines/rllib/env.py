@@ -1,4 +1,4 @@
-"""Our vector environment in RLlib's interface, so that both engines train on the same episodes' code."""
+"""Our vector environment in RLlib's interface, so that both engines step environments through the same code."""
 
 from typing import Any
 
@@ -31,11 +31,11 @@ class Batch(VectorEnv):
         self._current = self._view.each(self._envs.reset(self._seed))
         return self._current, [{} for _ in self._current]
 
-    def reset_at(self, index: int, **_: Any) -> tuple[Any, dict]:
+    def reset_at(self, index: Any = 0, **_: Any) -> tuple[Any, dict]:
         """The copy was reset in the step that ended its episode."""
         return self._current[index], {}
 
-    def vector_step(self, actions: list[Any]) -> tuple[list[Any], ...]:
+    def vector_step(self, actions: list[Any]) -> tuple[list, list, list, list, list]:
         is_mixed = isinstance(actions[0], tuple)
         step = self._envs.step(pack_actions(tuple(zip(*actions, strict=True)) if is_mixed else actions, self.num_envs))
         self._current = self._view.each(step.observation)

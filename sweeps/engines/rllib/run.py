@@ -1,6 +1,5 @@
 """One run of RLlib. This module belongs in the child process alone."""
 
-import math
 import time
 from typing import Any
 
@@ -47,10 +46,10 @@ class Run:
         rllib_config = algorithm_config(spec, self._interface, model)
         if config.train.num_env_runners:
             _start_private_ray(config.train.num_env_runners)
-        self.algorithm = rllib_config.build_algo()
+        self.algorithm: Any = rllib_config.build_algo()
         self.policy = self.algorithm.get_policy()
         # A stock memory model also holds a value head that nothing reads.
-        self.params = sum(math.prod(variable.shape) for _, variable in self.policy._grads_and_vars)
+        self.params: int = sum(variable.shape.num_elements() for _, variable in self.policy._grads_and_vars)
         self._log, self._seconds = ReturnLog(), 0.0
 
     def train(self) -> Progress:

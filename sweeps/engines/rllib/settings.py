@@ -76,7 +76,7 @@ def stock_model(run: RunConfig, interface: Interface) -> dict[str, Any]:
 
 def _learning(run: RunConfig) -> dict[str, Any]:
     train = run.train
-    settings = {
+    settings: dict[str, Any] = {
         "gamma": train.gamma,
         "vf_loss_coeff": train.vf_loss_coeff,
         "num_epochs": train.num_epochs,

@@ -2,11 +2,11 @@
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from archs.options import Settings
 from sweeps.envs.arrays import Array, Namespace
-from sweeps.envs.task import State, Task, Transition, sign
+from sweeps.envs.task import DelayOptions, State, Task, Transition, sign
 
 SUITS = 4
 
@@ -25,15 +25,9 @@ def _deal(xp: Namespace, deck: Array, noise: Array) -> tuple[Array, Array]:
 class RepeatPrevious(Task):
     """Name the suit seen `delay` steps ago."""
 
-    class Options(Settings):
+    class Options(DelayOptions):
         delay: int = Field(3, ge=0, description="Steps between seeing a suit and naming it")
         length: int = Field(51, ge=1, le=10**6, description="Steps in an episode")
-
-        @model_validator(mode="after")
-        def _delay_fits(self) -> "RepeatPrevious.Options":
-            if self.delay >= self.length:
-                raise ValueError(f"delay {self.delay} must be below length {self.length}; raise length")
-            return self
 
     delay_key = "delay"
 

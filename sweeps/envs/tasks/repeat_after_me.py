@@ -2,25 +2,18 @@
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from archs.options import Settings
 from sweeps.envs.arrays import Array, Namespace
-from sweeps.envs.task import State, Task, Transition, sign
+from sweeps.envs.task import DelayOptions, State, Task, Transition, sign
 
 
 class RepeatAfterMe(Task):
     """Repeat the bit seen `delay` steps ago."""
 
-    class Options(Settings):
+    class Options(DelayOptions):
         delay: int = Field(1, ge=0, description="Steps between seeing a bit and repeating it")
         length: int = Field(100, ge=1, le=10**6, description="Steps in an episode")
-
-        @model_validator(mode="after")
-        def _delay_fits(self) -> "RepeatAfterMe.Options":
-            if self.delay >= self.length:
-                raise ValueError(f"delay {self.delay} must be below length {self.length}; raise length")
-            return self
 
     delay_key = "delay"
 
