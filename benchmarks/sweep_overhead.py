@@ -93,7 +93,8 @@ def main() -> int:
     worked = np.diff(np.interp(edges, counts, used)) / np.diff(edges)
     print("Of which CPU time, which other programs do not inflate:", *(f"{seconds:.3f}" for seconds in worked))
     print("KB of growth per run:", ", ".join(f"{group} {size / 1e3:.1f}" for group, size in growth.items()))
-    figures = [sum(growth.values()) / 1e3, tenths[-1] / tenths[0], tenths.mean() - training / count]
+    grown = sum(max(size, 0) for size in growth.values())  # one process's shrinking must not hide another's growth
+    figures = [grown / 1e3, max(tenths[-1] / tenths[0], worked[-1] / worked[0]), tenths.mean() - training / count]
     for (name, limit), figure in zip(LIMITS.items(), figures, strict=True):
         print(f"{name}: {figure:.3g} (limit {limit})")
     return int(any(figure >= limit for figure, limit in zip(figures, LIMITS.values(), strict=True)))

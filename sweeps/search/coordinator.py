@@ -92,8 +92,8 @@ class Coordinator:
         return job
 
     def record(self, run_id: str, update: Update) -> None:
-        if update.out_of_space:
-            raise SweepStopped("A worker's disk is full. Free some space.")
+        if update.stop is not None:
+            raise SweepStopped(update.stop)
         run = self.active[run_id]
         self._ledger.advance(run_id, update)
         if update.points:

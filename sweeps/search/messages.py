@@ -47,4 +47,4 @@ class Update:
     params: int | None = None
     machine: dict[str, Any] | None = None
     resident_bytes: int = 0
-    out_of_space: bool = False
+    stop: str | None = None  # why the sweep cannot go on, if the fault is the machine's and not the run's

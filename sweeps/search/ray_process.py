@@ -71,7 +71,7 @@ def ray_process(address: str | None, local_node: Node | None) -> Iterator[Connec
         child = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
             cwd=scratch / "empty",
-            env=os.environ | SETTINGS | ({} if address else _private_ray()) | _paths(scratch),
+            env=os.environ | SETTINGS | ({} if address else _private_ray(scratch)) | _import_path(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -144,18 +144,18 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def _private_ray() -> dict[str, str]:
+def _private_ray(scratch: Path) -> dict[str, str]:
     """Listen on loopback alone, with a token for this launch, so that Ray writes none into the home folder."""
-    return {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    return {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32), "TMPDIR": str(scratch)}
 
 
-def _paths(scratch: Path) -> dict[str, str]:
+def _import_path() -> dict[str, str]:
     """The child starts in another folder, and in a clone that is not installed it must still find our packages."""
     entries = [str(Path(entry).resolve()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     home = Path(__file__).resolve().parents[2]
     if home != Path(sysconfig.get_path("purelib")).resolve():
         entries.insert(0, str(home))
-    return {"PYTHONPATH": os.pathsep.join(entries), "TMPDIR": str(scratch)}
+    return {"PYTHONPATH": os.pathsep.join(entries)}
 
 
 def _copy_to_log(output: IO[bytes]) -> None:

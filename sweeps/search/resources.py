@@ -59,7 +59,7 @@ def check_fit(demand: Demand, nodes: Sequence[Node], cell: str) -> None:
     if demand.gpus > most_gpus:
         raise InputError(
             f"--gpus-per-run {demand.gpus:g} needs a GPU, and there is none to use. Leave the option out, or run "
-            "where `nvidia-smi` lists one, after pip install 'memsweep[gpu]'."
+            "where `nvidia-smi` lists one, after pip install '.[gpu]' in the checkout."
         )
     most_cpus = max((node.cpus for node in nodes if node.gpus >= demand.gpus), default=0)
     if demand.cpus > most_cpus:

@@ -45,7 +45,8 @@ class Runner:
         except Diverged as error:
             update.outcome = Outcome("diverged", error=str(error) or "The loss stopped being finite.")
         except (Exception, SystemExit) as error:
-            update.out_of_space = isinstance(error, OSError) and is_out_of_space(error)
+            if isinstance(error, OSError) and is_out_of_space(error):
+                update.stop = "A worker's disk is full. Free some space."
             update.outcome = Outcome("failed", error=self._cause(error), traceback=traceback.format_exc())
         if update.outcome is not None and self._trainer is not None:
             with suppress(Exception):  # an environment that cannot close has still earned its score
@@ -58,7 +59,8 @@ class Runner:
             self._trainer = engines.start(self._job.spec, self._job.checkpoint)
             update.params, update.machine = self._trainer.params, _this_machine()
             if self._job.needs_gpu and not import_module("tensorflow").config.list_physical_devices("GPU"):
-                raise RuntimeError("TensorFlow sees no GPU here. Install the extra: pip install 'memsweep[gpu]'.")
+                update.stop = "A worker's TensorFlow sees no GPU. In its checkout, run pip install '.[gpu]'."
+                return None
         trainer = self._trainer
         deadline = time.monotonic() + min(UPDATE_SECONDS, self._job.checkpoint_seconds)
         while True:

@@ -12,7 +12,7 @@ from sweeps.search.launch import Launch, launched
 from sweeps.search.messages import Job, SweepStopped, Update
 from sweeps.search.plan import CellPlan
 from sweeps.search.resources import Demand, Node
-from sweeps.search.runner import unpack
+from sweeps.search.runner import Runner, unpack
 
 GIB = 2**30
 
@@ -114,3 +114,13 @@ def test_code_is_frozen_at_the_launch_and_data_beside_it_stays_in_reach(tmp_path
     assert (root / "../maze.py").read_text() == "as launched"
     assert (root / "../walls.txt").read_text() == "###"
     assert unpack(replace(job, user_files={}), tmp_path / "worker") == root
+
+
+def test_a_gpu_that_tensorflow_cannot_see_stops_the_sweep(bench, monkeypatch):
+    monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda kind: [])
+    with dispatching(bench, bench.space(), [Node(1, 1, 9 * GIB)], gpus_per_run=0.5) as dispatcher:
+        open_all(dispatcher)
+        update = Runner(pickle.loads(dispatcher.claim("0", "worker")), bench.root / "worker").advance()
+        with pytest.raises(SweepStopped, match="sees no GPU"):
+            dispatcher.report("0", pickle.dumps(update))
+    assert bench.rows("SELECT * FROM runs WHERE status = 'failed'") == []

@@ -72,9 +72,9 @@ import os
 from ray.cluster_utils import Cluster
 cluster, size = Cluster(), {"num_cpus": 1, "object_store_memory": 10**8, "include_dashboard": False}
 os.environ["NODE_NAME"] = "head"
-cluster.add_node(**size)
+cluster.add_node(num_gpus=0, **size)
 os.environ["NODE_NAME"] = "doomed"
-doomed = cluster.add_node(**size)
+doomed = cluster.add_node(num_gpus=0, **size)
 print("address", cluster.address, flush=True)
 input()
 cluster.remove_node(doomed, allow_graceful=False)
@@ -205,6 +205,11 @@ def connections(process):
         return []
 
 
+def is_worker(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.name().startswith("ray::Worker") and process.status() != psutil.STATUS_ZOMBIE
+
+
 def is_loopback(text):
     address = ipaddress.ip_address(text)
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
@@ -255,7 +260,10 @@ def test_two_nodes_get_the_users_files_and_survive_the_loss_of_one(lab, tmp_path
         print(file=cluster.stdin, flush=True)
         (notebook / "removed").touch()
         output = driver.communicate(timeout=PATIENCE)[0]
-        assert cluster.poll() is None  # the cluster is not the sweep's to stop
+        wait_until(lambda: not any(map(is_worker, lab.processes())), cluster)  # the cluster itself goes on
+        lab.environment["TMPDIR"] = short  # where `auto` finds this cluster's address
+        greedy = lab.start(INSTALLED, "--address", "auto", "--gpus-per-run", "0.5", "--out", "other")
+        assert "needs a GPU" in greedy.communicate(timeout=PATIENCE)[0] and greedy.returncode == 2
         cluster.communicate("\n", timeout=PATIENCE)
     assert driver.returncode == 0, output
     assert (lab.out / "logs/sweep.log").read_text().count("lost its process") == 1
