@@ -47,7 +47,7 @@ class Run:
         if config.train.num_env_runners:
             _start_private_ray(config.train.num_env_runners)
         self.algorithm: Any = rllib_config.build_algo()
-        self.policy = self.algorithm.get_policy()
+        self.policy: Any = self.algorithm.get_policy()
         # A stock memory model also holds a value head that nothing reads.
         self.params: int = sum(variable.shape.num_elements() for _, variable in self.policy._grads_and_vars)
         self._log, self._seconds = ReturnLog(), 0.0
