@@ -30,6 +30,9 @@ OBJECT_STORE_BYTES = 512 * 2**20
 
 
 class Run:
+    algorithm: Any
+    policy: Any
+
     def __init__(self, spec: RunSpec) -> None:
         self._spec, config = spec, spec.config
         self._interface = describe_env(config.env).interface
@@ -46,8 +49,8 @@ class Run:
         rllib_config = algorithm_config(spec, self._interface, model)
         if config.train.num_env_runners:
             _start_private_ray(config.train.num_env_runners)
-        self.algorithm: Any = rllib_config.build_algo()
-        self.policy: Any = self.algorithm.get_policy()
+        self.algorithm = rllib_config.build_algo()
+        self.policy = self.algorithm.get_policy()
         # A stock memory model also holds a value head that nothing reads.
         self.params: int = sum(variable.shape.num_elements() for _, variable in self.policy._grads_and_vars)
         self._log, self._seconds = ReturnLog(), 0.0
