@@ -1,7 +1,8 @@
 """`memsweep run`"""
 
 import argparse
-import sys
+
+from sweeps.commands.resuming import resumable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,28 +28,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    resume = f"To resume, run: {args.command_line}"
-    try:
-        from sweeps.search.messages import SweepStopped
-        from sweeps.search.sweep import run_sweep
+    return resumable(lambda: _sweep(args), args.command_line)
 
-        try:
-            return run_sweep(
-                args.space,
-                args.out,
-                overrides=args.set,
-                quick=args.quick,
-                dry_run=args.dry_run,
-                cpus=args.cpus,
-                gpus_per_run=args.gpus_per_run,
-                address=args.address,
-                retry_failed=args.retry_failed,
-                accept_code_change=args.accept_code_change,
-                command=args.command_line,
-            ).exit_code
-        except SweepStopped as stop:
-            print(f"error: {stop} Finished runs are kept.\n{resume}", file=sys.stderr)
-            return 1
-    except KeyboardInterrupt:
-        print(f"\nInterrupted. Finished runs are kept.\n{resume}", file=sys.stderr)
-        raise
+
+def _sweep(args: argparse.Namespace) -> int:
+    from sweeps.search.sweep import run_sweep
+
+    return run_sweep(
+        args.space,
+        args.out,
+        overrides=args.set,
+        quick=args.quick,
+        dry_run=args.dry_run,
+        cpus=args.cpus,
+        gpus_per_run=args.gpus_per_run,
+        address=args.address,
+        retry_failed=args.retry_failed,
+        accept_code_change=args.accept_code_change,
+        command=args.command_line,
+    ).exit_code

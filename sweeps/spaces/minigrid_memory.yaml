@@ -1,7 +1,7 @@
 # Can a core carry MiniGrid's cue down the corridor, where a memoryless policy has to guess?
 # Cost: 27 runs, 27.0M steps; about 2 hours on 2 cores.
 #
-# Needs the extra: pip install 'memsweep[minigrid]'
+# Needs the extra: pip install '.[minigrid]'
 name: minigrid_memory
 steps: 1_000_000
 envs:

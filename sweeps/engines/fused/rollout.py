@@ -63,7 +63,9 @@ class Rollout:
         )
         earlier = zip(position.inputs[1:], (action, reward, ended), strict=True)
         inputs = Inputs(tuple(observation), *(tf.concat([before[None], x[:-1]], 0) for before, x in earlier))
-        last_value = (self._act if self.world.compiles else self.act)(weights, end.inputs, end.memory, action_noise[0])[2]
+        last_value = (self._act if self.world.compiles else self.act)(weights, end.inputs, end.memory, action_noise[0])[
+            2
+        ]
         return end, Trajectory(inputs, logits, value, action, reward, ended, value_at_limit, last_value, memories)
 
     def _loop(self, weights: Tensors, position: Position, noise: Tensors) -> tuple[Position, Tensors, State]:

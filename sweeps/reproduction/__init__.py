@@ -1,0 +1,1 @@
+"""Checking our results against published ones."""

@@ -1,0 +1,1 @@
+"""Measuring training speed, acting latency and memory."""

@@ -1,0 +1,124 @@
+"""Measure points side by side, store them and report."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from analysis import store
+from sweeps import machine
+from sweeps.envs.child import Child
+from sweeps.search.terminal import console, say, table
+from sweeps.speed.points import Point
+
+MOST_AT_ONCE = 12
+BYTES_PER_POINT = 1_500_000_000
+LOG_NAME = "throughput.log"
+# Exit code -9 is how the kernel ends a process that takes too much.
+_OUT_OF_MEMORY = re.compile(r"ResourceExhausted|MemoryError|bad_alloc|[Oo]ut of memory|exit code -9\b")
+
+Row = dict[str, Any]
+
+
+def benchmark(points: list[Point], repeats: int, out: Path, command: str) -> int:
+    """Returns the exit code: 1 if a point failed for another reason than memory."""
+    at_once = max(1, min(MOST_AT_ONCE, machine.usable_memory() // BYTES_PER_POINT))
+    rows: list[Row] = []
+    with store.writing(out) as results:
+        launch = results.add_launch(command, machine.versions(), machine.hardware())
+        log = (out / LOG_NAME).resolve()
+        log.write_bytes(b"")
+        for start in range(0, len(points), at_once):
+            group = points[start : start + at_once]
+            for point, row in zip(group, measure(group, repeats, log), strict=True):
+                if row["status"] == "out_of_memory" and len(group) > 1:  # its neighbours held memory too
+                    (row,) = measure([point], repeats, log)
+                results.put("throughput", [row | {"launch": launch}])
+                results.commit()
+                rows.append(row)
+    _print(points, rows)
+    from analysis.reporting import write_report  # slow to import
+
+    say(f"Report: {write_report([out])}")
+    return int(any(row["status"] == "failed" for row in rows))
+
+
+def measure(points: list[Point], repeats: int, log: Path) -> list[Row]:
+    """Only one point works at a time, and they take turns, so that a drift in the machine's speed touches all."""
+    rows = [_describe(point) for point in points]
+    meters: dict[int, Child] = {}
+    rates: list[list[float]] = [[] for _ in points]
+
+    @contextmanager
+    def recording_failure(index: int) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            status = "out_of_memory" if _OUT_OF_MEMORY.search(str(error)) else "failed"
+            rows[index] |= {"status": status, "error": str(error)[:2000]}
+            if index in meters:
+                meters.pop(index).close()
+
+    with ExitStack() as stack:
+        for index, point in enumerate(points):
+            say(f"Warming up {point.label}")
+            with recording_failure(index):
+                meter = Child("sweeps.speed.meter:Meter", point, str(log), environment=point.device.environment())
+                meters[index] = stack.enter_context(closing(meter))
+                meter.receive()
+        for repeat in range(repeats):
+            say(f"Timing, {repeat + 1} of {repeats}")
+            for index in list(meters):
+                with recording_failure(index):
+                    rates[index].append(meters[index].call("rate"))
+        for index in list(meters):
+            with recording_failure(index):
+                rate = median(rates[index])
+                rows[index] |= meters[index].call("details", rate) | {
+                    "repeats": repeats,
+                    "steps_per_second": rate,
+                    "steps_per_second_low": min(rates[index]),
+                    "steps_per_second_high": max(rates[index]),
+                }
+    return rows
+
+
+def _describe(point: Point) -> Row:
+    train = point.config.train
+    return {
+        "point": point.key,
+        "arch": point.arch,
+        "env": point.env,
+        "engine": point.engine,
+        "device": point.device.label,
+        "device_name": point.device.name,
+        "precision": train.precision,
+        "num_envs": train.num_envs,
+        "batch_steps": train.batch_steps,
+        "grid": point.grid,
+        "config": point.config.resolved(),
+        "status": "done",
+    }
+
+
+def _print(points: list[Point], rows: list[Row]) -> None:
+    def shown(row: Row, column: str, unit: float = 1, digits: int = 0) -> str:
+        return f"{row[column] / unit:,.{digits}f}" if column in row else ""
+
+    lines = [
+        [
+            point.label,
+            shown(row, "steps_per_second") or row["status"].replace("_", " "),
+            " to ".join(filter(None, (shown(row, f"steps_per_second_{end}") for end in ("low", "high")))),
+            shown(row, "latency_p50", 1e-3, 2),
+            shown(row, "compile_seconds", 1, 1),
+            shown(row, "peak_bytes", 1e6),
+        ]
+        for point, row in zip(points, rows, strict=True)
+    ]
+    console().print(table(["point", ">steps/s", ">spread", ">latency ms", ">compile s", ">peak MB"], lines))
+    for point, row in zip(points, rows, strict=True):
+        if "error" in row:
+            say(f"{point.label}: {row['error'][:300]}", stderr=True)

@@ -1,0 +1,140 @@
+"""What to measure: each workload, on each engine and device, at each point of a grid."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from analysis.errors import InputError
+from archs.references import suggest
+from sweeps.engines.rllib import support
+from sweeps.envs.make import describe_env
+from sweeps.search.terminal import say
+from sweeps.space import Cell, Space, load_space
+from sweeps.space.loading import build_space, read_document
+from sweeps.space.probe import Probe
+from sweeps.space.scalars import parse_word
+from sweeps.spec import RunConfig
+from sweeps.speed import peers
+from sweeps.speed.devices import Device
+
+REFERENCE = Path(__file__).with_name("reference.yaml")
+ENGINES = ("fused", "rllib")
+MOST_POINTS = 1000
+_BLOCKS = ("train", "model", "core_options")
+
+
+@dataclass(frozen=True)
+class Point:
+    arch: str
+    env: str
+    engine: str  # one of ENGINES, or a peer: rllib_stock, sb3
+    device: Device
+    grid: dict[str, Any]
+    config: RunConfig
+
+    @property
+    def key(self) -> str:
+        measured = [self.arch, self.env, self.engine, self.device, self.grid, self.config.identity()]
+        return "p" + hashlib.sha256(json.dumps(measured, sort_keys=True).encode()).hexdigest()[:15]
+
+    @property
+    def label(self) -> str:
+        settings = "".join(f" {key}={value}" for key, value in self.grid.items())
+        return f"{self.arch}{settings} on {self.env} ({self.engine}, {self.device.label})"
+
+
+def workloads(
+    source: str | None, archs: list[str] | None, envs: list[str] | None, overrides: Sequence[str]
+) -> tuple[Space, list[Cell]]:
+    """Without a space, the names replace the reference workload's. With one, they pick among its cells."""
+    if source is None:
+        document, _, _ = read_document(REFERENCE)
+        document["archs"] = {name: document["archs"].get(name, name) for name in archs or document["archs"]}
+        document, folder, problems = read_document(document | {"envs": envs or document["envs"]}, overrides)
+        problems.source = "throughput"
+        with closing(Probe(folder)) as probe:
+            space = build_space(document, folder, problems, probe)
+        return space, list(space.cells)
+    space = load_space(source, overrides)
+    cells = list(space.cells)
+    for field, wanted in (("arch", archs), ("env", envs)):
+        names = [(getattr(cell, field), getattr(cell.info, f"{field}_family")) for cell in cells]
+        for name in wanted or []:
+            if not any(name in pair for pair in names):
+                raise InputError(f"--{field}s: {source} has no '{name}'.{suggest(name, (full for full, _ in names))}")
+        cells = [cell for cell, pair in zip(cells, names, strict=True) if not wanted or set(pair) & set(wanted)]
+    return space, cells
+
+
+def make_points(
+    cells: list[Cell], grid: list[str], engines: list[str] | None, devices: list[Device], with_peers: bool
+) -> list[Point]:
+    for engine in engines or []:
+        if engine not in ENGINES:
+            raise InputError(f"--engines: there is no engine '{engine}'.{suggest(engine, ENGINES)}")
+    if with_peers and not find_spec("sb3_contrib"):
+        say("warning: sb3-contrib is not installed, so it is left out. Install it: pip install '.[peers]'", stderr=True)
+    settings = [cell.resolved(cell.typical_draw) for cell in cells]
+    values = _parse_grid(grid, {key for each in settings for block in _BLOCKS for key in each[block]})
+    points: dict[str, Point] = {}
+    for (cell, resolved), combination, device in product(
+        zip(cells, settings, strict=True), product(*values.values()), devices
+    ):
+        config, applied = _on_grid(cell, resolved, dict(zip(values, combination, strict=True)))
+        base = Point(cell.arch, cell.env, config.engine, device, applied, config)
+        points |= {point.key: point for point in _variants(base, engines, with_peers)}
+        if len(points) > MOST_POINTS:
+            raise InputError(f"That is more than {MOST_POINTS:,} points. Use a smaller --grid.")
+    if not points:
+        raise InputError("Nothing to measure: the rllib engine runs on the CPU only. Add cpu to --devices.")
+    return list(points.values())
+
+
+def _parse_grid(grid: list[str], known: set[str]) -> dict[str, list[Any]]:
+    values = {}
+    for entry in grid:
+        path, _, listed = entry.partition("=")
+        key = path.strip().rpartition(".")[2]
+        if not listed.strip(", "):
+            raise InputError(f"--grid {entry}: write KEY=V,V, as in num_envs=32,256.")
+        if key not in known:
+            raise InputError(f"--grid {entry}: no architecture here has the key '{key}'.{suggest(key, known)}")
+        values[key] = [parse_word(word.strip(), (key,)) for word in listed.split(",") if word.strip()]
+    return values
+
+
+def _on_grid(cell: Cell, resolved: dict[str, Any], values: dict[str, Any]) -> tuple[RunConfig, dict[str, Any]]:
+    """The config with those values whose key it has, and which those were."""
+    blocks = {block: {key: values[key] for key in values if key in resolved[block]} for block in _BLOCKS}
+    applied = {key: value for block in blocks.values() for key, value in block.items()}
+    try:
+        return RunConfig(**resolved | {block: resolved[block] | blocks[block] for block in _BLOCKS}), applied
+    except ValidationError as error:
+        raise InputError(f"--grid: {cell.arch} cannot take {applied}: {error.errors()[0]['msg']}.") from None
+
+
+def _variants(point: Point, engines: list[str] | None, with_peers: bool) -> Iterator[Point]:
+    config = point.config
+    is_rllib_only = config.core == support.STOCK_CORE or config.train.algorithm != "ppo"
+    for engine in [config.engine] if is_rllib_only or not engines else engines:
+        if engine == "rllib" and (found := support.problems(config)):
+            raise InputError(f"--engines rllib: {point.arch}: {found[0][0]}: {found[0][1]}")
+        if engine == "fused" or not point.device.is_gpu:
+            yield replace(point, engine=engine, config=config.model_copy(update={"engine": engine}))
+    if not with_peers or config.train.precision != "float32":
+        return
+    stock = peers.rllib_stock(config)
+    if stock and not point.device.is_gpu and not support.problems(stock):
+        yield replace(point, engine="rllib_stock", config=stock)
+    if config.core == "lstm" and find_spec("sb3_contrib") and not point.device.is_gpu:
+        fields = describe_env(config.env).interface.fields
+        if not fields[0].path and fields[0].kind != "image":
+            yield replace(point, engine="sb3")

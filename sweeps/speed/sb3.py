@@ -1,0 +1,58 @@
+"""sb3-contrib's RecurrentPPO on one of our workloads."""
+
+import time
+from typing import Any
+
+import torch
+from sb3_contrib import RecurrentPPO
+from stable_baselines3.common.preprocessing import get_flattened_obs_dim
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from sweeps.envs.make import make_env
+from sweeps.spec import RunConfig, value_at
+
+
+class _Encoder(BaseFeaturesExtractor):
+    def __init__(self, space: Any, widths: list[int]) -> None:
+        inputs = get_flattened_obs_dim(space)
+        super().__init__(space, [inputs, *widths][-1])
+        self.layers = torch.nn.Sequential(torch.nn.Flatten(), *create_mlp(inputs, -1, widths))
+
+    def forward(self, observations: Any) -> Any:
+        return self.layers(observations)
+
+
+class SB3Run:
+    """The same sizes, batch and epochs, on one thread. For an observation that is one flat field."""
+
+    def __init__(self, config: RunConfig) -> None:
+        torch.set_num_threads(1)
+        self.train, shared = config.train, config.model.vf_share_layers
+        self.model = RecurrentPPO(
+            "MlpLstmPolicy",
+            DummyVecEnv([lambda: make_env(config.env)] * self.train.num_envs),
+            learning_rate=value_at(self.train.lr, 0, 1),
+            n_steps=self.train.rollout_length,
+            batch_size=self.train.batch_steps // self.train.num_minibatches,
+            n_epochs=self.train.num_epochs,
+            gamma=self.train.gamma,
+            gae_lambda=self.train.lambda_,
+            policy_kwargs={
+                "features_extractor_class": _Encoder,
+                "features_extractor_kwargs": {"widths": list(config.model.fcnet_hiddens)},
+                "lstm_hidden_size": config.core_options["size"],
+                "n_lstm_layers": config.core_options["layers"],
+                "shared_lstm": shared,
+                "enable_critic_lstm": not shared,
+                "net_arch": list(config.model.head_hiddens),
+            },
+            device="cpu",
+            seed=0,
+        )
+        self.params = sum(weight.numel() for weight in self.model.policy.parameters())
+
+    def iterate(self) -> tuple[int, float]:
+        started = time.perf_counter()
+        self.model.learn(self.train.batch_steps, reset_num_timesteps=False)
+        return self.train.batch_steps, time.perf_counter() - started

@@ -1,0 +1,11 @@
+"""Measure speed, latency and memory: `python sweeps/throughput.py`. The same as `memsweep throughput`."""
+
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    here = Path(__file__).resolve().parent
+    sys.path[:] = [str(here.parent), *(entry for entry in sys.path if entry != str(here))]
+    from sweeps.cli import run_command
+
+    sys.exit(run_command("throughput", sys.argv[1:], program=f"python {sys.argv[0]}"))

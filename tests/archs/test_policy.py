@@ -1,0 +1,98 @@
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import archs
+from archs.interface import Interface
+from archs.policy import Policy
+from archs.references import using_code_root
+from archs.registry import CORE_NAMES
+from archs.spec import NetworkSpec
+from archs.weights import initial_weights
+
+SAVED = Path(__file__).with_name("policies_format_1")
+INTERFACE = Interface.of(spaces.Box(-1, 1, (2,)), spaces.Box(-np.inf, np.inf, (1,)))
+OBSERVATIONS = np.linspace(-1, 1, 12, dtype="float32").reshape(6, 2)
+
+
+def save(folder, core, options=None, **model):
+    spec = NetworkSpec(interface=INTERFACE, core=core, core_options=options or {}, model={"policy_gain": 1, **model})
+    folder.mkdir(exist_ok=True)
+    for name, data in Policy(spec, initial_weights(spec, 0)).files().items():
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def play(policy, reward=0.5):
+    policy.reset()
+    return [policy.act(observation, reward).item() for observation in OBSERVATIONS]
+
+
+@pytest.mark.parametrize("core", CORE_NAMES)
+def test_a_policy_saved_in_format_1_still_acts_the_same(core):
+    """The files are never written again: they stand for what users have saved."""
+    policy = archs.load_policy(SAVED / core)
+    policy.begin(2, 0, True)
+    found = [
+        policy.step((np.stack([x, x]),), np.full(2, 0.5), np.full(2, t == 0))[0, 0] for t, x in enumerate(OBSERVATIONS)
+    ]
+    np.testing.assert_allclose(found, json.loads((SAVED / "actions.json").read_text())[core], atol=1e-4)
+
+
+def test_reset_wipes_the_memory_and_rewards_are_inputs(tmp_path):
+    policy = archs.load_policy(save(tmp_path, "lstm", prev_rewards=1), deterministic=True)
+    first = play(policy)
+    assert policy.act(OBSERVATIONS[0]).item() != first[0]
+    assert play(policy) == first
+    assert play(policy, reward=2)[0] == first[0] and play(policy, reward=2)[1] != first[1]
+    assert play(archs.load_policy(tmp_path, seed=1)) == play(archs.load_policy(tmp_path, seed=1)) != first
+
+
+def test_another_window_changes_only_what_lies_beyond_it(tmp_path):
+    policy = archs.load_policy(save(tmp_path, "trxl_i", {"size": 8}), deterministic=True)
+    short = policy.with_memory_length(2)
+    short.begin(1, 0, True)
+    assert np.isclose(play(short), play(policy), atol=1e-5).tolist() == [True] * 3 + [False] * 3
+
+
+def test_a_users_core_is_found_beside_its_space(tmp_path):
+    examples = Path(__file__).parents[2] / "examples"
+    with using_code_root(examples):
+        folder = save(tmp_path, "my_core.py:LeakyElman")
+    with pytest.raises(ValueError, match=r"no file .*my_core\.py"):
+        archs.load_policy(folder)
+    expected = play(archs.load_policy(folder, deterministic=True, code=examples))
+    (folder / "origin.json").write_text(json.dumps({"code_root": str(examples)}))
+    assert play(archs.load_policy(folder, deterministic=True)) == expected
+
+
+def npz(**arrays):
+    file = io.BytesIO()
+    np.savez(file, **arrays)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("policy.json", b'{"format": 2}', "Upgrade memsweep"),
+        ("policy.json", b"{", "Cannot load"),
+        ("weights.npz", None, "weights.npz is missing"),
+        ("weights.npz", b"PK\3\4 torn", "Cannot load"),
+        ("weights.npz", npz(trainable=np.array([{}]), frozen=[]), "allow_pickle"),
+        ("weights.npz", npz(trainable=[1.0], frozen=[]), "do not fit"),
+    ],
+    ids=["newer", "torn json", "missing", "torn weights", "pickle", "wrong size"],
+)
+def test_a_bad_folder_is_refused(tmp_path, name, data, message):
+    folder = shutil.copytree(SAVED / "gru", tmp_path / "policy")
+    (folder / name).unlink()
+    if data is not None:
+        (folder / name).write_bytes(data)
+    with pytest.raises(ValueError, match=message):
+        archs.load_policy(folder)

@@ -1,0 +1,113 @@
+import json
+
+import pandas as pd
+import pytest
+
+import analysis
+from analysis import store
+from sweeps.cli import main
+from sweeps.reproduction.target import load_protocol, shipped_targets
+from sweeps.reproduction.verdict import judge
+
+STEPS = [100, 200, 300, 400, 500]
+# The allowed gaps are 5% of the range of 10, but for the second, where two deviations are more.
+CURVE = [[100, 0, 0.1], [200, 2, 1], [300, 4, 0.1], [400, 8, 0.1], [500, 10, 0.1]]
+TARGET = {
+    "title": "<b>A</b> paper",
+    "citation": "Someone, 2020",
+    "metric": "return_mean",
+    "definition": "the mean return",
+    "min_seeds": 2,
+    "published": [{"arch": "none", "env": "tmaze", "curve": CURVE}],
+    "space": {"envs": ["tmaze"], "archs": ["none"], "test": {"seeds": 2}},
+}
+
+
+def write_target(folder, **changes):
+    (folder / "target.json").write_text(json.dumps(TARGET | changes))
+    return str(folder / "target.json")
+
+
+def verdict(folder, returns, overrides=(), second="done", **changes):
+    """Two seeds, either side of `returns`."""
+    with store.writing(folder) as results:
+        for seed, (status, shift) in enumerate([("done", 3), (second, -3)]):
+            run = {"run_id": f"r{seed}", "arch": "none", "env": "tmaze", "phase": "test", "trial": 0, "seed": seed}
+            results.put("runs", [run | {"status": status, "steps": 500, "score": returns[-1] + shift}])
+            points = zip(STEPS, returns, strict=False)
+            results.put("curves", [{"run_id": f"r{seed}", "steps": s, "return_mean": r + shift} for s, r in points])
+    return judge(load_protocol(write_target(folder, **changes), overrides), analysis.load(folder))
+
+
+@pytest.mark.parametrize(
+    ("returns", "within", "passed"),
+    [
+        ([0.4, 3.9, 3.6, 8, 10], [1, 1, 1, 1, 1], True),
+        ([0.6, 2, 4, 8, 10], [0, 1, 1, 1, 1], True),
+        ([0.6, 4.1, 4, 8, 10], [0, 0, 1, 1, 1], False),
+        ([0, 2, 4, 8, 10.6], [1, 1, 1, 1, 0], False),
+        ([0, 2, 4, 8], [1, 1, 1, 1, 0], False),
+    ],
+)
+def test_the_rule_for_curves(tmp_path, returns, within, passed):
+    found = verdict(tmp_path, returns)
+    assert (found.checkpoints.within.tolist(), found.passed) == (within, passed)
+    assert found.sentence.startswith("Reproduced" if passed else "Not reproduced")
+
+
+def test_only_the_published_protocol_with_all_its_seeds_reproduces(tmp_path):
+    exact = [0, 2, 4, 8, 10]
+    assert verdict(tmp_path, exact, ["seed=7"], scope="first 5 of 9").sentence.endswith("first 5 of 9, 2 seeds.")
+    assert verdict(tmp_path, exact, ["seed=7"]).passed
+    changed = verdict(tmp_path, exact, ["train.lr=0.5"])
+    assert not changed.passed and "train.lr" in changed.sentence
+    assert not verdict(tmp_path, exact, min_seeds=5).passed
+    assert "1 of 2 seeds" in verdict(tmp_path, [value - 3 for value in exact], second="diverged").sentence
+
+
+def test_a_table_cell_is_within_on_both_sides_but_reached_from_below(tmp_path):
+    def cell(mean):
+        return [{"arch": "none", "env": "tmaze", "mean": mean, "sd": 0.01}]
+
+    rising_then_falling = [0, 0.9, 0.5]
+    assert verdict(tmp_path, rising_then_falling, metric="best_return", published=cell(0.94)).passed
+    assert not verdict(tmp_path, rising_then_falling, metric="best_return", published=cell(0.8)).passed
+    reach = {"metric": "score", "claim": "reach", "published_steps": 5000}
+    reached = verdict(tmp_path, rising_then_falling, published=cell(0.1), **reach)
+    assert reached.passed and "eproduc" not in reached.sentence
+    assert reached.checkpoints.share_of_published_steps.item() == 0.1
+    assert not verdict(tmp_path, rising_then_falling, published=cell(0.56), **reach).passed
+
+
+@pytest.mark.parametrize("name", shipped_targets())
+def test_every_shipped_target_loads_and_is_listed(name, capsys):
+    protocol = load_protocol(name, [])
+    assert protocol.space.test.seeds >= protocol.target.min_seeds and not protocol.changes
+    assert main(["reproduce"]) == 0 and name in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"citaton": "x"}, "Did you mean 'citation'"),
+        ({"metric": "score"}, "needs a mean"),
+        ({"published": [{"arch": "gru", "env": "tmaze", "curve": CURVE}]}, "no gru on tmaze"),
+        ({"space": {"envs": ["tmaze"], "archs": ["nonne"]}}, "'none'"),
+    ],
+)
+def test_a_bad_target_is_refused(tmp_path, capsys, changes, message):
+    assert main(["reproduce", write_target(tmp_path, **changes)]) == 2
+    error = capsys.readouterr().err
+    assert message in error and "target.json" in error
+
+
+def test_a_users_target_trains_misses_and_says_so(tmp_path, capsys):
+    space = TARGET["space"] | {"steps": 4096}
+    target = write_target(tmp_path, space=space, published=[TARGET["published"][0] | {"curve": [[4096, 50, 1]]}])
+    logs = tmp_path / "logs.csv"
+    logs.write_text("arch,env,seed,steps,return\na,b,0,2048,40\na,b,0,4096,50\n")
+    assert main(["reproduce", target, "--out", str(tmp_path / "out"), "--reference", str(logs)]) == 1
+    assert "Not reproduced: 0 of 1 checkpoints" in capsys.readouterr().out
+    last = analysis.load(tmp_path / "out").curves.query("steps == 4096").return_mean
+    assert pd.read_csv(tmp_path / "out/report/checkpoints.csv").ours.item() == pytest.approx(last.mean(), abs=1e-5)
+    assert "&lt;b&gt;A" in (tmp_path / "out/report/index.html").read_text()

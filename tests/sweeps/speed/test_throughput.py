@@ -1,0 +1,88 @@
+import pytest
+from gymnasium import spaces
+
+import analysis
+from archs.interface import Interface
+from archs.network import Network
+from archs.spec import NetworkSpec
+from sweeps import machine
+from sweeps.cli import main
+from sweeps.speed.arithmetic import flops_per_step
+from sweeps.speed.devices import Device
+from sweeps.speed.points import make_points, workloads
+
+CPU, GPU = Device("cpu", "a CPU"), Device("gpu:1", "a GPU")
+ENVS = """
+import gymnasium
+class Hungry(gymnasium.Wrapper):
+    def step(self, action):
+        raise MemoryError("no room")
+def hungry():
+    return Hungry(gymnasium.make("CartPole-v1"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("core", "observation", "multiplications"),
+    [
+        ("lstm", spaces.Discrete(4), 4 * 64 + 2 * 64 * 256),
+        # 18 square matrices, 17 keys scored twice and read once, and their positions, which 8 copies share.
+        ("gtrxl", spaces.Discrete(4), 4 * 64 + 18 * 64 * 64 + 3 * 17 * 64 + 17 * 64 * 64 / 8),
+        ("none", spaces.Box(0, 1, (12, 12, 3)), 6 * 6 * 16 * 48 + 576 * 64),
+    ],
+)
+def test_flops_by_hand(core, observation, multiplications):
+    network = Network(NetworkSpec(interface=Interface.of(observation, spaces.Discrete(4)), core=core))
+    assert flops_per_step(network, copies=8, epochs=4) == 2 * (multiplications + 64 * 5) * 13
+
+
+def test_a_grid_applies_where_its_key_exists_and_peers_match_our_sizes():
+    _, cells = workloads(None, None, ["repeat_previous"], ["archs.gtrxl.size=32"])
+    points = make_points(cells, ["memory_length=8,24"], None, [CPU, GPU], with_peers=True)
+    ours = [(p.arch, p.grid, p.device.label) for p in points if p.engine == "fused"]
+    assert ours[:3] == [("lstm", {}, "cpu"), ("lstm", {}, "gpu:1"), ("gtrxl", {"memory_length": 8}, "cpu")]
+    assert len(ours) == 6
+    stock = [p.config.rllib_model for p in points if p.engine == "rllib_stock"]
+    assert [model.get("attention_memory_inference") for model in stock] == [None, 8, 24]
+    assert (stock[0]["lstm_cell_size"], stock[1]["attention_dim"], stock[1]["attention_head_dim"]) == (64, 32, 16)
+
+
+def test_a_process_sees_only_its_own_device(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    assert [device.environment()["CUDA_VISIBLE_DEVICES"] for device in (CPU, GPU)] == ["", "5"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--devices tpu", "not a device"),
+        ("--archs lsmt", "'lstm'"),
+        ("--engines fuse", "'fused'"),
+        ("--grid num_env=4", "'num_envs'"),
+        ("--grid max_seq_len=48", "must divide"),
+        ("--space lstm_size --archs lstn", "has no 'lstn'"),
+        pytest.param("--devices gpu", "[gpu]", marks=pytest.mark.skipif(bool(machine.visible_gpus()), reason="a GPU")),
+    ],
+)
+def test_bad_input(arguments, message, tmp_path, capsys):
+    assert main(["throughput", *arguments.split(), "--out", str(tmp_path / "out")]) == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_a_point_out_of_memory_is_recorded_and_the_rest_go_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "envs.py").write_text(ENVS)
+    assert main(["throughput", "--archs=none", "--envs=envs.py:hungry,tmaze", "--devices=cpu", "--repeats=2"]) == 0
+    hungry, fine = analysis.load("results/throughput").throughput.itertuples()
+    assert (hungry.status, fine.status) == ("out_of_memory", "done")
+    assert 0 < fine.steps_per_second_low <= fine.steps_per_second <= fine.steps_per_second_high
+    assert fine.env_share + fine.acting_share + fine.learning_share == pytest.approx(1)
+    assert 0 < fine.latency_p50 <= fine.latency_p99 and fine.peak_bytes > 0 and fine.compile_seconds > 0
+    assert "out of memory" in (tmp_path / "results/throughput/report/report.md").read_text()
+
+
+@pytest.mark.gpu
+def test_every_gpu_is_measured(tmp_path):
+    assert main(["throughput", "--archs=lstm", "--envs=tmaze", "--devices=gpu", f"--out={tmp_path}"]) == 0
+    rows = analysis.load(tmp_path).throughput
+    assert tuple(rows.device_name) == machine.visible_gpus() and (rows.peak_bytes > 0).all()
