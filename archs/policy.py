@@ -3,7 +3,6 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +13,7 @@ import tensorflow as tf
 
 from archs.core import State
 from archs.cores.transformer import TrXL
+from archs.graph import GraphFunction
 from archs.interface import Packed
 from archs.network import Inputs, Network
 from archs.references import using_code_root
@@ -31,8 +31,8 @@ class Policy:
     def __init__(self, spec: NetworkSpec, weights: Weights) -> None:
         self.spec = spec
         self.weights = Weights(*(tf.constant(flat, tf.float32) for flat in weights))
-        self._core = core_class(spec.core)
-        self._network, self._graph_step, self._compiled_step = _acting_functions(spec.model_dump_json(), self._core)
+        self._core: Any = core_class(spec.core)
+        self._network = _network_for(spec.model_dump_json(), self._core)
         expected = weights_of(self._network)
         if any(given.shape != wanted.shape for given, wanted in zip(self.weights, expected, strict=True)):
             raise ValueError("the weights do not fit the network; has its core changed since training?")
@@ -60,8 +60,7 @@ class Policy:
         self._action = tf.zeros((copies, self.spec.interface.action_width))
         with using(self._network, self.weights):
             self._state = self._network.refresh(self._network.initial_state(copies))
-        # Compiling takes about a second. One observation at a time repays that; a short batched evaluation does not.
-        self._step = self._compiled_step if copies == 1 else self._graph_step
+        self._step = _acting_step(self._network, copies)
 
     def step(self, observation: Packed, reward: np.ndarray, first: np.ndarray, wipe: Any = False) -> np.ndarray:
         """Packed actions for packed observations. `wipe`, one flag or one per copy, also clears the memory."""
@@ -120,15 +119,19 @@ def load_policy(
     return policy
 
 
-@lru_cache(maxsize=8)
-def _acting_functions(spec_json: str, core: type) -> tuple[Network, Callable[..., Any], Callable[..., Any]]:
+@lru_cache(maxsize=16)
+def _network_for(spec_json: str, core: type) -> Network:
     """`core` is part of the key because a user's file may change between two sweeps in one process."""
-    network = Network(NetworkSpec.model_validate_json(spec_json))
+    return Network(NetworkSpec.model_validate_json(spec_json))
 
+
+@lru_cache(maxsize=32)
+def _acting_step(network: Network, copies: int) -> GraphFunction:
     def step(weights: Weights, inputs: Inputs, wipe: Tensor, state: State, uniform: Tensor, temperature: Tensor) -> Any:
         with using(network, weights):
             outputs, state = network.unroll(tf.nest.map_structure(lambda x: x[None], inputs), state, wipe[None])
         noise = network.distribution.shape_noise(uniform) * temperature
         return network.distribution.sample(outputs.logits[0], noise), state
 
-    return network, tf.function(step, autograph=False), tf.function(step, autograph=False, jit_compile=True)
+    # Compiling takes about a second. One observation at a time repays that; a short batched evaluation does not.
+    return GraphFunction(step, compiled=copies == 1)

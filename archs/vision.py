@@ -64,7 +64,9 @@ class ImageEncoder(Module):
             x, kernel = ops.cast(x, self.product_dtype), ops.cast(kernel, self.product_dtype)
             return ops.cast(ops.conv(x, kernel, stride, "same", "channels_last"), "float32")
         # On a CPU, XLA's own convolution and its gradient are many times slower than one product over patches.
-        return self.matmul(patches(x, *kernel.shape[:2], stride), ops.reshape(kernel, (-1, kernel.shape[-1])))
+        return self.matmul(
+            patches(x, kernel.shape[0], kernel.shape[1], stride), ops.reshape(kernel, (-1, kernel.shape[-1]))
+        )
 
 
 def patches(x: Tensor, height: int, width: int, stride: int) -> Tensor:

@@ -28,7 +28,7 @@ class LSTMLayer(RecurrentLayer):
     def _recur(self, projected: Tensor, keep: Tensor, kernel: Tensor, bias: Tensor, *start: Tensor) -> Any:
         """The loop and its gradient. By hand, the kernel's gradient is one product instead of one per step."""
         # sigmoid(x) = tanh(x / 2) / 2 + 1 / 2, so one vectorised tanh gives all four gates.
-        slope = np.repeat(np.float32([0.5, 0.5, 1.0, 0.5]), kernel.shape[0])
+        slope = np.repeat(np.array([0.5, 0.5, 1.0, 0.5], "float32"), kernel.shape[0])
 
         def forward(state: State, inputs: State) -> tuple[State, State]:
             projected_t, keep_t = inputs

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -61,7 +62,7 @@ class FusedRun:
 
         position = self.trainer.position
         dtypes = ["float32", *(part.dtype for part in position.inputs.observation)]
-        compiled = tf.function(lambda *given: scan(step, *given, dtypes), jit_compile=True, autograph=False)
+        compiled = tf.function(partial(scan, step, output_dtypes=dtypes), jit_compile=True, autograph=False)
         noise = tf.random.stateless_uniform((*actions.shape[:2], world.noise_size), (0, 0))
         return lambda: compiled(position.world, (actions, noise))
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from archs.graph import GraphFunction
 from archs.network import Inputs, Network
 from archs.timeloop import Tensor, scan
 from archs.weights import Weights, using
@@ -78,7 +79,7 @@ def scalars_at(train: TrainConfig, steps_done: int, run_steps: int) -> np.ndarra
 class Learner:
     def __init__(self, network: Network, switches: Switches) -> None:
         self.network, self.switches = network, switches
-        self.run = tf.function(self._run, jit_compile=True, autograph=False)
+        self.run = GraphFunction(self._run, compiled=True)
 
     def _run(
         self, learned: Learned, trajectory: Trajectory, scalar_values: Tensor, order: Tensor, updates: Tensor

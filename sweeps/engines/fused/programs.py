@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from archs.interface import Interface
 from archs.network import Network
@@ -28,8 +29,8 @@ def programs_for(config: RunConfig, interface: Interface, device: str) -> Progra
     """Environments with equal spaces share a learner, and those on the host share a rollout too."""
     train = config.train
     sizes = (train.num_envs, train.rollout_length, train.num_epochs, train.num_minibatches)
-    network = (config.network(interface).model_dump_json(), core_class(config.core))
-    learner = _learner(*network, Switches.of(train), sizes, device)
+    core: Any = core_class(config.core)
+    learner = _learner(config.network(interface).model_dump_json(), core, Switches.of(train), sizes, device)
     task = json.dumps({"id": config.env.id, "args": config.env.args}) if compiled_task(config.env) else None
     return _programs(learner, task, train.num_envs, train.bootstrap_truncated)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from archs.core import State
+from archs.graph import GraphFunction
 from archs.network import Inputs, Network
 from archs.timeloop import Tensor, scan
 from archs.weights import Weights, unflatten, using
@@ -46,7 +47,7 @@ class Rollout:
         compiled = partial(tf.function, jit_compile=True, autograph=False)
         self.act = self._act if world.compiles else compiled(self._act)
         self.loop = compiled(self._loop) if world.compiles else self._loop
-        self.run = tf.function(self._run, autograph=False)
+        self.run = GraphFunction(self._run)
 
     def _run(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`: all the randomness that the actions and the task will need."""

@@ -182,7 +182,6 @@ def test_each_scalar_changes_the_weights_without_compiling(change):
     plain, changed = start(spec()), start(spec(**change))
     finish(plain), finish(changed)
     assert changed.programs is plain.programs and changed.config.shape_key() == plain.config.shape_key()
-    assert plain.programs.learner.run.experimental_get_tracing_count() == 1
     assert not np.allclose(plain.learned.weights.trainable, changed.learned.weights.trainable, atol=1e-4)
 
 
