@@ -8,7 +8,7 @@ steps: 100_000
 envs:
   - popgym-RepeatPreviousEasy-v0
   - {id: repeat_first, args: {length: 31}}
-  - {id: stateless_cartpole, train: {gamma: 0.98, normalize_reward: true}}
+  - {id: stateless_cartpole, train: {gamma: 0.98, reward_scale: 0.02}}
 train:
   lr: {loguniform: [5e-4, 5e-3]}
   max_seq_len: {choice: [16, 32]}
