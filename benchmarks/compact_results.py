@@ -11,7 +11,7 @@ from pathlib import Path
 
 from analysis import store
 
-MAIN_FIGURES = ("scores", "curves", "learning_curves_by_steps", "memory_by_delay")
+MAIN_FIGURES = ("scores", "curves", "curves_steps")
 MAIN_TABLES = ("scores", "pairs", "aggregate", "checkpoints", "throughput", "throughput_peers")
 
 
