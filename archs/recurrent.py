@@ -12,6 +12,7 @@ from archs.options import Settings
 from archs.timeloop import Tensor, scan
 
 Parts = tuple[Tensor, ...]  # a real number as (x,), or a complex one as (real, imaginary)
+PARALLEL_FROM = 512  # steps; on shorter sequences the loop measures faster
 
 
 class RecurrentLayer(Module):
@@ -66,12 +67,33 @@ def with_previous(start: Tensor, sequence: Tensor) -> Tensor:
 
 def linear_recurrence(decay: Parts, drive: Parts, start: Parts) -> Parts:
     """Every `h_t = decay_t * h_(t-1) + drive_t`, real or complex, for `[T, B, N]` sequences."""
+    return (in_parallel if drive[0].shape[0] >= PARALLEL_FROM else in_a_loop)(decay, drive, start)
 
+
+def in_a_loop(decay: Parts, drive: Parts, start: Parts) -> Parts:
     def step(h: Parts, inputs: tuple[Parts, Parts]) -> tuple[Parts, Parts]:
-        h = tuple(kept + new for kept, new in zip(_times(inputs[0], h), inputs[1], strict=True))
+        h = _plus(_times(inputs[0], h), inputs[1])
         return h, h
 
     return scan(step, tuple(start), (decay, drive), ("float32",) * len(drive))[1]
+
+
+def in_parallel(decay: Parts, drive: Parts, start: Parts) -> Parts:
+    """Hillis and Steele's scan: each pass doubles how far back a step has looked."""
+    h = tuple(ops.concatenate([ops.expand_dims(first, 0), rest]) for first, rest in zip(start, drive, strict=True))
+    decay = tuple(ops.concatenate([ops.zeros_like(part[:1]), part]) for part in decay)
+    for power in range(drive[0].shape[0].bit_length()):
+        h = _plus(h, _times(decay, _delayed(h, 2**power)))
+        decay = _times(decay, _delayed(decay, 2**power))
+    return tuple(part[1:] for part in h)
+
+
+def _delayed(parts: Parts, steps: int) -> Parts:
+    return tuple(ops.pad(part[:-steps], [(steps, 0)] + [(0, 0)] * (len(part.shape) - 1)) for part in parts)
+
+
+def _plus(a: Parts, b: Parts) -> Parts:
+    return tuple(x + y for x, y in zip(a, b, strict=True))
 
 
 def _times(a: Parts, b: Parts) -> Parts:

@@ -9,27 +9,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from archs.recurrent import linear_recurrence
+from archs.recurrent import in_a_loop, in_parallel
 from sweeps.engines.fused.devices import default_device
-
-
-def loop(decay: Any, drive: Any) -> Any:
-    return linear_recurrence((decay,), (drive,), (tf.zeros_like(drive[0]),))[0]
-
-
-def parallel(decay: Any, drive: Any) -> Any:
-    """Hillis and Steele's scan: each pass doubles how far back a step has looked."""
-    for power in range((drive.shape[0] - 1).bit_length()):
-        shift = [(2**power, 0), (0, 0), (0, 0)]
-        drive += decay * tf.pad(drive[: -(2**power)], shift)
-        decay *= tf.pad(decay[: -(2**power)], shift)
-    return drive
 
 
 def gradient(recurrence: Any, decay: Any, drive: Any) -> Any:
     with tf.GradientTape() as tape:
         tape.watch([decay, drive])
-        loss = tf.reduce_sum(recurrence(decay, drive) ** 2)
+        loss = tf.reduce_sum(recurrence((decay,), (drive,), (tf.zeros_like(drive[0]),))[0] ** 2)
     return tape.gradient(loss, [decay, drive])
 
 
@@ -41,5 +28,5 @@ def seconds(recurrence: Any, x: Any) -> float:
 if __name__ == "__main__":
     for length in (32, 512):
         x = tf.random.stateless_uniform((length, 512 // length, 64), (0, 0))
-        looped, scanned = seconds(loop, x), seconds(parallel, x)
+        looped, scanned = seconds(in_a_loop, x), seconds(in_parallel, x)
         print(f"{default_device()}, T={length}: loop {looped * 1e6:.0f} us, parallel {scanned * 1e6:.0f} us")

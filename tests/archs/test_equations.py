@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 from scipy.special import expit, softmax
 
+from archs.recurrent import PARALLEL_FROM
 from archs.registry import core_class
 
 WIDTH, SIZE = 5, 8
@@ -235,3 +236,14 @@ def test_linear_attention_also_across_its_chunks():
             yield norm(layer.output_norm, y + linear(layer.contract, relu(linear(layer.expand, y))))
 
     assert_matches(core, lambda x: list(expected(x)), lengths=[3, 1, 100, 24])
+
+
+@pytest.mark.parametrize("name", ["mingru", "lru", "ffm"])
+def test_the_parallel_scan_of_a_long_sequence_equals_the_loop(name):
+    core, random = build(name), np.random.default_rng(0)
+    x = tf.constant(random.standard_normal((PARALLEL_FROM, 2, WIDTH), np.float32))
+    first = tf.constant(random.random((PARALLEL_FROM, 2)) < [0, 0.01])
+    start = tuple(part + 0.5 for part in core.initial_state(2))
+    half, state = tf.function(core.unroll)(x[:300], first[:300], start)
+    rest, _ = tf.function(core.unroll)(x[300:], first[300:], state)
+    np.testing.assert_allclose(core.unroll(x, first, start)[0], tf.concat([half, rest], 0), atol=1e-3)
