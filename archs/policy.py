@@ -31,8 +31,8 @@ class Policy:
     def __init__(self, spec: NetworkSpec, weights: Weights) -> None:
         self.spec = spec
         self.weights = Weights(*(tf.constant(flat, tf.float32) for flat in weights))
-        self._core: Any = core_class(spec.core)
-        self._network = _network_for(spec.model_dump_json(), self._core)
+        core: Any = core_class(spec.core)
+        self._core, self._network = core, _network_for(spec.model_dump_json(), core)
         expected = weights_of(self._network)
         if any(given.shape != wanted.shape for given, wanted in zip(self.weights, expected, strict=True)):
             raise ValueError("the weights do not fit the network; has its core changed since training?")
@@ -120,7 +120,7 @@ def load_policy(
 
 
 @lru_cache(maxsize=16)
-def _network_for(spec_json: str, core: type) -> Network:
+def _network_for(spec_json: str, core: Any) -> Network:
     """`core` is part of the key because a user's file may change between two sweeps in one process."""
     return Network(NetworkSpec.model_validate_json(spec_json))
 
