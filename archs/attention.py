@@ -92,9 +92,15 @@ class RelativeAttention(Module):
         sinusoids = ops.convert_to_tensor(_sinusoids(window.memory, self.size)[None])
         positions = self._split_heads(self.position.apply(sinusoids))[0]
         content = self._product("bhnqd,bhnkd->bhnqk", window.queries(query + self.content_bias), window.keys(keys))
-        by_offset = self._product("bhqd,hkd->bhqk", query + self.position_bias, positions)
-        scores = (content + window.by_key(window.queries(by_offset))) * self.head_dim**-0.5
-        weights = ops.softmax(ops.where(window.visible, scores, HIDDEN))
+        # Trained position scores reach several hundred. There float32 rounds the gaps between them so coarsely that
+        # acting and training disagree by over 1e-4, so they stay float64 until the row's largest is taken off.
+        wide = "float64" if self.product_dtype == "float32" else "float32"
+        by_offset = ops.matmul(
+            ops.cast(query + self.position_bias, wide), ops.cast(ops.swapaxes(positions, 1, 2), wide)
+        )
+        scores = ops.where(window.visible, ops.cast(content, wide) + window.by_key(window.queries(by_offset)), HIDDEN)
+        scores = ops.cast(scores - ops.stop_gradient(ops.max(scores, axis=-1, keepdims=True)), "float32")
+        weights = ops.softmax(scores * self.head_dim**-0.5)
         read = reshape(self._product("bhnqk,bhnkd->bhnqd", weights, window.keys(values)), query.shape)
         return self.merge.apply(reshape(ops.transpose(read, (0, 2, 1, 3)), (*x.shape[:2], self.heads * self.head_dim)))
 
