@@ -161,9 +161,9 @@ def test_the_answer_says_who_wins_where_and_at_what_cost(made_up, tmp_path):
     answer = prose(analysis.load(tmp_path)).replace("\N{MULTIPLICATION SIGN}", "x")
     for sentence in (
         "On x, lstm has the highest mean, 0.946 (95% interval 0.908 to 0.984).",
-        'It is better than the memoryless "none" (0.710 lower).',
+        'It is better than the memoryless "none" (which scores 0.710 less).',
         "It takes 3.0x the parameters and 2.0x the training time",
-        "The data cannot tell it from lstm (0.000 lower).",
+        "The data cannot tell it from lstm (which scores 0.000 less).",
         "nothing clearly beats the memoryless floor",
         "the memoryless floor solves it",
         "the configurations that this search found",

@@ -59,7 +59,7 @@ def _on_env(findings: Findings, env: str) -> str:
     sentences = [f"On {env}, {_name(findings, best.arch)} {'has the highest mean,' if rest else 'scores'} {score}."]
     if rest:
         tested = findings.pairs[(findings.pairs.env == env) & findings.pairs.p_value.notna()]
-        gaps = {other.arch: f"{text.number(best.mean - other.mean, places)} lower" for other in rest}
+        gaps = {other.arch: f"which scores {text.number(best.mean - other.mean, places)} less" for other in rest}
         sentences += [
             _standing(findings, best.arch, gaps, tested, env),
             _cost(best, rest[0], _name(findings, rest[0].arch)),
