@@ -1,5 +1,5 @@
 # Does GTrXL beat an LSTM when both are tuned with the same budget?
-# Cost: 99 runs, 9.9M steps; about 8 minutes on 2 cores.
+# Cost: 99 runs, 9.9M steps; about 6 minutes on 2 cores.
 #
 # Three kinds of memory: a rolling buffer, one fact held for a whole episode, and a velocity inferred from positions.
 name: gtrxl_vs_lstm

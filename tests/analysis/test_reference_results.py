@@ -1,0 +1,24 @@
+"""The committed stores are of format 1. They must keep opening, and keep giving the tables committed beside them."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import analysis
+from analysis import tables
+
+REFERENCE = Path(__file__).parents[2] / "results" / "reference"
+
+
+@pytest.mark.parametrize("path", sorted(REFERENCE.glob("*/scores.csv")), ids=lambda path: path.parent.name)
+def test_a_study_gives_its_committed_scores(path):
+    found, expected = tables.scores(analysis.load(path.parent)), pd.read_csv(path)
+    for column in ("n", "mean", "low", "high"):
+        assert found[column].tolist() == pytest.approx(expected[column].tolist(), rel=1e-5, abs=1e-6)
+
+
+def test_the_throughput_page_quotes_the_committed_rows():
+    page = (REFERENCE.parents[1] / "docs" / "throughput.md").read_text(encoding="utf-8")
+    rates = analysis.load(REFERENCE / "throughput").throughput.steps_per_second
+    assert len(rates) == 10 and all(f"| {rate:,.0f} |" in page for rate in rates)
