@@ -1,5 +1,5 @@
 # How long a delay can each core bridge on a small budget?
-# Cost: 84 runs, 8.4M steps; about 4 minutes on 2 cores.
+# Cost: 84 runs, 8.4M steps; about 3 minutes on 2 cores.
 #
 # The last delay lies beyond GTrXL's window on purpose, so expect a warning about it.
 name: memory_horizon
