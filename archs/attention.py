@@ -8,9 +8,10 @@ from pydantic import Field, model_validator
 
 from archs.layers import Linear, Module, episode_numbers, reshape
 from archs.recurrent import StackOptions
+from archs.symbols import stepwise
 from archs.timeloop import Tensor
 
-SHORTEST_BLOCK = 16
+SHORTEST_BLOCK = 32
 HIDDEN = -1e9
 
 
@@ -46,11 +47,9 @@ class Window:
         episode = ops.transpose(episode_numbers(first))
         episodes = ops.concatenate([filled - 1, episode], axis=1)
         self.next_filled = ops.cast(episodes[:, self.length :] == episode[:, -1:], "float32")
-        of_query, of_key = self.queries(episode[:, None, :, None]), self.keys(episodes[:, None, :, None])
-        distance = np.arange(self.block)[:, None] + self.memory - np.arange(self.memory + self.block)
-        self.visible = ops.logical_and(
-            of_query == ops.swapaxes(of_key, -1, -2), (distance >= 0) & (distance <= self.memory)
-        )
+        by_offset = np.arange(self.length)[:, None] + np.arange(self.memory + 1)
+        earlier = episodes[:, None] if self.length == 1 else ops.take(episodes, by_offset, axis=1)
+        self.visible = ops.expand_dims(earlier == ops.expand_dims(episode, -1), 1)  # [B, 1, T, memory + 1]
 
     def queries(self, x: Tensor) -> Tensor:
         """`[B, H, T, D]` to `[B, H, blocks, block, D]`."""
@@ -64,9 +63,12 @@ class Window:
         return ops.concatenate([before, self.queries(x[:, :, self.memory :])], axis=3)
 
     def by_key(self, by_offset: Tensor) -> Tensor:
-        """Shift row i of `[..., block, memory + 1]` right by i, which lines each offset up with its key."""
+        """Shift row i of `[..., block, memory + 1]` right by i, which lines each offset up with its key.
+
+        The keys outside a row's window get `HIDDEN`.
+        """
         leading, width = by_offset.shape[:-2], self.memory + self.block
-        padded = ops.pad(by_offset, [(0, 0)] * (len(leading) + 1) + [(0, self.block)])
+        padded = ops.pad(by_offset, [(0, 0)] * (len(leading) + 1) + [(0, self.block)], constant_values=HIDDEN)
         flat = reshape(padded, (*leading, self.block * (width + 1)))[..., : self.block * width]
         return reshape(flat, (*leading, self.block, width))
 
@@ -82,34 +84,81 @@ class RelativeAttention(Module):
         self.merge = Linear(width, self.size)
         self.built = True
 
-    def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """`[B, T, size]` to two of `[B, H, T, head_dim]`."""
-        return self._split_heads(self.key.apply(x)), self._split_heads(self.value.apply(x))
+    def attend(self, x: Tensor, memory: Tensor, window: Window, scale: Any, shift: Any) -> tuple[Tensor, Tensor]:
+        """Attend over the inputs `memory` `[B, memory_length, size]` and `x` `[T, B, size]`, scaled and shifted.
 
-    def attend(self, x: Tensor, keys: Tensor, values: Tensor, window: Window) -> Tensor:
-        """`x` is `[B, T, size]`; the keys and values are the memory's, then those of `x`."""
-        query = self._split_heads(self.query.apply(x))
-        sinusoids = ops.convert_to_tensor(_sinusoids(window.memory, self.size)[None])
-        positions = self._split_heads(self.position.apply(sinusoids))[0]
-        content = self._product("bhnqd,bhnkd->bhnqk", window.queries(query + self.content_bias), window.keys(keys))
-        # Trained position scores reach several hundred. There float32 rounds the gaps between them so coarsely that
-        # acting and training disagree by over 1e-4, so they stay float64 until the row's largest is taken off.
-        wide = "float64" if self.product_dtype == "float32" else "float32"
-        by_offset = ops.matmul(
-            ops.cast(query + self.position_bias, wide), ops.cast(ops.swapaxes(positions, 1, 2), wide)
-        )
-        scores = ops.where(window.visible, ops.cast(content, wide) + window.by_key(window.queries(by_offset)), HIDDEN)
-        scores = ops.cast(scores - ops.stop_gradient(ops.max(scores, axis=-1, keepdims=True)), "float32")
-        weights = ops.softmax(scores * self.head_dim**-0.5)
-        read = reshape(self._product("bhnqk,bhnkd->bhnqd", weights, window.keys(values)), query.shape)
-        return self.merge.apply(reshape(ops.transpose(read, (0, 2, 1, 3)), (*x.shape[:2], self.heads * self.head_dim)))
+        Returns what was read, and all those inputs, batch first. The scale moves into the matrices, so that no gradient
+        has to reach the memory. The shift adds the same to every key, which a softmax ignores, and to every value.
+        """
+        query = self.query.apply(stepwise(lambda x: x * scale + shift, x))
+        key, value = (ops.expand_dims(scale, 1) * linear.kernel for linear in (self.key, self.value))
+        by_offset = self._position_scores(query, window)
+        query = stepwise(lambda query: self._biased(query, self.content_bias), query)
+        seen = ops.concatenate([memory, ops.transpose(x, (1, 0, 2))], axis=1)
+        if window.length == 1:
+            read = self._read_once(query, by_offset, seen, key, value)
+        else:
+            keys, values = (window.keys(self._project(memory, x, kernel)) for kernel in (key, value))
+            content = self._product("bhnqd,bhnkd->bhnqk", window.queries(self._by_head(query)), keys)
+            weights = ops.softmax(content + window.by_key(window.queries(by_offset)))
+            read = ops.transpose(self._product("bhnqk,bhnkd->bhnqd", weights, values), (2, 3, 0, 1, 4))
+        return self.merge.apply(reshape(read, query.shape) + self.value.apply(shift)), seen
 
-    def _split_heads(self, x: Tensor) -> Tensor:
-        return ops.transpose(reshape(x, (*x.shape[:2], self.heads, self.head_dim)), (0, 2, 1, 3))
+    def _read_once(self, query: Tensor, by_offset: Tensor, seen: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """A single step makes no key or value: the key's matrix moves onto the query, and the value's onto the mean.
+
+        That costs one step's projections, as a cache of keys and values would, and moves a third of the data.
+        """
+        key, value = (ops.transpose(reshape(x, (self.size, self.heads, -1)), (1, 0, 2)) for x in (key, value))
+        probe = stepwise(lambda query: self._per_head(query, ops.swapaxes(key, 1, 2), self.product_dtype), query)
+        probe = reshape(ops.cast(probe, "float32"), (seen.shape[0], self.heads, self.size))
+        weights = ops.softmax(self._product("bhs,bks->bhk", probe, seen) + ops.squeeze(by_offset, 2))
+        return self._product("bhs,hsd->bhd", self._product("bhk,bks->bhs", weights, seen), value)
+
+    def _position_scores(self, query: Tensor, window: Window) -> Tensor:
+        """`[B, H, T, memory + 1]`, less each row's largest, which a softmax ignores.
+
+        Trained scores reach several hundred. There float32 rounds the gaps between them so coarsely that acting and
+        training disagree by over 1e-4, so they are float64 until the largest is taken off. Gradients need no such care.
+        """
+        positions = self.position.apply(ops.convert_to_tensor(_sinusoids(window.memory, self.size)))
+        positions = ops.transpose(ops.reshape(positions, (-1, self.heads, self.head_dim)), (1, 2, 0))
+        query = stepwise(lambda query: self._biased(query, self.position_bias), query)
+
+        def scores(dtype: str) -> Tensor:
+            return self._by_head(stepwise(lambda query: self._per_head(query, positions, dtype), query))
+
+        exact = ops.where(window.visible, scores("float64" if self.product_dtype == "float32" else "float32"), HIDDEN)
+        exact = ops.cast(exact - ops.stop_gradient(ops.max(exact, axis=-1, keepdims=True)), "float32")
+        return exact if window.length == 1 else _with_gradient_of(ops.stop_gradient(exact), scores("float32"))
+
+    def _biased(self, query: Tensor, bias: Tensor) -> Tensor:
+        return (query + ops.reshape(bias, (-1,))) * self.head_dim**-0.5
+
+    def _project(self, memory: Tensor, x: Tensor, kernel: Tensor) -> Tensor:
+        """`[B, H, memory_length + T, head_dim]`."""
+        old = reshape(self.matmul(memory, kernel), (*memory.shape[:2], self.heads, self.head_dim))
+        new = self._by_head(stepwise(lambda x: self.matmul(x, kernel), x))
+        return ops.concatenate([ops.transpose(old, (0, 2, 1, 3)), new], axis=2)
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        """`[T, B, H * D]` to `[B, H, T, D]`."""
+        return ops.transpose(reshape(x, (*x.shape[:2], self.heads, x.shape[2] // self.heads)), (1, 2, 0, 3))
+
+    def _per_head(self, x: Tensor, kernels: Tensor, dtype: str) -> Tensor:
+        """`[..., H * D]` by `[H, D, N]`, to `[..., H * N]`."""
+        by_head = ops.cast(ops.reshape(x, (-1, self.heads, self.head_dim)), dtype)
+        product = ops.einsum("rhd,hdn->rhn", by_head, ops.cast(kernels, dtype))
+        return reshape(product, (*x.shape[:-1], self.heads * kernels.shape[-1]))
 
     def _product(self, equation: str, left: Tensor, right: Tensor) -> Tensor:
         left, right = ops.cast(left, self.product_dtype), ops.cast(right, self.product_dtype)
         return ops.cast(ops.einsum(equation, left, right), "float32")
+
+
+@ops.custom_gradient
+def _with_gradient_of(value: Tensor, source: Tensor) -> Any:
+    return ops.copy(value), lambda upstream: (None, upstream)
 
 
 def _sinusoids(memory_length: int, size: int) -> np.ndarray:

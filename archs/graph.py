@@ -4,12 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import context, execute
+
+from archs.timeloop import Tensor
 
 
 class GraphFunction:
     """A function of nested tensors or arrays, traced at its first call. Later calls must have the same shapes.
 
-    `tf.function` spends about a millisecond a call on matching its arguments to a trace, which this skips.
+    `tf.function` spends about a millisecond a call on matching its arguments to a trace, and a third of a second on
+    optimising each new graph. This skips both. No gradient flows through a call.
     """
 
     def __init__(self, function: Callable[..., Any], compiled: bool = False) -> None:
@@ -17,11 +21,21 @@ class GraphFunction:
         self._traced: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
-        tensors = [tf.convert_to_tensor(argument) for argument in tf.nest.flatten(arguments)]
+        tensors = [as_tensor(argument) for argument in tf.nest.flatten(arguments)]
         shapes = [(tuple(tensor.shape), tensor.dtype) for tensor in tensors]
         if self._traced is None:
-            self._traced = self._function.get_concrete_function(*tf.nest.pack_sequence_as(arguments, tensors))
-            self._shapes = shapes
+            traced = self._function.get_concrete_function(*tf.nest.pack_sequence_as(arguments, tensors))
+            self._traced, self._shapes, self._captured = traced, shapes, traced.captured_inputs
+            self._name, self._output_count = traced.name, len(traced.outputs)
         if shapes != self._shapes:
             raise ValueError(f"This function was traced for {self._shapes}, not {shapes}.")
-        return self._traced._call_flat(tensors, self._traced.captured_inputs)
+        return tf.nest.pack_sequence_as(self._traced.structured_outputs, self.again(tensors))
+
+    def again(self, tensors: list[Tensor]) -> list[Tensor]:
+        """For a hot loop, after one ordinary call: flat arguments, unchecked, to flat results."""
+        return execute.quick_execute(self._name, self._output_count, tensors + self._captured, None, context.context())
+
+
+def as_tensor(value: Any) -> Tensor:
+    """`tf.convert_to_tensor` at a third of its cost. The tensor may share an array's memory."""
+    return value if isinstance(value, tf.Tensor) else tf.__internal__.EagerTensor(value, context.context().device_name)

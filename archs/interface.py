@@ -126,11 +126,22 @@ class Interface(Settings):
     def pack(self, observations: Sequence[Any]) -> Packed:
         """Pack one observation per copy of the environment. Raises ValueError on a wrong shape, range or NaN."""
         count = len(observations)
+        if self._symbol_count and {*map(type, observations)} == {int} and self._are_symbols(observations):
+            return (np.array(observations, np.float32)[:, None],)  # the commonest case, in the hot loop of training
         columns = [_gather(field, observations).reshape(count, -1) for field in self.vector_fields]
         if self.mask is not None:
             columns.append(self._gather_mask(self.mask, observations))
         vector = columns[0] if len(columns) == 1 else np.hstack([np.zeros((count, 0), np.float32), *columns])
         return (vector, *(_gather(field, observations) for field in self.image_fields))
+
+    @cached_property
+    def _symbol_count(self) -> int:
+        """How many values the observation has if it is one `Discrete` that starts at 0, and otherwise 0."""
+        field = self.fields[0]
+        return field.sizes[0] if not (field.path or field.shape) and field.starts == (0,) else 0
+
+    def _are_symbols(self, observations: Sequence[int]) -> bool:
+        return min(observations) >= 0 and max(observations) < self._symbol_count
 
     def _gather_mask(self, path: FieldPath, observations: Sequence[Any]) -> np.ndarray:
         try:

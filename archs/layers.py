@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from archs.symbols import stepwise
 from archs.timeloop import Tensor
 
 
@@ -41,6 +42,9 @@ class Linear(Module):
         self.built = True
 
     def apply(self, x: Tensor) -> Tensor:
+        return stepwise(self._project, x)
+
+    def _project(self, x: Tensor) -> Tensor:
         product = self.matmul(x, self.kernel)
         return product if self.bias is None else product + self.bias
 
@@ -53,7 +57,7 @@ class LayerNorm(Module):
         self.built = True
 
     def apply(self, x: Tensor) -> Tensor:
-        return standardize(x) * self.scale + self.bias
+        return stepwise(lambda x: standardize(x) * self.scale + self.bias, x)
 
 
 class DenseStack(Module):
@@ -66,6 +70,9 @@ class DenseStack(Module):
         self.built = True
 
     def apply(self, x: Tensor) -> Tensor:
+        return stepwise(self._through_layers, x)
+
+    def _through_layers(self, x: Tensor) -> Tensor:
         for layer in self.dense:
             x = self.activation(layer.apply(x))
         return x

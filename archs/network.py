@@ -11,6 +11,7 @@ from archs.distributions import ActionDistribution, one_hot
 from archs.layers import ColumnNormal, DenseStack, Linear, Module, keep_factor, recent_steps, reshape
 from archs.registry import core_class
 from archs.spec import NetworkSpec
+from archs.symbols import every_combination, with_symbols
 from archs.timeloop import Tensor
 from archs.vision import ImageEncoder
 
@@ -41,6 +42,7 @@ class Tower(Module):
         self.vision = [ImageEncoder(field, model) for field in spec.interface.image_fields]
         inputs = vector_size + sum(encoder.output_size for encoder in self.vision)
         self.encoder = DenseStack(inputs, model.fcnet_hiddens, model.fcnet_activation)
+        self.symbols = _possible_inputs(spec, most=self.encoder.output_size // 2)
         core_type = core_class(spec.core)
         self.core = core_type(core_type.Options(**spec.core_options))
         self.core.build((None, None, self.encoder.output_size))
@@ -50,8 +52,22 @@ class Tower(Module):
 
     def unroll(self, vectors: list[Tensor], images: list[Tensor], wipe: Tensor, state: State) -> tuple[Tensor, State]:
         seen = [encoder.apply(image) for encoder, image in zip(self.vision, images, strict=True)]
-        x, state = self.core.unroll(self.encoder.apply(ops.concatenate([*vectors, *seen], axis=-1)), wipe, state)
+        x = with_symbols(ops.concatenate([*vectors, *seen], axis=-1), self.symbols)
+        x, state = self.core.unroll(self.encoder.apply(x), wipe, state)
         return self.after.apply(x), tuple(state)
+
+
+def _possible_inputs(spec: NetworkSpec, most: int) -> np.ndarray | None:
+    """Every input that the encoder can get, or None if they are too many for a table to pay."""
+    interface, model = spec.interface, spec.model
+    if model.prev_rewards or any(field.kind != "categorical" for field in interface.fields):
+        return None
+    sizes = [size for field in interface.fields for size in field.sizes]
+    if max(sizes) > most or (model.prev_actions and (interface.continuous_size or max(interface.choice_sizes) > most)):
+        return None
+    # The last row of an action's part is all zeros: no action yet.
+    actions = [np.eye(size + 1, size) for size in interface.choice_sizes * model.prev_actions]
+    return every_combination([*map(np.eye, sizes), *actions], most)
 
 
 class Network(Module):

@@ -14,10 +14,12 @@ def scan(
     inputs: Any,
     output_dtypes: Sequence[str] = ("float32",),
     reverse: bool = False,
+    count: Tensor | None = None,
 ) -> tuple[Any, tuple[Tensor, ...]]:
     """Run `carry, outputs = step(carry, inputs[t])` over the first axis, and stack the outputs.
 
     `carry` and `inputs` are tensors or nested tuples of them. `outputs` is a flat tuple with `output_dtypes`.
+    `count` stops a compiled loop early, and the later outputs then mean nothing.
     This is a loop with a fixed count because `keras.ops.scan` does not compile under a gradient, and because
     unrolling compiles far slower and runs at half the speed.
     """
@@ -30,15 +32,15 @@ def scan(
     readers = [tf.TensorArray(x.dtype, length, element_shape=x.shape[1:]).unstack(x) for x in sequences]
     shapes: list[tf.TensorShape] = []
 
-    def body(count: Tensor, carry: Any, writers: tuple[tf.TensorArray, ...]) -> tuple[Any, ...]:
-        t = length - 1 - count if reverse else count
+    def body(done: Tensor, carry: Any, writers: tuple[tf.TensorArray, ...]) -> tuple[Any, ...]:
+        t = length - 1 - done if reverse else done
         next_carry, outputs = step(carry, tf.nest.pack_sequence_as(inputs, [reader.read(t) for reader in readers]))
         shapes[:] = [output.shape for output in outputs]
         next_carry = tf.nest.map_structure(_shaped_like, next_carry, carry)
-        return count + 1, next_carry, tuple(w.write(t, output) for w, output in zip(writers, outputs, strict=True))
+        return done + 1, next_carry, tuple(w.write(t, output) for w, output in zip(writers, outputs, strict=True))
 
     _, carry, writers = tf.while_loop(
-        lambda count, *_: count < length,
+        lambda done, *_: done < (length if count is None else count),
         body,
         (0, carry, tuple(tf.TensorArray(dtype, length) for dtype in output_dtypes)),
         maximum_iterations=length,

@@ -6,6 +6,7 @@ from keras import ops
 from archs.core import State
 from archs.layers import Linear
 from archs.recurrent import RecurrentLayer, Stacked, with_own_gradient
+from archs.symbols import stepwise
 from archs.timeloop import Tensor, scan
 
 
@@ -21,7 +22,7 @@ class LSTMLayer(RecurrentLayer):
         self.built = True
 
     def unroll(self, x: Tensor, keep: Tensor, state: State) -> tuple[Tensor, State]:
-        projected = self.matmul(x, self.projection.kernel)
+        projected = stepwise(lambda x: self.matmul(x, self.projection.kernel), x)
         h, c = with_own_gradient(self._recur, projected, keep, self.recurrent_kernel, self.projection.bias, *state)
         return h, (h[-1], c)
 

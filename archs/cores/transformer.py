@@ -8,7 +8,8 @@ from pydantic import Field, model_validator
 from archs.attention import HeadOptions, RelativeAttention, Window
 from archs.core import Core, State
 from archs.gates import Gate, GateName
-from archs.layers import LayerNorm, Linear, Module
+from archs.layers import LayerNorm, Linear, Module, standardize
+from archs.symbols import stepwise
 from archs.timeloop import Tensor
 
 
@@ -17,7 +18,10 @@ class WindowOptions(HeadOptions):
 
 
 class Block(Module):
-    """One layer. Its state is its last inputs, and their keys and values, so that acting need not recompute them."""
+    """One layer. Its state is its last inputs: standardised if it normalises first, since that takes no weights.
+
+    The state holds one step more than is read, so that what a single step attends to is also the next state.
+    """
 
     def __init__(self, options: Any, norm_first: bool) -> None:
         super().__init__()
@@ -30,26 +34,17 @@ class Block(Module):
         self.attention_gate, self.forward_gate = Gate(*gate), Gate(*gate)
         self.built = True
 
-    def remember(self, memory: Tensor) -> State:
-        memory = ops.stop_gradient(memory)
-        return memory, *self.attention.keys_and_values(self._attention_input(memory))
-
-    def unroll(self, x: Tensor, window: Window, state: State) -> tuple[Tensor, State]:
-        attended = self._attention_input(x)
-        memory = ops.concatenate([state[0], x], axis=1)
-        new = self.attention.keys_and_values(attended)
-        keys, values = (ops.concatenate(pair, axis=2) for pair in zip(state[1:], new, strict=True))
-        read = self.attention.attend(attended, keys, values, window)
+    def unroll(self, x: Tensor, window: Window, memory: Tensor) -> tuple[Tensor, Tensor]:
+        memory, norm = ops.stop_gradient(memory[:, 1:]), self.attention_norm
         if self.norm_first:
+            read, seen = self.attention.attend(stepwise(standardize, x), memory, window, norm.scale, norm.bias)
             x = self.attention_gate.apply(x, ops.relu(read))
             x = self.forward_gate.apply(x, ops.relu(self._feed_forward(self.forward_norm.apply(x))))
         else:
-            x = self.attention_norm.apply(x + read)
+            read, seen = self.attention.attend(x, memory, window, ops.ones(x.shape[-1:]), ops.zeros(x.shape[-1:]))
+            x = norm.apply(x + read)
             x = self.forward_norm.apply(x + self._feed_forward(x))
-        return x, (memory[:, window.length :], keys[:, :, window.length :], values[:, :, window.length :])
-
-    def _attention_input(self, x: Tensor) -> Tensor:
-        return self.attention_norm.apply(x) if self.norm_first else x
+        return x, seen[:, window.length - 1 :]
 
     def _feed_forward(self, x: Tensor) -> Tensor:
         return self.contract.apply(ops.relu(self.expand.apply(x)))
@@ -72,22 +67,17 @@ class TrXL(Core):
 
     def initial_state(self, batch_size: int) -> State:
         options = self.options
-        cache = ops.zeros((batch_size, options.num_heads, options.memory_length, options.head_width))
-        per_layer = (ops.zeros((batch_size, options.memory_length, options.size)), cache, cache)
-        return (ops.zeros((batch_size, options.memory_length)), *per_layer * options.layers)
-
-    def refresh(self, state: State) -> State:
-        layers = (block.remember(memory) for block, memory in zip(self.blocks, state[1::3], strict=True))
-        return (state[0], *(part for layer in layers for part in layer))
+        memory = ops.zeros((batch_size, options.memory_length + 1, options.size))
+        return (ops.zeros((batch_size, options.memory_length)), *[memory] * options.layers)
 
     def unroll(self, x: Tensor, first: Tensor, state: State) -> tuple[Tensor, State]:
         window = Window(first, state[0])
-        x = ops.transpose(x if self.resize is None else self.resize.apply(x), (1, 0, 2))
-        next_state: State = (window.next_filled,)
-        for block in self.blocks:
-            x, own = block.unroll(x, window, state[len(next_state) : len(next_state) + 3])
-            next_state += own
-        return ops.transpose(x, (1, 0, 2)), next_state
+        x = x if self.resize is None else self.resize.apply(x)
+        next_state = [window.next_filled]
+        for block, memory in zip(self.blocks, state[1:], strict=True):
+            x, memory = block.unroll(x, window, memory)
+            next_state.append(memory)
+        return x, tuple(next_state)
 
 
 class TrXLI(TrXL):

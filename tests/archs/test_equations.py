@@ -140,7 +140,7 @@ def test_transformers(name, kind, memory_length):
                 e = gate(block.forward_gate, kind, y, relu(forward))
         return e
 
-    assert_matches(core, expected)
+    assert_matches(core, expected, [*EPISODES, 48])  # long enough for three blocks of attention
 
 
 @pytest.mark.parametrize(("kind", "bias"), [("gru", 2), ("output", 1), ("highway", 1), ("sigtanh", 1)])
@@ -150,17 +150,18 @@ def test_gate_biases_start_as_in_the_paper(kind, bias):
     assert set(core.blocks[0].forward_gate.offset.numpy()) == {bias}
 
 
-def test_transformer_memory_has_no_gradient_but_its_keys_and_values_do():
+@pytest.mark.parametrize("length", [1, 2])
+def test_transformer_memory_has_no_gradient_but_its_keys_and_values_do(length):
     core = build("gtrxl", memory_length=4)
     x = tf.random.stateless_normal((6, 1, WIDTH), (0, 0))
     _, state = core.unroll(x, tf.zeros((6, 1), tf.bool), core.initial_state(1))
     key = core.blocks[0].attention.key.kernel.value
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(state)
-        refreshed = core.refresh(state)
-        outputs, _ = core.unroll(x[:1], tf.zeros((1, 1), tf.bool), refreshed)
+        outputs, _ = core.unroll(x[:length], tf.zeros((length, 1), tf.bool), state)
+        first_output = outputs[0]  # with no memory it would attend to itself alone, whatever its key
     assert tape.gradient(outputs, state[1]) is None
-    assert np.any(tape.gradient(refreshed[2], key))
+    assert np.abs(tape.gradient(first_output, key)).max() > 1e-4
 
 
 def test_frame_stack():

@@ -78,6 +78,7 @@ def test_unusable_settings_name_the_field(settings, message):
         (spaces.Box(0, 1, (2,)), [0, 0, 0], r"shape \(3,\), but its space says \(2,\)"),
         (spaces.Box(0, 1, ()), None, "NaN"),
         (spaces.Discrete(3), 3, "outside its space"),
+        (spaces.Discrete(3), -1, "outside its space"),
         (spaces.Discrete(3, start=1), 0, "outside its space"),
         (spaces.Discrete(3), 0.5, "outside its space"),
         (spaces.Discrete(3), np.nan, "NaN"),

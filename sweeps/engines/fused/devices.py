@@ -1,7 +1,9 @@
 """TensorFlow's threads and devices, which it does not take from Ray's shares."""
 
+import ctypes
 import gc
 import os
+import platform
 from contextlib import suppress
 
 # Compiling rivals training in a short run. With these it takes a quarter less, and the programs are no slower.
@@ -11,7 +13,9 @@ CPU_COMPILER_FLAGS = (
     "--xla_backend_extra_options=xla_cpu_disable_slp_vectorizer,xla_cpu_disable_loop_unrolling",
     "--xla_cpu_parallel_codegen_split_count=1",
     "--xla_cpu_multi_thread_eigen=false",
+    "--xla_disable_hlo_passes=tree_reduction_rewriter",  # it doubles the kernels of sums too short to gain from it
 )
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for these are M_...
 
 
 def configure() -> None:
@@ -29,7 +33,18 @@ def configure() -> None:
     with suppress(RuntimeError):
         for gpu in gpus:
             tf.config.experimental.set_memory_growth(gpu, True)
+    # On recent GPUs TensorFlow otherwise rounds the operands of a float32 product to 10 bits.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    _keep_freed_memory()
     gc.freeze()  # tracing makes many objects, and each full collection would walk all of TensorFlow's again
+
+
+def _keep_freed_memory() -> None:
+    """Every call of a program allocates its buffers anew. glibc would hand them back, to be faulted in page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_TRIM_THRESHOLD, 256 * 2**20)
 
 
 def default_device() -> str:

@@ -88,7 +88,7 @@ class Learner:
 
         Also returns whether all stayed finite, and the replay error of the first minibatch.
         """
-        scalars = dict(zip(SCALAR_KEYS, tf.unstack(scalar_values), strict=True))
+        scalars = _named(scalar_values)
         reward = trajectory.reward * scalars["reward_scale"]
         if self.switches.normalize_reward:
             learned, reward = _normalized_rewards(learned, reward, trajectory.ended, scalars["gamma"])
@@ -96,7 +96,7 @@ class Learner:
         memories = tuple(tf.reshape(x, (-1, *x.shape[2:])) for x in trajectory.memories)
 
         def update(index: Tensor, trainable: Tensor, optimizer: Optimizer, totals: tuple[Tensor, ...]) -> Any:
-            chosen = order[index]
+            chosen, scalars = order[index], _named(scalar_values)  # in here, each joins the kernel that reads it
             minibatch = sequences.take(chosen)
             memory = tuple(tf.gather(x, chosen) for x in memories)
             with tf.GradientTape() as tape:
@@ -119,7 +119,7 @@ class Learner:
             learned = learned._replace(kl_coeff=learned.kl_coeff * factor)
         if self.network.spec.normalize_obs:
             learned = _with_observations(learned, trajectory.inputs.observation[0])
-        return learned, tf.math.is_finite(total) & tf.reduce_all(tf.math.is_finite(trainable)), error
+        return learned, tf.math.is_finite(total + tf.reduce_sum(trainable)), error
 
     def prepare(self, trajectory: Trajectory, reward: Tensor, scalars: Scalars) -> Batch:
         value, ended = trajectory.value, trajectory.ended
@@ -160,6 +160,10 @@ def adam(weights: Tensor, gradient: Tensor, state: Optimizer, scalars: Scalars) 
     square = BETA_2 * state.square + (1 - BETA_2) * tf.square(gradient)
     direction = mean / (1 - BETA_1**updates) / (tf.sqrt(square / (1 - BETA_2**updates)) + scalars["adam_epsilon"])
     return weights - scalars["lr"] * (direction + scalars["weight_decay"] * weights), Optimizer(updates, mean, square)
+
+
+def _named(scalar_values: Tensor) -> Scalars:
+    return dict(zip(SCALAR_KEYS, tf.unstack(scalar_values), strict=True))
 
 
 def _normalized_rewards(learned: Learned, reward: Tensor, ended: Tensor, gamma: Tensor) -> tuple[Learned, Tensor]:

@@ -9,9 +9,11 @@ from archs.interface import Interface
 from archs.network import Network
 from archs.registry import core_class
 from archs.spec import NetworkSpec
+from sweeps.engines.fused.host_rollout import HostRollout
 from sweeps.engines.fused.learner import Learner, Switches
-from sweeps.engines.fused.rollout import Rollout
-from sweeps.engines.fused.worlds import HostWorld, TaskWorld
+from sweeps.engines.fused.rollout import Actor
+from sweeps.engines.fused.task_rollout import TaskRollout
+from sweeps.engines.fused.task_world import TaskWorld
 from sweeps.envs.tasks import compiled_task
 from sweeps.spec import EnvConfig, RunConfig
 
@@ -20,7 +22,7 @@ SHAPES_KEPT = 16
 
 @dataclass
 class Programs:
-    rollout: Rollout
+    rollout: TaskRollout | HostRollout
     learner: Learner
     warm: bool = False
 
@@ -43,7 +45,8 @@ def _learner(spec: str, core: type, switches: Switches, sizes: tuple[int, ...], 
 
 @lru_cache(SHAPES_KEPT)
 def _programs(learner: Learner, task_json: str | None, copies: int, bootstrap_truncated: bool) -> Programs:
-    interface = learner.network.spec.interface
+    actor = Actor(learner.network, copies)
     task = compiled_task(EnvConfig.model_validate_json(task_json)) if task_json else None
-    world = TaskWorld(task, interface) if task else HostWorld(interface, copies)
-    return Programs(Rollout(learner.network, world, bootstrap_truncated), learner)
+    if task is None:
+        return Programs(HostRollout(actor, bootstrap_truncated), learner)
+    return Programs(TaskRollout(actor, TaskWorld(task, learner.network.spec.interface), bootstrap_truncated), learner)

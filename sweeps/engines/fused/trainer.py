@@ -15,12 +15,12 @@ from sweeps.engines.fused.devices import default_device
 from sweeps.engines.fused.learner import Learned, scalars_at
 from sweeps.engines.fused.programs import programs_for
 from sweeps.engines.fused.rollout import Position, Trajectory
-from sweeps.engines.fused.worlds import HostWorld, TaskWorld
+from sweeps.engines.fused.task_rollout import TaskRollout
 from sweeps.engines.protocol import Diverged, Evaluation, Progress
 from sweeps.engines.returns import ReturnLog
 from sweeps.envs.make import describe_env
 from sweeps.envs.tasks import compiled_task
-from sweeps.envs.vector import make_vector_env
+from sweeps.envs.vector import VectorEnv, make_vector_env
 from sweeps.spec import RunSpec
 
 _RESET, _ROLLOUT, _SHUFFLE = range(3)
@@ -70,14 +70,13 @@ class FusedTrainer:
         """Compile, if this shape is new, without moving the run."""
         if not self.programs.warm:
             with tf.device(self.device):
-                _, trajectory = self.programs.rollout.run(self.learned.weights, self.position, self._noise())
+                _, trajectory = self._roll_out(None)
                 self._update(trajectory, only_compile=True)[1].numpy()
             self.programs.warm = True
 
     def collect(self) -> Trajectory:
-        world = self.programs.rollout.world
-        with tf.device(self.device), world.attached(self.envs):
-            self.position, trajectory = self.programs.rollout.run(self.learned.weights, self.position, self._noise())
+        with tf.device(self.device):
+            self.position, trajectory = self._roll_out(self.envs)
         return trajectory
 
     def learn(self, trajectory: Trajectory) -> float:
@@ -115,10 +114,12 @@ class FusedTrainer:
     def _random(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng((self.spec.seed, self.iteration, purpose))
 
-    def _noise(self) -> np.ndarray:
-        train = self.config.train
-        shape = (train.rollout_length, train.num_envs, self.programs.rollout.noise_size)
-        return self._random(_ROLLOUT).random(shape, np.float32)
+    def _roll_out(self, envs: VectorEnv | None) -> tuple[Position, Trajectory]:
+        train, rollout = self.config.train, self.programs.rollout
+        uniform = self._random(_ROLLOUT).random((train.rollout_length, train.num_envs, rollout.noise_size), np.float32)
+        if isinstance(rollout, TaskRollout):
+            return rollout.run(self.learned.weights, self.position, uniform)
+        return rollout.run(self.learned.weights, self.position, uniform, envs)
 
     def _update(self, trajectory: Trajectory, only_compile: bool = False) -> Any:
         train = self.config.train
@@ -130,9 +131,10 @@ class FusedTrainer:
         return self.programs.learner.run(self.learned, trajectory, scalars, order, updates)
 
     def _first_position(self) -> Position:
-        copies, world, random = self.config.train.num_envs, self.programs.rollout.world, self._random(_RESET)
-        if isinstance(world, TaskWorld):
-            state, observation = world.reset(tf.constant(random.random((copies, world.noise_size), np.float32)))
+        copies, rollout, random = self.config.train.num_envs, self.programs.rollout, self._random(_RESET)
+        if isinstance(rollout, TaskRollout):
+            uniform = random.random((copies, rollout.world.noise_size), np.float32)
+            state, observation = rollout.world.reset(tf.constant(uniform))
         else:
             assert self.envs is not None
             state, observation = (), tuple(map(tf.constant, self.envs.reset(int(random.integers(2**60)))))
@@ -145,7 +147,7 @@ class FusedTrainer:
         tensors = [tf.constant(saved[f"arr_{index}"]) for index in range(len(tf.nest.flatten(template)))]
         self.learned, position = tf.nest.pack_sequence_as(template, tensors)
         self.seconds, self.log = float(saved["seconds"]), ReturnLog(saved["recent"])
-        if isinstance(self.programs.rollout.world, HostWorld):
+        if self.envs is not None:
             # A Gymnasium environment cannot be saved, so its episodes start again.
             self.position = self.position._replace(memory=position.memory)
             self.learned = self.learned._replace(running_return=tf.zeros_like(self.learned.running_return))

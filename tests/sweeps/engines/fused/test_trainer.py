@@ -90,6 +90,44 @@ def test_replay_stays_exact_once_attention_is_sharp():
     assert max(record.replay_error for record in finish(trainer)) < 1e-4
 
 
+CACHING_CORE = """
+from archs import Core
+from archs.layers import Linear
+from archs.timeloop import scan
+
+class Echo(Core):
+    def build(self, input_shape):
+        self.output_size, self.map = 8, Linear(input_shape[-1], 8)
+
+    def initial_state(self, batch_size):
+        import keras
+        return keras.ops.zeros((batch_size, self.map.kernel.shape[0])), keras.ops.zeros((batch_size, 8))
+
+    def refresh(self, state):
+        return state[0], self.map.apply(state[0])
+
+    def unroll(self, x, first, state):
+        state, (outputs,) = scan(lambda state, x: (x, (state[1],)), state, (x, self.map.apply(x)))
+        return outputs, state
+"""
+
+
+@pytest.mark.parametrize("env", [SHORT_TASK, {"id": "FusedCounter-v0"}])
+def test_a_state_that_caches_the_weights_is_refreshed(env, tmp_path):
+    (tmp_path / "echo.py").write_text(CACHING_CORE)
+    records = finish(start(spec(f"{tmp_path}/echo.py:Echo", env, options={})))
+    assert max(record.replay_error for record in records) < 1e-4
+
+
+@pytest.mark.parametrize("env", [{"id": "stateless_pendulum"}, {"id": "FusedCounter-v0"}])
+def test_the_last_value_is_the_next_rollouts_first(env):
+    trainer = start(spec("gtrxl", env))
+    before, after = trainer.collect(), trainer.collect()
+    np.testing.assert_allclose(before.last_value, after.value[0], atol=1e-6)
+    np.testing.assert_array_equal(before.action[-1], after.inputs.prev_action[0])
+    assert np.abs(before.last_value - before.value[-1]).min() > 1e-4
+
+
 def test_replay_error_shows_a_stale_memory():
     trainer = start(spec())
     finish(trainer)

@@ -1,0 +1,101 @@
+"""A rollout on a Gymnasium environment. XLA cannot call Python, so this is a Python loop over a compiled step."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from archs.core import State
+from archs.graph import GraphFunction, as_tensor
+from archs.network import Inputs
+from archs.timeloop import Tensor
+from archs.weights import Weights
+from sweeps.engines.fused.rollout import Actor, Position, Tensors, Trajectory
+from sweeps.envs.vector import VectorEnv
+
+
+class HostRollout:
+    """Each array that crosses to the device and back costs as much as a small layer, so a step's share one row.
+
+    In go the observation's vector, the previous action and reward, whether an episode starts, and the noise. Out come
+    the action, the logits and the value.
+    """
+
+    def __init__(self, actor: Actor, bootstrap_truncated: bool) -> None:
+        network = actor.network
+        self.actor, self.network, self.bootstraps = actor, network, bootstrap_truncated
+        self.noise_size = network.distribution.noise_size
+        interface = network.spec.interface
+        vector_width, self._action_width = interface.packed_specs[0][0][0], interface.action_width
+        self._vector, self._action = slice(vector_width), slice(vector_width, vector_width + self._action_width)
+        self._reward, self._first = self._action.stop, self._action.stop + 1
+        self._noise = slice(self._first + 1, self._first + 1 + self.noise_size)
+        self._begin = GraphFunction(actor.begin)
+        self._act = GraphFunction(self._decide, compiled=True)
+        self._is_traced = False
+
+    def run(
+        self, flat: Weights, position: Position, uniform: np.ndarray, envs: VectorEnv | None
+    ) -> tuple[Position, Trajectory]:
+        """`uniform` is `[T, B, noise_size]`. Without `envs` the world stands still, so that a rollout can warm up."""
+        steps, length = len(uniform), self.network.spec.max_seq_len
+        weights, memory, noise = self._begin(flat, position.memory, uniform)
+        rows, images = self._start_records(position.inputs, noise.numpy())
+        if not self._is_traced:
+            self._act(weights, rows[0], tuple(image[0] for image in images), memory)
+            self._is_traced = True
+
+        def act(row: np.ndarray, images: list[np.ndarray], memory: Any) -> tuple[np.ndarray, State]:
+            decided, *memory = self._act.again([*weights, as_tensor(row), *map(as_tensor, images), *memory])
+            return decided.numpy(), tuple(memory)
+
+        decisions, memories = [], []
+        value_at_limit = np.zeros(uniform.shape[:2], np.float32)
+        for t in range(steps):
+            if t % length == 0:
+                memories.append(memory)
+            decided, memory = act(rows[t], [image[t] for image in images], memory)
+            decisions.append(decided)
+            if envs is None:
+                continue
+            action, row = decided[:, : self._action_width], rows[t + 1]
+            step = envs.step(action)
+            row[:, self._vector], row[:, self._action] = step.observation[0], action
+            row[:, self._reward], row[:, self._first] = step.reward, step.terminated | step.truncated
+            for image, seen in zip(images, step.observation[1:], strict=True):
+                image[t + 1] = seen
+            if self.bootstraps and step.final_observation is not None:
+                final = row.copy()
+                final[:, self._vector], final[:, self._first] = step.final_observation[0], 0
+                values = act(final, list(step.final_observation[1:]), memory)[0][:, -1]
+                value_at_limit[t] = np.where(step.truncated, values, 0)
+
+        last_value = act(rows[steps], [image[steps] for image in images], memory)[0][:, -1]
+        action, logits, value = np.split(np.stack(decisions), [self._action_width, -1], axis=-1)
+        inputs = self._inputs(rows[:steps], [image[:steps] for image in images])
+        reward, ended = rows[1:, :, self._reward], rows[1:, :, self._first] != 0
+        stacked = tuple(tf.stack(parts) for parts in zip(*memories, strict=True))
+        trajectory = Trajectory(
+            inputs, logits, value[..., 0], action, reward, ended, value_at_limit, last_value, stacked
+        )
+        end = Position(self._inputs(rows[steps], [image[steps].copy() for image in images]), memory, ())
+        return tf.nest.map_structure(as_tensor, (end, trajectory))
+
+    def _start_records(self, inputs: Inputs, noise: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Room for the inputs of every step and of the one that follows, with the first step's filled in."""
+        vector, *seen = (part.numpy() for part in inputs.observation)
+        rows = np.zeros((len(noise) + 1, len(vector), self._noise.stop), np.float32)
+        rows[0, :, : self._noise.start] = np.column_stack([vector, *(part.numpy() for part in inputs[1:])])
+        rows[:-1, :, self._noise] = noise
+        images = [np.zeros((len(rows), *image.shape), image.dtype) for image in seen]
+        for image, first in zip(images, seen, strict=True):
+            image[0] = first
+        return rows, images
+
+    def _inputs(self, rows: Tensor, images: Any) -> Inputs:
+        observation = (rows[..., self._vector], *images)
+        return Inputs(observation, rows[..., self._action], rows[..., self._reward], rows[..., self._first] != 0)
+
+    def _decide(self, weights: Tensors, row: Tensor, images: Tensors, memory: State) -> tuple[Tensor, State]:
+        decision, memory = self.actor.decide(weights, self._inputs(row, images), memory, row[:, self._noise])
+        return tf.concat([decision.action, decision.logits, decision.value[:, None]], -1), memory
