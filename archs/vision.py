@@ -3,30 +3,11 @@
 import keras
 from keras import ops
 
+from archs.filters import MOST_LEADING_CHANNELS, filters_for
 from archs.interface import ObservationField
 from archs.layers import Module, reshape
-from archs.options import ConvLayer, ModelOptions
+from archs.options import ModelOptions
 from archs.timeloop import Tensor, has_gpu
-
-PRESETS: dict[str, tuple[ConvLayer, ...]] = {
-    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
-    "a3c": ((32, 3, 2),) * 4,
-}
-MOST_LEADING_CHANNELS = 4
-SMALLEST_MAP = 6
-
-
-def derive_filters(height: int, width: int) -> tuple[ConvLayer, ...]:
-    """Halve the image, from 16 channels up to 64, until its longer side is at most 6. A small grid keeps its size."""
-    side = max(height, width)
-    if side <= 8:
-        return ((16, 3, 1),)
-    filters: list[ConvLayer] = []
-    while side > SMALLEST_MAP:
-        stride = 4 if side >= 64 else 2
-        filters.append((min(16 << len(filters), 64), 2 * stride, stride))
-        side = -(-side // stride)
-    return tuple(filters)
 
 
 class ImageEncoder(Module):
@@ -37,12 +18,12 @@ class ImageEncoder(Module):
         self.shape = (*field.shape, 1)[:3]
         self.channels_first = self.shape[0] <= MOST_LEADING_CHANNELS < self.shape[2]
         height, width, channels = (*self.shape[1:], self.shape[0]) if self.channels_first else self.shape
-        filters = model.conv_filters
-        self.activation = keras.activations.get(model.conv_activation or ("elu" if filters == "a3c" else "relu"))
+        self.activation = keras.activations.get(
+            model.conv_activation or ("elu" if model.conv_filters == "a3c" else "relu")
+        )
         self.image_max = model.image_max or field.image_max
-        filters = derive_filters(height, width) if filters is None else filters
         self.strides, self.kernels, self.biases = [], [], []
-        for outputs, kernel, stride in PRESETS[filters] if isinstance(filters, str) else filters:
+        for outputs, kernel, stride in filters_for(model, height, width):
             sides = (kernel, kernel) if isinstance(kernel, int) else kernel
             self.kernels.append(self.add_weight((*sides, channels, outputs), "glorot_uniform", name="kernel"))
             self.biases.append(self.add_weight((outputs,), "zeros", name="bias"))

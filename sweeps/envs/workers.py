@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from archs.interface import Interface, Packed
-from sweeps.envs.child import Child
+from sweeps.child import Child
 from sweeps.envs.gym_vector import GymVectorEnv
 from sweeps.envs.vector import Episode, Step, VectorEnv
 from sweeps.spec import EnvConfig

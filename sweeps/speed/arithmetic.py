@@ -2,31 +2,23 @@
 
 import math
 import time
-from typing import Any
 
 import tensorflow as tf
 
-from archs.network import Inputs, Network
-from archs.weights import using, weights_of
+from archs.network import Network
+from sweeps.engines.fused.rollout import Actor
+from sweeps.spec import TrainConfig
 
 
-def flops_per_step(network: Network, copies: int, epochs: int) -> float:
+def flops_per_step(network: Network, train: TrainConfig) -> float:
     """The products that one environment step costs: one forward pass to act, and three passes' worth per epoch.
 
-    This is useful work only. Attention scores that training computes and then masks do not count.
+    This is useful work only, counted on the acting step. Attention scores that training computes and then masks do not
+    count, and a product of the weights alone, such as a table of symbols, is shared by a rollout or a minibatch.
     """
-    interface = network.spec.interface
-    observation = tuple(tf.zeros((1, copies, *shape), dtype) for shape, dtype in interface.packed_specs)
-    action = tf.zeros((1, copies, interface.action_width))
-    inputs = Inputs(observation, action, tf.zeros((1, copies)), tf.zeros((1, copies), tf.bool))
-
-    def act() -> Any:
-        with using(network, weights):
-            return network.unroll(inputs, network.initial_state(copies))
-
-    weights = weights_of(network)
-    graph = tf.function(act, autograph=False).get_concrete_function().graph
-    return 2 * sum(map(_multiplications, graph.get_operations())) / copies * (1 + 3 * epochs)
+    steps, passes = train.batch_steps // train.num_minibatches, 3 * train.num_epochs
+    shared, of_steps = (sum(map(_multiplications, part)) for part in Actor(network, steps).hoisted.operations())
+    return 2 * (of_steps / steps * (1 + passes) + shared * (1 + passes * train.num_minibatches) / train.batch_steps)
 
 
 def _multiplications(op: tf.Operation) -> int:

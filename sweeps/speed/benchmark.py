@@ -9,7 +9,8 @@ from typing import Any
 
 from analysis import store
 from sweeps import machine
-from sweeps.envs.child import Child
+from sweeps.child import Child
+from sweeps.engines.rllib.trainer import child_environment
 from sweeps.search.terminal import console, say, table
 from sweeps.speed.points import Point
 
@@ -65,7 +66,7 @@ def measure(points: list[Point], repeats: int, log: Path) -> list[Row]:
         for index, point in enumerate(points):
             say(f"Warming up {point.label}")
             with recording_failure(index):
-                meter = Child("sweeps.speed.meter:Meter", point, str(log), environment=point.device.environment())
+                meter = Child("sweeps.speed.meter:Meter", point, str(log), environment=_environment(point))
                 meters[index] = stack.enter_context(closing(meter))
                 meter.receive()
         for repeat in range(repeats):
@@ -83,6 +84,12 @@ def measure(points: list[Point], repeats: int, log: Path) -> list[Row]:
                     "steps_per_second_high": max(rates[index]),
                 }
     return rows
+
+
+def _environment(point: Point) -> dict[str, str]:
+    return (
+        child_environment() if point.config.engine == "rllib" and point.engine != "sb3" else point.device.environment()
+    )
 
 
 def _describe(point: Point) -> Row:

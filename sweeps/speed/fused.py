@@ -1,4 +1,4 @@
-"""Timing the fused engine, and a network on its own."""
+"""Timing the fused engine."""
 
 import time
 from collections.abc import Callable
@@ -6,18 +6,13 @@ from functools import partial
 from statistics import median
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from archs.policy import Policy
-from archs.spec import NetworkSpec
 from archs.timeloop import Tensor, scan
-from archs.weights import initial_weights
+from sweeps.engines.fused.task_rollout import TaskRollout
 from sweeps.engines.fused.trainer import FusedTrainer
-from sweeps.envs.make import make_env
-from sweeps.spec import RunConfig, RunSpec
+from sweeps.spec import RunSpec
 
-LATENCY_STEPS = 1000
 _REPEATS = 5
 
 
@@ -29,16 +24,15 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return result, time.perf_counter() - started
 
 
-class FusedRun:
+class Run:
     def __init__(self, spec: RunSpec) -> None:
-        self.trainer, built = timed(FusedTrainer, spec)
-        self.compile_seconds = built + timed(self.trainer.warm_up)[1]
+        self.trainer = FusedTrainer(spec)
         self.params = self.trainer.params
 
     def iterate(self) -> tuple[int, float]:
         return self.trainer.config.train.batch_steps, timed(self.trainer.train)[1]
 
-    def shares(self) -> dict[str, float]:
+    def split(self) -> tuple[float, float, float]:
         collecting, learning = [], []
         for _ in range(_REPEATS):
             trajectory, seconds = timed(self.trainer.collect)
@@ -47,14 +41,21 @@ class FusedRun:
         replay = self._replay(trajectory.action)
         replay()
         stepping = min(median(timed(replay)[1] for _ in range(_REPEATS)), median(collecting))
-        parts = {"env": stepping, "acting": median(collecting) - stepping, "learning": median(learning)}
-        return {f"{name}_share": seconds / sum(parts.values()) for name, seconds in parts.items()}
+        return stepping, median(collecting) - stepping, median(learning)
+
+    def actor(self) -> Any:
+        return self.trainer.policy().act
+
+    def close(self) -> None:
+        self.trainer.close()
 
     def _replay(self, actions: Tensor) -> Callable[[], Any]:
         """Step the environments alone, with recorded actions."""
-        envs, world = self.trainer.envs, self.trainer.programs.rollout.world
+        envs, rollout = self.trainer.envs, self.trainer.programs.rollout
         if envs is not None:
             return lambda: [envs.step(action) for action in actions.numpy()]
+        assert isinstance(rollout, TaskRollout)
+        world = rollout.world
 
         def step(state: Any, inputs: tuple[Tensor, Tensor]) -> tuple[Any, tuple[Tensor, ...]]:
             moved = world.step(state, *inputs)
@@ -65,16 +66,3 @@ class FusedRun:
         compiled = tf.function(partial(scan, step, output_dtypes=dtypes), jit_compile=True, autograph=False)
         noise = tf.random.stateless_uniform((*actions.shape[:2], world.noise_size), (0, 0))
         return lambda: compiled(position.world, (actions, noise))
-
-
-def latency(network: NetworkSpec, config: RunConfig) -> dict[str, float]:
-    """Seconds for `Policy.act` on one observation, with its copies to and from the device."""
-    policy = Policy(network, initial_weights(network, 0))
-    with make_env(config.env) as env:
-        observation, _ = env.reset(seed=0)
-    seconds = []
-    for _ in range(LATENCY_STEPS + 10):
-        started = time.perf_counter()
-        policy.act(observation)
-        seconds.append(time.perf_counter() - started)
-    return {f"latency_p{rank}": float(np.percentile(seconds[10:], rank)) for rank in (50, 99)}

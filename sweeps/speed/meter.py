@@ -4,29 +4,37 @@ import os
 import resource
 import sys
 import time
-from typing import Any
+from importlib import import_module
+from typing import Any, Protocol
 
+import numpy as np
 import psutil
 
-from sweeps import engines
 from sweeps.engines.rllib.support import STOCK_CORE
-from sweeps.envs.make import describe_env
+from sweeps.envs.make import describe_env, make_env
 from sweeps.spec import RunSpec
 from sweeps.speed.points import ENGINES, Point
 
 REPEAT_SECONDS = 1.0
+LATENCY_STEPS = 1000
+_RUNS = {"fused": "fused", "rllib": "rllib", "rllib_stock": "rllib", "sb3": "sb3"}
 
 
-class _RLlibRun:
-    def __init__(self, spec: RunSpec) -> None:
-        self.trainer = engines.start(spec)
-        self.params, self.steps, self.seconds = self.trainer.params, 0, 0.0
+class TimedRun(Protocol):
+    """What the `Run` class of each engine's or peer's module offers."""
+
+    params: int
 
     def iterate(self) -> tuple[int, float]:
-        progress = self.trainer.train()
-        added = progress.steps - self.steps, progress.seconds - self.seconds
-        self.steps, self.seconds = progress.steps, progress.seconds
-        return added
+        """One iteration's steps and seconds."""
+
+    def split(self) -> tuple[float, float, float] | None:
+        """An iteration's seconds in the environment, in acting and in learning; None if they overlap."""
+
+    def actor(self) -> Any:
+        """A function from one observation to its action."""
+
+    def close(self) -> None: ...
 
 
 class Meter:
@@ -38,18 +46,11 @@ class Meter:
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-point.config.cpus :])
         self.point = point
         spec = RunSpec(arch=point.arch, env=point.env, phase="test", trial=0, seed=0, config=point.config)
-        self.run: Any
-        if point.engine == "fused":
-            from sweeps.speed.fused import FusedRun
-
-            self.run = FusedRun(spec)
-        elif point.engine == "sb3":
-            from sweeps.speed.sb3 import SB3Run
-
-            self.run = SB3Run(point.config)
-        else:
-            self.run = _RLlibRun(spec)
-        self.run.iterate()
+        run_class = import_module(f"sweeps.speed.{_RUNS[point.engine]}").Run
+        started = time.perf_counter()
+        self.run: TimedRun = run_class(spec)
+        self._first_steps, _ = self.run.iterate()
+        self._first_seconds = time.perf_counter() - started
 
     def rate(self) -> float:
         """Training steps per second, over whole iterations."""
@@ -62,23 +63,38 @@ class Meter:
     def details(self, steps_per_second: float) -> dict[str, Any]:
         """The other columns of the `throughput` table, as far as this engine has them."""
         point, config = self.point, self.point.config
-        found = {"params": self.run.params, "peak_bytes": self._peak_bytes()}
-        if point.engine == "fused":
-            found |= {"compile_seconds": self.run.compile_seconds, **self.run.shares()}
+        found = {
+            "params": self.run.params,
+            "peak_bytes": self._peak_bytes(),
+            "compile_seconds": max(self._first_seconds - self._first_steps / steps_per_second, 0),
+        }
+        if parts := self.run.split():
+            found |= {
+                f"{name}_share": x / sum(parts) for name, x in zip(("env", "acting", "learning"), parts, strict=True)
+            }
         if point.engine in ENGINES and config.core != STOCK_CORE:
             from archs.network import Network
-            from sweeps.speed import arithmetic, fused
+            from sweeps.speed import arithmetic
 
-            network = config.network(describe_env(config.env).interface)
-            flops = arithmetic.flops_per_step(Network(network), config.train.num_envs, config.train.num_epochs)
+            flops = arithmetic.flops_per_step(Network(config.network(describe_env(config.env).interface)), config.train)
             peak = arithmetic.matmul_rate(8192 if point.device.is_gpu else 1024, config.train.precision)
             found |= {"flops_per_step": flops, "matmul_share": flops * steps_per_second / peak}
-            found |= fused.latency(network, config)
-        return found
+        return found | self._latency()
 
     def close(self) -> None:
-        if hasattr(self.run, "trainer"):
-            self.run.trainer.close()
+        self.run.close()
+
+    def _latency(self) -> dict[str, float]:
+        """Seconds to act on one observation, with its copies to and from the device."""
+        act = self.run.actor()
+        with make_env(self.point.config.env) as env:
+            observation, _ = env.reset(seed=0)
+        seconds = []
+        for _ in range(LATENCY_STEPS + 10):
+            started = time.perf_counter()
+            act(observation)
+            seconds.append(time.perf_counter() - started)
+        return {f"latency_p{rank}": float(np.percentile(seconds[10:], rank)) for rank in (50, 99)}
 
     def _peak_bytes(self) -> int:
         if self.point.device.is_gpu:

@@ -1,6 +1,12 @@
 """RLlib's stock models, sized like ours."""
 
+from typing import Any
+
+from archs.filters import MOST_LEADING_CHANNELS, filters_for
+from archs.interface import Interface
+from archs.options import ModelOptions
 from sweeps.engines.rllib.support import STOCK_CORE
+from sweeps.envs.make import describe_env
 from sweeps.spec import RunConfig
 
 
@@ -21,4 +27,26 @@ def rllib_stock(config: RunConfig) -> RunConfig | None:
         }
     else:
         return None
+    interface = describe_env(config.env).interface
+    if interface.image_fields:
+        if not (filters := _same_filters(interface, config.model)):
+            return None
+        model["conv_filters"] = filters
     return config.model_copy(update={"engine": "rllib", "core": STOCK_CORE, "core_options": {}, "rllib_model": model})
+
+
+def _same_filters(interface: Interface, model: ModelOptions) -> list[Any] | None:
+    """RLlib's last filter has to cover the whole map, which makes it our one dense layer. None if there is no twin."""
+    shape = interface.fields[0].shape
+    if (
+        len(interface.fields) > 1
+        or len(shape) != 3
+        or shape[0] <= MOST_LEADING_CHANNELS
+        or len(model.fcnet_hiddens) != 1
+    ):
+        return None
+    height, width = shape[:2]
+    filters = filters_for(model, height, width)
+    for _, _, stride in filters:
+        height, width = -(-height // stride), -(-width // stride)
+    return [*map(list, filters), [model.fcnet_hiddens[0], [height, width], 1]]

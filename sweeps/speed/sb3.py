@@ -10,7 +10,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sweeps.envs.make import make_env
-from sweeps.spec import RunConfig, value_at
+from sweeps.spec import RunSpec, value_at
+from sweeps.speed.stopwatch import split_iteration
 
 
 class _Encoder(BaseFeaturesExtractor):
@@ -23,11 +24,12 @@ class _Encoder(BaseFeaturesExtractor):
         return self.layers(observations)
 
 
-class SB3Run:
+class Run:
     """The same sizes, batch and epochs, on one thread. For an observation that is one flat field."""
 
-    def __init__(self, config: RunConfig) -> None:
+    def __init__(self, spec: RunSpec) -> None:
         torch.set_num_threads(1)
+        config = spec.config
         self.train, shared = config.train, config.model.vf_share_layers
         self.model = RecurrentPPO(
             "MlpLstmPolicy",
@@ -56,3 +58,19 @@ class SB3Run:
         started = time.perf_counter()
         self.model.learn(self.train.batch_steps, reset_num_timesteps=False)
         return self.train.batch_steps, time.perf_counter() - started
+
+    def split(self) -> tuple[float, float, float]:
+        return split_iteration(self.iterate, (self.model, "collect_rollouts"), (self.model.env, "step"))
+
+    def actor(self) -> Any:
+        state = None
+
+        def act(observation: Any) -> Any:
+            nonlocal state
+            action, state = self.model.predict(observation, state)
+            return action
+
+        return act
+
+    def close(self) -> None:
+        self.model.env.close()

@@ -7,10 +7,11 @@ from scipy import signal, stats
 from scipy.special import softmax
 
 from archs.distributions import ActionDistribution
+from archs.filters import derive_filters
 from archs.interface import Interface
 from archs.network import Inputs, Network
 from archs.spec import NetworkSpec
-from archs.vision import derive_filters, patches
+from archs.vision import patches
 from archs.weights import initial_weights
 
 VECTOR, CHOICE = spaces.Box(-1, 1, (2,)), spaces.Discrete(3)

@@ -23,12 +23,12 @@ class Batch(VectorEnv):
         self._train = spec.config.train
         self._seed = spec.seed + (context.worker_index << 32)
         copies = self._train.num_envs // max(self._train.num_env_runners, 1)
-        self._envs = make_vector_env(spec.config.env, copies)
-        self._view = view_for(spec.config, self._envs.interface)
-        super().__init__(self._view.space, action_space(self._envs.interface), copies)
+        self.envs = make_vector_env(spec.config.env, copies)
+        self._view = view_for(spec.config, self.envs.interface)
+        super().__init__(self._view.space, action_space(self.envs.interface), copies)
 
     def vector_reset(self, **_: Any) -> tuple[list[Any], list[dict]]:
-        self._current = self._view.each(self._envs.reset(self._seed))
+        self._current = self._view.each(self.envs.reset(self._seed))
         return self._current, [{} for _ in self._current]
 
     def reset_at(self, index: Any = 0, **_: Any) -> tuple[Any, dict]:
@@ -37,7 +37,7 @@ class Batch(VectorEnv):
 
     def vector_step(self, actions: list[Any]) -> tuple[list, list, list, list, list]:
         is_mixed = isinstance(actions[0], tuple)
-        step = self._envs.step(pack_actions(tuple(zip(*actions, strict=True)) if is_mixed else actions, self.num_envs))
+        step = self.envs.step(pack_actions(tuple(zip(*actions, strict=True)) if is_mixed else actions, self.num_envs))
         self._current = self._view.each(step.observation)
         shown, terminated, truncated = list(self._current), step.terminated, step.truncated
         if not self._train.bootstrap_truncated:
@@ -50,7 +50,7 @@ class Batch(VectorEnv):
         return shown, rewards.tolist(), terminated.tolist(), truncated.tolist(), [{} for _ in shown]
 
     def raw_returns(self) -> list[float]:
-        return [episode.raw_return for episode in self._envs.finished_episodes()]
+        return [episode.raw_return for episode in self.envs.finished_episodes()]
 
     def close(self) -> None:
-        self._envs.close()
+        self.envs.close()

@@ -76,6 +76,9 @@ class Run:
             return StockActor(self.policy, NativeView(self._interface), self._spec.config.train.reward_scale)
         return self._our_policy()
 
+    def local_runner(self) -> Any:
+        return self.algorithm.env_runner
+
     def evaluate(self) -> Evaluation:
         return evaluate(self.actor(), self._spec)
 

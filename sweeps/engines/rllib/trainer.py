@@ -5,9 +5,9 @@ import os
 from typing import Any
 
 from archs.references import CODE_ROOT_VARIABLE, code_root
+from sweeps.child import Child
 from sweeps.engines.protocol import Evaluation, Progress
 from sweeps.engines.rllib.support import problems
-from sweeps.envs.child import Child
 from sweeps.spec import RunSpec
 
 # Importing RLlib and TensorFlow outlasts a short run, so a child serves several. It is replaced as its graphs pile up.

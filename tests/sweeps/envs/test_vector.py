@@ -120,7 +120,7 @@ def test_an_unusable_info_metric_fails_at_the_first_episode(key, message):
 
 def test_a_busy_child_dies_with_its_parent():
     script = """
-from sweeps.envs.child import Child
+from sweeps.child import Child
 child = Child("threading:Event")
 child.receive()
 child.send("wait")

@@ -7,7 +7,10 @@ from archs.network import Network
 from archs.spec import NetworkSpec
 from sweeps import machine
 from sweeps.cli import main
+from sweeps.envs.make import describe_env
+from sweeps.spec import TrainConfig
 from sweeps.speed.arithmetic import flops_per_step
+from sweeps.speed.benchmark import measure
 from sweeps.speed.devices import Device
 from sweeps.speed.points import make_points, workloads
 
@@ -23,17 +26,21 @@ def hungry():
 
 
 @pytest.mark.parametrize(
-    ("core", "observation", "multiplications"),
+    ("core", "observation", "each_step", "shared"),
     [
-        ("lstm", spaces.Discrete(4), 4 * 64 + 2 * 64 * 256),
-        # 18 square matrices, 17 keys scored twice and read once, and their positions, which 8 copies share.
-        ("gtrxl", spaces.Discrete(4), 4 * 64 + 18 * 64 * 64 + 3 * 17 * 64 + 17 * 64 * 64 / 8),
-        ("none", spaces.Box(0, 1, (12, 12, 3)), 6 * 6 * 16 * 48 + 576 * 64),
+        ("lstm", spaces.Box(0, 1, (4,)), 4 * 64 + 2 * 64 * 256, 0),
+        # A step only finds its symbol. The encoder and the input's projection run once for each of the 4.
+        ("lstm", spaces.Discrete(4), 4 * 4 + 64 * 256, 4 * (4 * 64 + 64 * 256)),
+        # 18 square matrices, 17 positions scored, and 17 inputs scored and read by 2 heads. Shared are the
+        # projections of the positions and of the norm's shift.
+        ("gtrxl", spaces.Box(0, 1, (4,)), 4 * 64 + 18 * 64 * 64 + 17 * 64 + 2 * 2 * 17 * 64, 18 * 64 * 64),
+        ("none", spaces.Box(0, 1, (12, 12, 3)), 6 * 6 * 16 * 48 + 576 * 64, 0),
     ],
 )
-def test_flops_by_hand(core, observation, multiplications):
+def test_flops_by_hand(core, observation, each_step, shared):
     network = Network(NetworkSpec(interface=Interface.of(observation, spaces.Discrete(4)), core=core))
-    assert flops_per_step(network, copies=8, epochs=4) == 2 * (multiplications + 64 * 5) * 13
+    train = TrainConfig(num_envs=32, rollout_length=64, num_epochs=4, num_minibatches=4)
+    assert flops_per_step(network, train) == 2 * ((each_step + 64 * 5) * 13 + shared * (1 + 3 * 16) / 2048)
 
 
 def test_a_grid_applies_where_its_key_exists_and_peers_match_our_sizes():
@@ -45,6 +52,17 @@ def test_a_grid_applies_where_its_key_exists_and_peers_match_our_sizes():
     stock = [p.config.rllib_model for p in points if p.engine == "rllib_stock"]
     assert [model.get("attention_memory_inference") for model in stock] == [None, 8, 24]
     assert (stock[0]["lstm_cell_size"], stock[1]["attention_dim"], stock[1]["attention_head_dim"]) == (64, 32, 16)
+
+
+def test_the_stock_peer_gets_our_convolutions_and_every_measurement(tmp_path):
+    small = ["train.num_envs=4", "train.rollout_length=32", "train.num_epochs=1"]
+    _, cells = workloads(None, ["lstm"], ["visual_match"], small)
+    (stock,) = [point for point in make_points(cells, [], None, [CPU], True) if point.engine == "rllib_stock"]
+    (row,) = measure([stock], 1, tmp_path / "log")
+    ours = Network(cells[0].config({}).network(describe_env(stock.config.env).interface))
+    assert row["status"] == "done" and row["params"] == ours.param_count
+    assert all(row[f"{part}_share"] > 0 for part in ("env", "acting", "learning"))
+    assert 0 < row["latency_p50"] <= row["latency_p99"] and row["compile_seconds"] > 0
 
 
 def test_a_process_sees_only_its_own_device(monkeypatch):

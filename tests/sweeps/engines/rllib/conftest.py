@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from archs.references import using_code_root
+from sweeps.child import Child
 from sweeps.engines.rllib.trainer import child_environment, close_idle_children
-from sweeps.envs.child import Child
 from sweeps.spec import RunConfig, RunSpec
 
 HERE = Path(__file__).parent
