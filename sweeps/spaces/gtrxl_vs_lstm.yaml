@@ -3,7 +3,7 @@
 #
 # Three kinds of memory: a rolling buffer, one fact held for a whole episode, and a velocity inferred from positions.
 name: gtrxl_vs_lstm
-seed: 2026
+seed: 2028
 steps: 100_000
 envs:
   - popgym-RepeatPreviousEasy-v0

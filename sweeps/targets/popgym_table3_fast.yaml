@@ -2,7 +2,7 @@ title: POPGym's LSTM and GRU scores on three Easy tasks, with our own settings (
 citation: >-
   Morad et al., POPGym: Benchmarking Partially Observable Reinforcement Learning, ICLR 2023, Table 3; 3 runs. The figures
   are second-hand, from a parse of the paper in github.com/hidiodi/SdLG at 54434cc.
-cost: 30 runs of 150k to 250k steps; about 3 minutes on 2 cores
+cost: 30 runs of 300k or 500k steps; about 5 minutes on 2 cores
 claim: reach
 metric: score
 definition: >-
@@ -21,9 +21,11 @@ published:
   - {arch: gru, env: popgym-PositionOnlyCartPoleEasy-v0, mean: 1.000, sd: 0.000}
 space:
   envs:
-    - {id: popgym-RepeatPreviousEasy-v0, steps: 150k, train: {gamma: 0.5}}
-    - {id: popgym-RepeatFirstEasy-v0, steps: 150k, train: {gamma: 0.5}}
-    - {id: popgym-PositionOnlyCartPoleEasy-v0, steps: 250k, train: {gamma: 0.98, lambda: 0.9, normalize_reward: true}}
+    - {id: popgym-RepeatPreviousEasy-v0, steps: 300k, train: {gamma: 0.5}}
+    - {id: popgym-RepeatFirstEasy-v0, steps: 300k, train: {gamma: 0.5}}
+    - id: popgym-PositionOnlyCartPoleEasy-v0
+      steps: 500k
+      train: {gamma: 0.98, lambda: 0.9, normalize_reward: true, normalize_obs: true}
   train: {lr: {linear: [5e-3, 0]}, lambda: 0.8, entropy_coeff: {linear: [0.01, 0]}}
   model: {prev_actions: 1}
   archs:
