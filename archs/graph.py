@@ -1,6 +1,7 @@
 """Calling a traced function at little cost."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import tensorflow as tf
@@ -16,20 +17,27 @@ class GraphFunction:
     optimising each new graph. This skips both. No gradient flows through a call.
     """
 
-    def __init__(self, function: Callable[..., Any], compiled: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., Any], compiled: bool = False, first_call: Callable[[], Any] = nullcontext
+    ) -> None:
+        """`first_call` gives a context for the call that compiles. It is asked once the function has been traced."""
+        self._first_call = first_call
         self._function = tf.function(function, jit_compile=compiled, autograph=False)
         self._traced: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
         tensors = [as_tensor(argument) for argument in tf.nest.flatten(arguments)]
         shapes = [(tuple(tensor.shape), tensor.dtype) for tensor in tensors]
+        around: Any = nullcontext
         if self._traced is None:
+            around = self._first_call
             traced = self._function.get_concrete_function(*tf.nest.pack_sequence_as(arguments, tensors))
             self._traced, self._shapes, self._captured = traced, shapes, traced.captured_inputs
             self._name, self._output_count = traced.name, len(traced.outputs)
         if shapes != self._shapes:
             raise ValueError(f"This function was traced for {self._shapes}, not {shapes}.")
-        return tf.nest.pack_sequence_as(self._traced.structured_outputs, self.again(tensors))
+        with around():
+            return tf.nest.pack_sequence_as(self._traced.structured_outputs, self.again(tensors))
 
     def again(self, tensors: list[Tensor]) -> list[Tensor]:
         """For a hot loop, after one ordinary call: flat arguments, unchecked, to flat results."""

@@ -55,7 +55,7 @@ def _frontier(graph: tf.Graph, sources: list[Tensor], others: list[Tensor], outp
     """The last tensors that derive from `sources` and not from `others`."""
     live, fixed, varying = _live_operations(outputs), {x.op for x in sources}, {x.op for x in others}
     varying |= {x.op for x in outputs}
-    frontier = {}
+    frontier: dict[str, Tensor] = {}
     for op in graph.get_operations():  # in the order of creation, so an operation follows its inputs
         if op not in live:
             continue

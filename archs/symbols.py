@@ -18,7 +18,7 @@ from archs.timeloop import Tensor
 
 class _Lookup(NamedTuple):
     chosen: Tensor  # [T * B, symbols], one-hot
-    index: Tensor | None  # [B], the same for a single step
+    row: Tensor | None  # [B], the same for a single step
     table: Tensor  # [symbols, D]
 
 
@@ -47,10 +47,10 @@ def stepwise(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return function(x)
     table = function(lookup.table)
     # XLA merges a gather into the next kernel, which suits acting, but its gradient is far slower than a product's.
-    if lookup.index is None:
+    if lookup.row is None:
         rows = ops.matmul(ops.cast(lookup.chosen, table.dtype), table)
     else:
-        rows = ops.take(table, lookup.index, axis=0)
+        rows = ops.take(table, lookup.row, axis=0)
     result = ops.reshape(rows, (*x.shape[:-1], table.shape[-1]))
     result._lookup = lookup._replace(table=table)
     return result

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 Tensor = Any
 
@@ -51,6 +52,15 @@ def scan(
 
 def has_gpu() -> bool:
     return bool(tf.config.list_physical_devices("GPU"))
+
+
+def is_compiling_for_cpu() -> bool:
+    return tf.__internal__.get_enclosing_xla_context() is not None and not has_gpu()
+
+
+def stored_transpose(x: Tensor) -> Tensor:
+    """A transpose that XLA may not merge with what comes before or after. Only for compiled code, with no gradient."""
+    return xla.optimization_barrier(tf.transpose(xla.optimization_barrier(x)[0]))[0]
 
 
 def _shaped_like(tensor: Tensor, example: Tensor) -> Tensor:

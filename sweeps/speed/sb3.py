@@ -31,9 +31,10 @@ class Run:
         torch.set_num_threads(1)
         config = spec.config
         self.train, shared = config.train, config.model.vf_share_layers
+        self.envs = DummyVecEnv([lambda: make_env(config.env)] * self.train.num_envs)
         self.model = RecurrentPPO(
             "MlpLstmPolicy",
-            DummyVecEnv([lambda: make_env(config.env)] * self.train.num_envs),
+            self.envs,
             learning_rate=value_at(self.train.lr, 0, 1),
             n_steps=self.train.rollout_length,
             batch_size=self.train.batch_steps // self.train.num_minibatches,
@@ -60,7 +61,7 @@ class Run:
         return self.train.batch_steps, time.perf_counter() - started
 
     def split(self) -> tuple[float, float, float]:
-        return split_iteration(self.iterate, (self.model, "collect_rollouts"), (self.model.env, "step"))
+        return split_iteration(self.iterate, (self.model, "collect_rollouts"), (self.envs, "step"))
 
     def actor(self) -> Any:
         state = None
@@ -73,4 +74,4 @@ class Run:
         return act
 
     def close(self) -> None:
-        self.model.env.close()
+        self.envs.close()

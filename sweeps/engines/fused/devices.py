@@ -6,15 +6,8 @@ import os
 import platform
 from contextlib import suppress
 
-# Compiling rivals training in a short run. With these it takes a quarter less, and the programs are no slower.
-CPU_COMPILER_FLAGS = (
-    "--xla_backend_optimization_level=1",
-    "--xla_llvm_disable_expensive_passes=true",
-    "--xla_backend_extra_options=xla_cpu_disable_slp_vectorizer,xla_cpu_disable_loop_unrolling",
-    "--xla_cpu_parallel_codegen_split_count=1",
-    "--xla_cpu_multi_thread_eigen=false",
-    "--xla_disable_hlo_passes=tree_reduction_rewriter",  # it doubles the kernels of sums too short to gain from it
-)
+from sweeps.engines.fused.compiler import USUAL_FLAGS
+
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for these are M_...
 
 
@@ -25,7 +18,7 @@ def configure() -> None:
 
     gpus = tf.config.list_physical_devices("GPU")
     if not gpus:
-        os.environ.setdefault("XLA_FLAGS", " ".join(CPU_COMPILER_FLAGS))
+        os.environ.setdefault("XLA_FLAGS", USUAL_FLAGS)
     # These raise once TensorFlow has started; a program that used it before us keeps its own settings.
     with suppress(RuntimeError):
         tf.config.threading.set_intra_op_parallelism_threads(1)

@@ -10,6 +10,7 @@ from archs.graph import GraphFunction, as_tensor
 from archs.network import Inputs
 from archs.timeloop import Tensor
 from archs.weights import Weights
+from sweeps.engines.fused.compiler import emitting_directly, writes_whole_arrays
 from sweeps.engines.fused.rollout import Actor, Position, Tensors, Trajectory
 from sweeps.envs.vector import VectorEnv
 
@@ -31,7 +32,8 @@ class HostRollout:
         self._reward, self._first = self._action.stop, self._action.stop + 1
         self._noise = slice(self._first + 1, self._first + 1 + self.noise_size)
         self._begin = GraphFunction(actor.begin)
-        self._act = GraphFunction(self._decide, compiled=True)
+        suits_direct = writes_whole_arrays(actor.hoisted.operations()[1])
+        self._act = GraphFunction(self._decide, compiled=True, first_call=lambda: emitting_directly(suits_direct))
         self._is_traced = False
 
     def run(

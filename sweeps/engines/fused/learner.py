@@ -10,6 +10,7 @@ from archs.network import Inputs, Network
 from archs.timeloop import Tensor, scan
 from archs.weights import Weights, using
 from sweeps.engines.fused import losses
+from sweeps.engines.fused.compiler import emitting_directly, writes_whole_arrays
 from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.rollout import Trajectory
 from sweeps.engines.fused.sequences import Sequences
@@ -17,6 +18,7 @@ from sweeps.spec import SCALAR_KEYS, TrainConfig, value_at
 
 BETA_1, BETA_2 = 0.9, 0.999
 REWARD_CLIP = 10.0
+SHORT_ROLLOUT = 128  # steps; up to here the loop over advantages costs nothing even when it is quadratic
 
 Scalars = dict[str, Tensor]
 
@@ -79,7 +81,8 @@ def scalars_at(train: TrainConfig, steps_done: int, run_steps: int) -> np.ndarra
 class Learner:
     def __init__(self, network: Network, switches: Switches) -> None:
         self.network, self.switches = network, switches
-        self.run = GraphFunction(self._run, compiled=True)
+        self.suits_direct = False
+        self.run = GraphFunction(self._run, compiled=True, first_call=lambda: emitting_directly(self.suits_direct))
 
     def _run(
         self, learned: Learned, trajectory: Trajectory, scalar_values: Tensor, order: Tensor, updates: Tensor
@@ -104,6 +107,8 @@ class Learner:
                 loss, gap, kl = self.loss(Weights(trainable, learned.weights.frozen), minibatch, memory, scalars)
                 loss += learned.kl_coeff * kl
             trainable, optimizer = adam(trainable, tape.gradient(loss, trainable), optimizer, scalars)
+            operations = trainable.graph.get_operations()
+            self.suits_direct = reward.shape[0] <= SHORT_ROLLOUT and writes_whole_arrays(operations)
             return (
                 index + 1,
                 trainable,

@@ -50,3 +50,8 @@ def _programs(learner: Learner, task_json: str | None, copies: int, bootstrap_tr
     if task is None:
         return Programs(HostRollout(actor, bootstrap_truncated), learner)
     return Programs(TaskRollout(actor, TaskWorld(task, learner.network.spec.interface), bootstrap_truncated), learner)
+
+
+def forget_programs() -> None:
+    _programs.cache_clear()
+    _learner.cache_clear()
