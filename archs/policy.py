@@ -20,7 +20,7 @@ from archs.references import using_code_root
 from archs.registry import CORE_NAMES, core_class
 from archs.spec import NetworkSpec
 from archs.timeloop import Tensor
-from archs.weights import Weights, using, weights_of
+from archs.weights import Weights, flat_shapes, using, weights_of
 
 FORMAT_VERSION = 1
 
@@ -33,8 +33,7 @@ class Policy:
         self.weights = Weights(*(tf.constant(flat, tf.float32) for flat in weights))
         core: Any = core_class(spec.core)
         self._core, self._network = core, _network_for(spec.model_dump_json(), core)
-        expected = weights_of(self._network)
-        if any(given.shape != wanted.shape for given, wanted in zip(self.weights, expected, strict=True)):
+        if [tuple(flat.shape) for flat in self.weights] != flat_shapes(self._network):
             raise ValueError("the weights do not fit the network; has its core changed since training?")
         self.begin(1, None, False)
 

@@ -25,6 +25,11 @@ def weights_of(network: Network) -> Weights:
     return Weights(flat(network.trainable_weights), flat(network.non_trainable_weights))
 
 
+def flat_shapes(network: Network) -> list[tuple[int]]:
+    groups = (network.trainable_weights, network.non_trainable_weights)
+    return [(sum(math.prod(variable.shape) for variable in variables),) for variables in groups]
+
+
 def initial_weights(spec: NetworkSpec, seed: int) -> Weights:
     """Builds a new network, since a Keras initializer draws its seed when it is created."""
     keras.utils.set_random_seed(seed)

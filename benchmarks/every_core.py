@@ -4,7 +4,8 @@ import argparse
 
 from archs.registry import CORE_NAMES
 from sweeps.engines import start
-from sweeps.spec import RunConfig, RunSpec
+from sweeps.spec import RunSpec
+from sweeps.speed.points import workloads
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -14,8 +15,8 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=2)
     args = parser.parse_args()
     for core in args.cores:
-        train = {"lr": 2e-3, "gamma": 0.9, "lambda": 0.8}
-        config = RunConfig.model_validate({"steps": args.steps, "env": {"id": args.env}, "core": core, "train": train})
+        _, (cell,) = workloads(None, [core], [args.env], [f"steps={args.steps}"])
+        config = cell.config({})
         scores, errors = [], []
         for seed in range(args.seeds):
             trainer = start(RunSpec(arch=core, env=args.env, phase="test", trial=0, seed=seed, config=config))

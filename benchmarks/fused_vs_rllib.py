@@ -10,14 +10,14 @@ import numpy as np
 from scipy import stats
 
 from sweeps.engines import start
-from sweeps.spec import RunConfig, RunSpec
-
-WORKLOAD = {"env": {"id": "popgym-RepeatPreviousEasy-v0"}, "train": {"lr": 2e-3, "gamma": 0.9, "lambda": 0.8}}
+from sweeps.spec import RunSpec
+from sweeps.speed.points import workloads
 
 
 def measure(engine: str, core: str, steps: int, seed: int) -> tuple[float, float]:
     """The mean training return, and the final score."""
-    config = RunConfig(engine=engine, core=core, steps=steps, **WORKLOAD)
+    _, (cell,) = workloads(None, [core], ["popgym-RepeatPreviousEasy-v0"], [f"steps={steps}", f"engine={engine}"])
+    config = cell.config({})
     with closing(start(RunSpec(arch=core, env="", phase="test", trial=0, seed=seed, config=config))) as trainer:
         returns = []
         while not trainer.finished:

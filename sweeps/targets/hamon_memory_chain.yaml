@@ -11,8 +11,9 @@ departures:
   - The published logs were made with a one-layer feed-forward block. Ours is the paper's, with two layers.
   - Each step attends to exactly the last 128 steps of its own episode, in acting and in training alike.
   - >-
-    The protocol as we have it does not give the encoder, the heads, the initial weights, the value clip or Adam's
-    epsilon. Ours are memsweep's defaults, with an encoder as wide as the core.
+    The encoder, the heads, the initial weights and the loss's details are memsweep's defaults, with an encoder as wide
+    as the core. The author's trainer_PPO_trXL.py has two hidden layers in each head and an Adam epsilon of 1e-5. It
+    also clips the value's change, halves the value loss and standardises advantages per minibatch.
 published:
   - arch: gtrxl
     env: memory_chain

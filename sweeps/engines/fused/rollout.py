@@ -8,7 +8,7 @@ from archs.core import State
 from archs.hoisting import Hoisted
 from archs.network import Inputs, Network
 from archs.timeloop import Tensor
-from archs.weights import Weights, using, weights_of
+from archs.weights import Weights, flat_shapes, using
 
 Tensors = tuple[Tensor, ...]
 
@@ -51,7 +51,8 @@ class Actor:
         inputs = Inputs(observation, action, reward, tf.TensorSpec((copies,), tf.bool))
         noise = tf.TensorSpec((copies, network.distribution.noise_size))
         memory = tuple(tf.TensorSpec((copies, *part.shape[1:])) for part in network.initial_state(1))
-        self.hoisted = Hoisted(self._decide, weights_of(network), (inputs, memory, noise))
+        weights = Weights(*map(tf.TensorSpec, flat_shapes(network)))
+        self.hoisted = Hoisted(self._decide, weights, (inputs, memory, noise))
 
     def begin(self, weights: Weights, memory: State, uniform: Tensor) -> tuple[Tensors, State, Tensor]:
         """What `decide` needs of the weights, the memory as they would have made it, and the actions' noise."""

@@ -119,6 +119,32 @@ def test_a_state_that_caches_the_weights_is_refreshed(env, tmp_path):
     assert max(record.replay_error for record in records) < 1e-4
 
 
+BRANCHING_CORE = """
+import keras, numpy as np
+from archs import Core
+
+class Branching(Core):
+    def build(self, input_shape):
+        self.output_size, self.dense = 40, keras.layers.Dense(40)
+        self.dense.build(input_shape)
+        self.mixing = keras.ops.convert_to_tensor(np.linspace(-1, 1, 1600, dtype="float32").reshape(40, 40))
+
+    def initial_state(self, batch_size):
+        return ()
+
+    def unroll(self, x, first, state):
+        y = keras.ops.matmul(self.dense(x), self.mixing)
+        return keras.ops.cond(keras.ops.max(y) > -1e9, lambda: y * self.dense.kernel[0], lambda: y), state
+"""
+
+
+@pytest.mark.parametrize("env", [SHORT_TASK, {"id": "FusedCounter-v0"}])
+def test_a_core_may_use_keras_layers_constants_and_branches(env, tmp_path):
+    (tmp_path / "branching.py").write_text(BRANCHING_CORE)
+    records = finish(start(spec(f"{tmp_path}/branching.py:Branching", env, options={})))
+    assert max(record.replay_error for record in records) < 1e-4
+
+
 @pytest.mark.parametrize("env", [{"id": "stateless_pendulum"}, {"id": "FusedCounter-v0"}])
 def test_the_last_value_is_the_next_rollouts_first(env):
     trainer = start(spec("gtrxl", env))
