@@ -97,6 +97,8 @@ class RelativeAttention(Module):
         seen = ops.concatenate([memory, ops.transpose(x, (1, 0, 2))], axis=1)
         if window.length == 1:
             read = self._read_once(query, by_offset, seen, key, value)
+        elif window.memory > 2 * self.heads * window.length:
+            read = self._read_long_memory(query, window.by_key(by_offset), memory, x, key, value)
         else:
             keys, values = (window.keys(self._project(memory, x, kernel)) for kernel in (key, value))
             content = self._product("bhnqd,bhnkd->bhnqk", window.queries(self._by_head(query)), keys)
@@ -109,11 +111,27 @@ class RelativeAttention(Module):
 
         That costs one step's projections, as a cache of keys and values would, and moves a third of the data.
         """
-        key, value = (ops.transpose(reshape(x, (self.size, self.heads, -1)), (1, 0, 2)) for x in (key, value))
-        probe = stepwise(lambda query: self._per_head(query, ops.swapaxes(key, 1, 2), self.product_dtype), query)
-        probe = reshape(ops.cast(probe, "float32"), (seen.shape[0], self.heads, self.size))
+        probe = reshape(self._probe(query, key), (seen.shape[0], self.heads, self.size))
         weights = ops.softmax(self._product("bhs,bks->bhk", probe, seen) + ops.squeeze(by_offset, 2))
-        return self._product("bhs,hsd->bhd", self._product("bhk,bks->bhs", weights, seen), value)
+        return self._product("bhs,hsd->bhd", self._product("bhk,bks->bhs", weights, seen), self._head_kernels(value))
+
+    def _read_long_memory(
+        self, query: Tensor, by_key: Tensor, memory: Tensor, x: Tensor, key: Tensor, value: Tensor
+    ) -> Tensor:
+        """The same for a sequence, where projecting its memory would cost more. Only x needs a gradient."""
+        probe, parts = self._by_head(self._probe(query, key)), (memory, ops.transpose(x, (1, 0, 2)))
+        content = ops.concatenate([self._product("bhts,bks->bhtk", probe, part) for part in parts], axis=-1)
+        weights = ops.split(ops.softmax(content + by_key), [memory.shape[1]], axis=-1)
+        old, new = (self._product("bhtk,bks->bhts", *pair) for pair in zip(weights, parts, strict=True))
+        return self._product("bhts,hsd->tbhd", old + new, self._head_kernels(value))
+
+    def _probe(self, query: Tensor, key: Tensor) -> Tensor:
+        """`[T, B, H * size]`: what each head's query asks of an input."""
+        kernels = ops.swapaxes(self._head_kernels(key), 1, 2)
+        return stepwise(lambda query: ops.cast(self._per_head(query, kernels, self.product_dtype), "float32"), query)
+
+    def _head_kernels(self, kernel: Tensor) -> Tensor:
+        return ops.transpose(ops.reshape(kernel, (self.size, self.heads, self.head_dim)), (1, 0, 2))
 
     def _position_scores(self, query: Tensor, window: Window) -> Tensor:
         """`[B, H, T, memory + 1]`, less each row's largest, which a softmax ignores.

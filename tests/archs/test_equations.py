@@ -143,6 +143,26 @@ def test_transformers(name, kind, memory_length):
     assert_matches(core, expected, [*EPISODES, 48])  # long enough for three blocks of attention
 
 
+@pytest.mark.parametrize("name", ["trxl", "gtrxl"])
+def test_every_way_to_attend_gives_the_same_outputs_and_gradients(name):
+    """One step, 4 steps beside a long memory, and 24 steps, whose keys and values are projected."""
+    core = build(name, memory_length=20, num_heads=2)
+    x = tf.random.stateless_normal((48, 3, WIDTH), (0, 0))
+    first = tf.constant(np.arange(48)[:, None] % [100, 17, 26] == 0)
+    _, start = core.unroll(x[:24], first[:24], core.initial_state(3))
+    weights = [weight.value for weight in core.weights]
+
+    def opening(length, steps):
+        with tf.GradientTape() as tape:
+            outputs = core.unroll(x[24 : 24 + length], first[24 : 24 + length], start)[0][:steps]
+            loss = tf.reduce_sum(tf.sin(outputs))
+        return [outputs, *tape.gradient(loss, weights)]
+
+    for length in (1, 4):
+        for found, expected in zip(opening(length, length), opening(24, length), strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
 @pytest.mark.parametrize(("kind", "bias"), [("gru", 2), ("output", 1), ("highway", 1), ("sigtanh", 1)])
 def test_gate_biases_start_as_in_the_paper(kind, bias):
     core = core_class("gtrxl")(core_class("gtrxl").Options(gate=kind))

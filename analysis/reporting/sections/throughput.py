@@ -21,8 +21,8 @@ def blocks(findings: Findings) -> Iterator[Block]:
     yield _speeds(measured)
     if len(ratios := speed.against_peers(measured)):
         yield _peers(ratios)
-    if len(speed.ours(measured)):
-        yield _breakdown(speed.ours(measured))
+    if len(done := measured[measured.status == "done"]):
+        yield _breakdown(done)
     for key in speed.scaling_keys(measured):
         captions = {
             "steps_per_second": f"Training speed against {key}: the median of the repeats, from slowest to fastest.",
