@@ -13,7 +13,7 @@ from sweeps.engines import start
 from sweeps.spec import RunConfig, RunSpec
 from sweeps.speed.points import workloads
 
-REPEATS = 5
+REPEATS = 3
 SHAPE_LIMITS = {"lstm": 5.0, "gtrxl": 8.0}
 SEED_LIMIT = 0.5
 

@@ -41,7 +41,8 @@ class HostRollout:
     ) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`. Without `envs` the world stands still, so that a rollout can warm up."""
         steps, length = len(uniform), self.network.spec.max_seq_len
-        weights, memory, noise = self._begin(flat, position.memory, uniform)
+        weights = self.actor.prepare(flat)
+        memory, noise = self._begin(flat, position.memory, uniform)
         rows, images = self._start_records(position.inputs, noise.numpy())
         if not self._is_traced:
             self._act(weights, rows[0], tuple(image[0] for image in images), memory)

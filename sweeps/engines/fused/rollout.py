@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from archs.core import State
+from archs.graph import GraphFunction
 from archs.hoisting import Hoisted
 from archs.network import Inputs, Network
 from archs.timeloop import Tensor
 from archs.weights import Weights, flat_shapes, using
+from sweeps.engines.fused.compiler import emitting_directly, writes_whole_arrays
 
 Tensors = tuple[Tensor, ...]
 
@@ -42,7 +44,7 @@ class Decision(NamedTuple):
 
 
 class Actor:
-    """A network's acting step for `copies` environments. Its methods are for use while tracing."""
+    """A network's acting step for `copies` environments. Call `prepare` first, and trace the methods."""
 
     def __init__(self, network: Network, copies: int) -> None:
         self.network, interface = network, network.spec.interface
@@ -53,12 +55,18 @@ class Actor:
         memory = tuple(tf.TensorSpec((copies, *part.shape[1:])) for part in network.initial_state(1))
         weights = Weights(*map(tf.TensorSpec, flat_shapes(network)))
         self.hoisted = Hoisted(self._decide, weights, (inputs, memory, noise))
+        once, _ = self.hoisted.operations()
+        # What a network keeps in float64 amplifies rounding, so it must come from the kernels that training uses.
+        is_delicate = any(x.dtype == tf.float64 for op in once for x in op.outputs)
+        self.prepare = GraphFunction(
+            self.hoisted.prepare, is_delicate, first_call=lambda: emitting_directly(writes_whole_arrays(once))
+        )
 
-    def begin(self, weights: Weights, memory: State, uniform: Tensor) -> tuple[Tensors, State, Tensor]:
-        """What `decide` needs of the weights, the memory as they would have made it, and the actions' noise."""
+    def begin(self, weights: Weights, memory: State, uniform: Tensor) -> tuple[State, Tensor]:
+        """The memory as these weights would have made it, and the actions' noise."""
         with using(self.network, weights):
             memory = self.network.refresh(memory)
-        return self.hoisted.prepare(weights), memory, self.network.distribution.shape_noise(uniform)
+        return memory, self.network.distribution.shape_noise(uniform)
 
     def decide(self, prepared: Tensors, inputs: Inputs, memory: State, noise: Tensor) -> tuple[Decision, State]:
         return self.hoisted.step(prepared, (inputs, memory, noise))

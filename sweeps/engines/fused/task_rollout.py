@@ -21,13 +21,16 @@ class TaskRollout:
         self.noise_size = self.network.distribution.noise_size + world.noise_size
         # Only what repeats is compiled, since each kernel costs far more to compile than to run once.
         self._compiled_loop = tf.function(self._loop, jit_compile=True, autograph=False)
-        self.run = GraphFunction(self._run)
+        self._traced_run = GraphFunction(self._run)
 
-    def _run(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
+    def run(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`: all the randomness that the actions and the task will need."""
+        return self._traced_run(flat, self.actor.prepare(flat), position, uniform)
+
+    def _run(self, flat: Weights, weights: Tensors, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
         steps, length = uniform.shape[0], self.network.spec.max_seq_len
         for_actions, for_task = tf.split(uniform, [self.network.distribution.noise_size, self.world.noise_size], -1)
-        weights, memory, for_actions = self.actor.begin(flat, position.memory, for_actions)
+        memory, for_actions = self.actor.begin(flat, position.memory, for_actions)
         # One more chunk, of a single step whose effects are dropped, gives the value that follows the rollout.
         counts = tf.constant([length] * (steps // length) + [1])
         noise = tf.pad(tf.concat([for_actions, for_task], -1), [(0, length), (0, 0), (0, 0)])

@@ -82,11 +82,12 @@ def test_training_replays_what_acting_did(core):
     assert max(record.replay_error for record in records) < 1e-4
 
 
-def test_replay_stays_exact_once_attention_is_sharp():
-    """Position scores pass 500 in this run. In float32 alone its replay error reached 1.7e-4."""
+@pytest.mark.parametrize(("heads", "lr", "seed"), [(2, 3.7e-3, 0), (4, 0.0030573938984529685, 934223696)])
+def test_replay_stays_exact_once_attention_is_sharp(heads, lr, seed):
+    """Position scores pass 500. The first run fails if they are float32, the second if acting's are not compiled."""
     sizes = {"num_envs": 32, "rollout_length": 64, "max_seq_len": 16, "num_minibatches": 4, "num_epochs": 4}
-    task, train = {"id": "repeat_first", "args": {"length": 31}}, {"lr": 3.7e-3, "gamma": 0.9, "lambda": 0.8}
-    trainer = start(spec("gtrxl", task, 32_768, options={"memory_length": 32}, **sizes, **train))
+    task, train = {"id": "repeat_first", "args": {"length": 31}}, {"lr": lr, "gamma": 0.9, "lambda": 0.8}
+    trainer = start(spec("gtrxl", task, 45_056, seed, {"memory_length": 32, "num_heads": heads}, **sizes, **train))
     assert max(record.replay_error for record in finish(trainer)) < 1e-4
 
 
