@@ -1,5 +1,6 @@
 """Relative multi-head attention over a sliding window (Dai et al., 2019, arXiv 1901.02860)."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,32 +85,50 @@ class RelativeAttention(Module):
         self.merge = Linear(width, self.size)
         self.built = True
 
-    def attend(self, x: Tensor, memory: Tensor, window: Window, scale: Any, shift: Any) -> tuple[Tensor, Tensor]:
+    def remember(self, memory: Tensor, scale: Tensor) -> tuple[Tensor, ...]:
+        """The keys and values of `[B, M, size]`, each `[B, H, M, head_dim]`."""
+        projected = (self.matmul(memory, kernel) for kernel in self._scaled_kernels(scale))
+        return tuple(
+            ops.transpose(reshape(x, (*x.shape[:2], self.heads, self.head_dim)), (0, 2, 1, 3)) for x in projected
+        )
+
+    def attend(
+        self, x: Tensor, memory: Tensor, cache: tuple[Tensor, ...], window: Window, scale: Tensor, shift: Tensor
+    ) -> tuple[Tensor, Tensor, tuple[Tensor, ...]]:
         """Attend over the inputs `memory` `[B, memory_length, size]` and `x` `[T, B, size]`, scaled and shifted.
 
-        Returns what was read, and all those inputs, batch first. The scale moves into the matrices, so that no gradient
-        has to reach the memory. The shift adds the same to every key, which a softmax ignores, and to every value.
+        `cache` is empty, or what `remember` gives. Returns what was read, and the memory and cache extended by `x`.
+        The shift adds the same to every key, which a softmax ignores, and to every value.
         """
         query = self.query.apply(stepwise(lambda x: x * scale + shift, x))
-        key, value = (ops.expand_dims(scale, 1) * linear.kernel for linear in (self.key, self.value))
+        key, value = self._scaled_kernels(scale)
         by_offset = self._position_scores(query, window)
         query = stepwise(lambda query: self._biased(query, self.content_bias), query)
         seen = ops.concatenate([memory, ops.transpose(x, (1, 0, 2))], axis=1)
-        if window.length == 1:
+        if not cache and window.length == 1:
             read = self._read_once(query, by_offset, seen, key, value)
-        elif window.memory > 2 * self.heads * window.length:
+        elif not cache and window.memory > 2 * self.heads * window.length:
             read = self._read_long_memory(query, window.by_key(by_offset), memory, x, key, value)
         else:
-            keys, values = (window.keys(self._project(memory, x, kernel)) for kernel in (key, value))
-            content = self._product("bhnqd,bhnkd->bhnqk", window.queries(self._by_head(query)), keys)
+            keys, values = (
+                ops.concatenate([old, self._by_head(stepwise(partial(self.matmul, right=kernel), x))], axis=2)
+                for old, kernel in zip(cache or self.remember(memory, scale), (key, value), strict=True)
+            )
+            cache = (keys, values) if cache else ()
+            content = self._product("bhnqd,bhnkd->bhnqk", window.queries(self._by_head(query)), window.keys(keys))
             weights = ops.softmax(content + window.by_key(window.queries(by_offset)))
-            read = ops.transpose(self._product("bhnqk,bhnkd->bhnqd", weights, values), (2, 3, 0, 1, 4))
-        return self.merge.apply(reshape(read, query.shape) + self.value.apply(shift)), seen
+            read = ops.transpose(self._product("bhnqk,bhnkd->bhnqd", weights, window.keys(values)), (2, 3, 0, 1, 4))
+        return self.merge.apply(reshape(read, query.shape) + self.value.apply(shift)), seen, cache
+
+    def _scaled_kernels(self, scale: Tensor) -> tuple[Tensor, ...]:
+        """With the scale in the matrices, no gradient has to reach the memory."""
+        return tuple(ops.expand_dims(scale, 1) * linear.kernel for linear in (self.key, self.value))
 
     def _read_once(self, query: Tensor, by_offset: Tensor, seen: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """A single step makes no key or value: the key's matrix moves onto the query, and the value's onto the mean.
 
         That costs one step's projections, as a cache of keys and values would, and moves a third of the data.
+        But acting and training then round a little further apart.
         """
         probe = reshape(self._probe(query, key), (seen.shape[0], self.heads, self.size))
         weights = ops.softmax(self._product("bhs,bks->bhk", probe, seen) + ops.squeeze(by_offset, 2))
@@ -152,12 +171,6 @@ class RelativeAttention(Module):
 
     def _biased(self, query: Tensor, bias: Tensor) -> Tensor:
         return (query + ops.reshape(bias, (-1,))) * self.head_dim**-0.5
-
-    def _project(self, memory: Tensor, x: Tensor, kernel: Tensor) -> Tensor:
-        """`[B, H, memory_length + T, head_dim]`."""
-        old = reshape(self.matmul(memory, kernel), (*memory.shape[:2], self.heads, self.head_dim))
-        new = self._by_head(stepwise(lambda x: self.matmul(x, kernel), x))
-        return ops.concatenate([ops.transpose(old, (0, 2, 1, 3)), new], axis=2)
 
     def _by_head(self, x: Tensor) -> Tensor:
         """`[T, B, H * D]` to `[B, H, T, D]`."""

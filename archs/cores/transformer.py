@@ -12,13 +12,15 @@ from archs.layers import LayerNorm, Linear, Module, standardize
 from archs.symbols import stepwise
 from archs.timeloop import Tensor
 
+MOST_CACHED_PER_HEAD = 64  # steps; a longer memory is cheaper to read directly than through its keys and values
+
 
 class WindowOptions(HeadOptions):
     memory_length: int = Field(16, ge=1, le=16384, description="Earlier steps that each layer attends to")
 
 
 class Block(Module):
-    """One layer. Its state is its last inputs: standardised if it normalises first, since that takes no weights.
+    """One layer. Its state is its last inputs, standardised if it normalises first, and perhaps their keys and values.
 
     The state holds one step more than is read, so that what a single step attends to is also the next state.
     """
@@ -34,17 +36,27 @@ class Block(Module):
         self.attention_gate, self.forward_gate = Gate(*gate), Gate(*gate)
         self.built = True
 
-    def unroll(self, x: Tensor, window: Window, memory: Tensor) -> tuple[Tensor, Tensor]:
-        memory, norm = ops.stop_gradient(memory[:, 1:]), self.attention_norm
+    def refresh(self, state: State) -> State:
+        if len(state) == 1:
+            return state
+        cache = self.attention.remember(ops.stop_gradient(state[0][:, 1:]), self._scale_and_shift()[0])
+        return state[0], *(ops.pad(part, [(0, 0), (0, 0), (1, 0), (0, 0)]) for part in cache)
+
+    def unroll(self, x: Tensor, window: Window, state: State) -> tuple[Tensor, State]:
+        memory, cache = ops.stop_gradient(state[0][:, 1:]), tuple(part[:, :, 1:] for part in state[1:])
+        attended = stepwise(standardize, x) if self.norm_first else x
+        read, memory, cache = self.attention.attend(attended, memory, cache, window, *self._scale_and_shift())
         if self.norm_first:
-            read, seen = self.attention.attend(stepwise(standardize, x), memory, window, norm.scale, norm.bias)
             x = self.attention_gate.apply(x, ops.relu(read))
             x = self.forward_gate.apply(x, ops.relu(self._feed_forward(self.forward_norm.apply(x))))
         else:
-            read, seen = self.attention.attend(x, memory, window, ops.ones(x.shape[-1:]), ops.zeros(x.shape[-1:]))
-            x = norm.apply(x + read)
+            x = self.attention_norm.apply(x + read)
             x = self.forward_norm.apply(x + self._feed_forward(x))
-        return x, seen[:, window.length - 1 :]
+        return x, (memory[:, window.length - 1 :], *(part[:, :, window.length - 1 :] for part in cache))
+
+    def _scale_and_shift(self) -> tuple[Tensor, Tensor]:
+        norm = self.attention_norm
+        return (norm.scale, norm.bias) if self.norm_first else (ops.ones(norm.scale.shape), ops.zeros(norm.bias.shape))
 
     def _feed_forward(self, x: Tensor) -> Tensor:
         return self.contract.apply(ops.relu(self.expand.apply(x)))
@@ -67,17 +79,26 @@ class TrXL(Core):
 
     def initial_state(self, batch_size: int) -> State:
         options = self.options
-        memory = ops.zeros((batch_size, options.memory_length + 1, options.size))
-        return (ops.zeros((batch_size, options.memory_length)), *[memory] * options.layers)
+        layer = [ops.zeros((batch_size, options.memory_length + 1, options.size))]
+        if options.memory_length <= MOST_CACHED_PER_HEAD * options.num_heads:
+            layer += [ops.zeros((batch_size, options.num_heads, options.memory_length + 1, options.head_width))] * 2
+        return (ops.zeros((batch_size, options.memory_length)), *layer * options.layers)
+
+    def refresh(self, state: State) -> State:
+        return (state[0], *(part for block, own in self._by_block(state) for part in block.refresh(own)))
 
     def unroll(self, x: Tensor, first: Tensor, state: State) -> tuple[Tensor, State]:
         window = Window(first, state[0])
         x = x if self.resize is None else self.resize.apply(x)
-        next_state = [window.next_filled]
-        for block, memory in zip(self.blocks, state[1:], strict=True):
-            x, memory = block.unroll(x, window, memory)
-            next_state.append(memory)
-        return x, tuple(next_state)
+        next_state: State = (window.next_filled,)
+        for block, own in self._by_block(state):
+            x, own = block.unroll(x, window, own)
+            next_state += own
+        return x, next_state
+
+    def _by_block(self, state: State) -> list[tuple[Block, State]]:
+        count = (len(state) - 1) // len(self.blocks)
+        return [(block, tuple(state[1 + i * count :][:count])) for i, block in enumerate(self.blocks)]
 
 
 class TrXLI(TrXL):

@@ -18,7 +18,8 @@ def test_a_study_gives_its_committed_scores(path):
         assert found[column].tolist() == pytest.approx(expected[column].tolist(), rel=1e-5, abs=1e-6)
 
 
-def test_the_throughput_page_quotes_the_committed_rows():
+@pytest.mark.parametrize(("folder", "rows"), [("throughput", 10), ("throughput_images", 2), ("throughput_scaling", 9)])
+def test_the_throughput_page_quotes_the_committed_rows(folder, rows):
     page = (REFERENCE.parents[1] / "docs" / "throughput.md").read_text(encoding="utf-8")
-    rates = analysis.load(REFERENCE / "throughput").throughput.steps_per_second
-    assert len(rates) == 10 and all(f"| {rate:,.0f} |" in page for rate in rates)
+    rates = analysis.load(REFERENCE / folder).throughput.steps_per_second
+    assert len(rates) == rows and all(f"| {rate:,.0f} |" in page for rate in rates)

@@ -144,22 +144,24 @@ def test_transformers(name, kind, memory_length):
 
 
 @pytest.mark.parametrize("name", ["trxl", "gtrxl"])
-def test_every_way_to_attend_gives_the_same_outputs_and_gradients(name):
-    """One step, 4 steps beside a long memory, and 24 steps, whose keys and values are projected."""
-    core = build(name, memory_length=20, num_heads=2)
-    x = tf.random.stateless_normal((48, 3, WIDTH), (0, 0))
-    first = tf.constant(np.arange(48)[:, None] % [100, 17, 26] == 0)
+@pytest.mark.parametrize(("memory_length", "parts"), [(20, 4), (130, 2)], ids=["cached", "uncached"])
+def test_every_way_to_attend_gives_the_same_outputs_and_gradients(name, memory_length, parts):
+    """Uncached, these are one step, 4 steps beside a long memory, and 40 steps, which project keys and values."""
+    core = build(name, memory_length=memory_length, num_heads=2)
+    x = tf.random.stateless_normal((64, 3, WIDTH), (0, 0))
+    first = tf.constant(np.arange(64)[:, None] % [100, 17, 26] == 0)
     _, start = core.unroll(x[:24], first[:24], core.initial_state(3))
     weights = [weight.value for weight in core.weights]
+    assert len(start) == parts
 
     def opening(length, steps):
         with tf.GradientTape() as tape:
-            outputs = core.unroll(x[24 : 24 + length], first[24 : 24 + length], start)[0][:steps]
+            outputs = core.unroll(x[24 : 24 + length], first[24 : 24 + length], core.refresh(start))[0][:steps]
             loss = tf.reduce_sum(tf.sin(outputs))
         return [outputs, *tape.gradient(loss, weights)]
 
     for length in (1, 4):
-        for found, expected in zip(opening(length, length), opening(24, length), strict=True):
+        for found, expected in zip(opening(length, length), opening(40, length), strict=True):
             np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
@@ -178,7 +180,7 @@ def test_transformer_memory_has_no_gradient_but_its_keys_and_values_do(length):
     key = core.blocks[0].attention.key.kernel.value
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(state)
-        outputs, _ = core.unroll(x[:length], tf.zeros((length, 1), tf.bool), state)
+        outputs, _ = core.unroll(x[:length], tf.zeros((length, 1), tf.bool), core.refresh(state))
         first_output = outputs[0]  # with no memory it would attend to itself alone, whatever its key
     assert tape.gradient(outputs, state[1]) is None
     assert np.abs(tape.gradient(first_output, key)).max() > 1e-4

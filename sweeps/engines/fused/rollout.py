@@ -56,7 +56,7 @@ class Actor:
         weights = Weights(*map(tf.TensorSpec, flat_shapes(network)))
         self.hoisted = Hoisted(self._decide, weights, (inputs, memory, noise))
         once, _ = self.hoisted.operations()
-        # What a network keeps in float64 amplifies rounding, so it must come from the kernels that training uses.
+        # What a network keeps in float64 amplifies rounding, so it should come from the kernels that training uses.
         is_delicate = any(x.dtype == tf.float64 for op in once for x in op.outputs)
         self.prepare = GraphFunction(
             self.hoisted.prepare, is_delicate, first_call=lambda: emitting_directly(writes_whole_arrays(once))

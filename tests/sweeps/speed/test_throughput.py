@@ -31,9 +31,9 @@ def hungry():
         ("lstm", spaces.Box(0, 1, (4,)), 4 * 64 + 2 * 64 * 256, 0),
         # A step only finds its symbol. The encoder and the input's projection run once for each of the 4.
         ("lstm", spaces.Discrete(4), 4 * 4 + 64 * 256, 4 * (4 * 64 + 64 * 256)),
-        # 18 square matrices, 17 positions scored, and 17 inputs scored and read by 2 heads. Shared are the
+        # 18 square matrices, and 17 keys scored twice and read once. Shared are the
         # projections of the positions and of the norm's shift.
-        ("gtrxl", spaces.Box(0, 1, (4,)), 4 * 64 + 18 * 64 * 64 + 17 * 64 + 2 * 2 * 17 * 64, 18 * 64 * 64),
+        ("gtrxl", spaces.Box(0, 1, (4,)), 4 * 64 + 18 * 64 * 64 + 3 * 17 * 64, 18 * 64 * 64),
         ("none", spaces.Box(0, 1, (12, 12, 3)), 6 * 6 * 16 * 48 + 576 * 64, 0),
     ],
 )

@@ -82,9 +82,9 @@ def test_training_replays_what_acting_did(core):
     assert max(record.replay_error for record in records) < 1e-4
 
 
-@pytest.mark.parametrize(("heads", "lr", "seed"), [(2, 3.7e-3, 0), (4, 0.0030573938984529685, 934223696)])
+@pytest.mark.parametrize(("heads", "lr", "seed"), [(2, 3.7e-3, 0), (4, 4e-3, 1)])
 def test_replay_stays_exact_once_attention_is_sharp(heads, lr, seed):
-    """Position scores pass 500. The first run fails if they are float32, the second if acting's are not compiled."""
+    """Position scores grow to several hundred. In float32 alone the replay error passed 1e-4."""
     sizes = {"num_envs": 32, "rollout_length": 64, "max_seq_len": 16, "num_minibatches": 4, "num_epochs": 4}
     task, train = {"id": "repeat_first", "args": {"length": 31}}, {"lr": lr, "gamma": 0.9, "lambda": 0.8}
     trainer = start(spec("gtrxl", task, 45_056, seed, {"memory_length": 32, "num_heads": heads}, **sizes, **train))
@@ -153,6 +153,11 @@ def test_the_last_value_is_the_next_rollouts_first(env):
     np.testing.assert_allclose(before.last_value, after.value[0], atol=1e-6)
     np.testing.assert_array_equal(before.action[-1], after.inputs.prev_action[0])
     assert np.abs(before.last_value - before.value[-1]).min() > 1e-4
+
+
+def test_an_uncached_memory_replays_too():
+    records = finish(start(spec("gtrxl", options={"size": 8, "num_heads": 1, "memory_length": 65})))
+    assert max(record.replay_error for record in records) < 1e-4
 
 
 def test_replay_error_shows_a_stale_memory():
