@@ -2,7 +2,7 @@ title: POPGym's LSTM and GRU scores on three Easy tasks, with our own settings (
 citation: >-
   Morad et al., POPGym: Benchmarking Partially Observable Reinforcement Learning, ICLR 2023, Table 3; 3 runs. The figures
   are second-hand, from a parse of the paper in github.com/hidiodi/SdLG at 54434cc.
-cost: 30 runs of 300k or 500k steps; about 5 minutes on 2 cores
+cost: 30 runs of 300k or 500k steps; about 6 minutes on 2 cores
 claim: reach
 metric: score
 definition: >-

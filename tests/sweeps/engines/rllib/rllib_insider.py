@@ -49,7 +49,7 @@ class Insider(Host):
         """What RLlib's sampler decided on a rollout, and what evaluation's actor decides on the same steps."""
         policy, env = self._run.policy, self._run.algorithm.env_runner.env
         decisions, steps = [], []
-        decide, reset, step = policy.compute_actions_from_input_dict, env._envs.reset, env._envs.step
+        decide, reset, step = policy.compute_actions_from_input_dict, env.envs.reset, env.envs.step
 
         def deciding(*args, **kwargs):
             result = decide(*args, **kwargs)
@@ -67,7 +67,7 @@ class Insider(Host):
             return result
 
         actions_taken = []
-        policy.compute_actions_from_input_dict, env._envs.reset, env._envs.step = deciding, resetting, stepping
+        policy.compute_actions_from_input_dict, env.envs.reset, env.envs.step = deciding, resetting, stepping
         self._sample()
         count = len(decisions)
         actor = self._run.actor()
