@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 from pydantic import Field, model_validator
 
+from archs.kernels import join_heads, product, split_heads
 from archs.layers import Linear, Module, episode_numbers, reshape
 from archs.recurrent import StackOptions
 from archs.symbols import stepwise
@@ -56,6 +57,10 @@ class Window:
         """`[B, H, T, D]` to `[B, H, blocks, block, D]`."""
         return reshape(x, (*x.shape[:2], self.blocks, self.block, x.shape[-1]))
 
+    def whole(self, x: Tensor) -> Tensor:
+        """The reverse of `queries`."""
+        return reshape(x, (*x.shape[:2], self.length, x.shape[-1]))
+
     def keys(self, x: Tensor) -> Tensor:
         """`[B, H, memory + T, D]` to `[B, H, blocks, memory + block, D]`."""
         if self.blocks == 1:
@@ -88,9 +93,7 @@ class RelativeAttention(Module):
     def remember(self, memory: Tensor, scale: Tensor) -> tuple[Tensor, ...]:
         """The keys and values of `[B, M, size]`, each `[B, H, M, head_dim]`."""
         projected = (self.matmul(memory, kernel) for kernel in self._scaled_kernels(scale))
-        return tuple(
-            ops.transpose(reshape(x, (*x.shape[:2], self.heads, self.head_dim)), (0, 2, 1, 3)) for x in projected
-        )
+        return tuple(split_heads(x, self.heads, (0, 2, 1)) for x in projected)
 
     def attend(
         self, x: Tensor, memory: Tensor, cache: tuple[Tensor, ...], window: Window, scale: Tensor, shift: Tensor
@@ -115,9 +118,9 @@ class RelativeAttention(Module):
                 for old, kernel in zip(cache or self.remember(memory, scale), (key, value), strict=True)
             )
             cache = (keys, values) if cache else ()
-            content = self._product("bhnqd,bhnkd->bhnqk", window.queries(self._by_head(query)), window.keys(keys))
+            content = self._by_block(window.queries(self._by_head(query)), window.keys(keys), transpose_right=True)
             weights = ops.softmax(content + window.by_key(window.queries(by_offset)))
-            read = ops.transpose(self._product("bhnqk,bhnkd->bhnqd", weights, window.keys(values)), (2, 3, 0, 1, 4))
+            read = join_heads(window.whole(self._by_block(weights, window.keys(values))))
         return self.merge.apply(reshape(read, query.shape) + self.value.apply(shift)), seen, cache
 
     def _scaled_kernels(self, scale: Tensor) -> tuple[Tensor, ...]:
@@ -174,13 +177,17 @@ class RelativeAttention(Module):
 
     def _by_head(self, x: Tensor) -> Tensor:
         """`[T, B, H * D]` to `[B, H, T, D]`."""
-        return ops.transpose(reshape(x, (*x.shape[:2], self.heads, x.shape[2] // self.heads)), (1, 2, 0, 3))
+        return split_heads(x, self.heads, (1, 2, 0))
 
     def _per_head(self, x: Tensor, kernels: Tensor, dtype: str) -> Tensor:
         """`[..., H * D]` by `[H, D, N]`, to `[..., H * N]`."""
         by_head = ops.cast(ops.reshape(x, (-1, self.heads, self.head_dim)), dtype)
-        product = ops.einsum("rhd,hdn->rhn", by_head, ops.cast(kernels, dtype))
-        return reshape(product, (*x.shape[:-1], self.heads * kernels.shape[-1]))
+        projected = ops.einsum("rhd,hdn->rhn", by_head, ops.cast(kernels, dtype))
+        return reshape(projected, (*x.shape[:-1], self.heads * kernels.shape[-1]))
+
+    def _by_block(self, left: Tensor, right: Tensor, transpose_right: bool = False) -> Tensor:
+        left, right = ops.cast(left, self.product_dtype), ops.cast(right, self.product_dtype)
+        return ops.cast(product(left, right, transpose_right), "float32")
 
     def _product(self, equation: str, left: Tensor, right: Tensor) -> Tensor:
         left, right = ops.cast(left, self.product_dtype), ops.cast(right, self.product_dtype)

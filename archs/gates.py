@@ -6,6 +6,7 @@ import numpy as np
 from keras import ops
 
 from archs.layers import Linear, Module, sigmoid
+from archs.symbols import stepwise
 from archs.timeloop import Tensor
 
 GateName = Literal["gru", "input", "output", "highway", "sigtanh"]
@@ -37,6 +38,13 @@ class Gate(Module):
                 return y + sigmoid(w[0](x) + self.offset) * (x - y)
             case "sigtanh":
                 return x + sigmoid(w[0](y) - self.offset) * ops.tanh(w[1](y))
-        reset = sigmoid(w[0](y) + w[1](x))
-        update = sigmoid(w[2](y) + w[3](x) - self.offset)
-        return x + update * (ops.tanh(w[4](y) + w[5](reset * x)) - x)
+        (y_reset, y_update, y_candidate), (x_reset, x_update) = self._each(y, (0, 2, 4)), self._each(x, (1, 3))
+        reset, update = sigmoid(y_reset + x_reset), sigmoid(y_update + x_update - self.offset)
+        return x + update * (ops.tanh(y_candidate + w[5](reset * x)) - x)
+
+    def _each(self, x: Tensor, indices: tuple[int, ...]) -> list[Tensor]:
+        """One wide product is faster for a single step, and slower for a sequence."""
+        if x.shape[0] != 1:
+            return [self.maps[index].apply(x) for index in indices]
+        kernel = ops.concatenate([self.maps[index].kernel for index in indices], axis=1)
+        return ops.split(stepwise(lambda x: self.matmul(x, kernel), x), len(indices), axis=-1)

@@ -6,8 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
+from archs import kernels
 from archs.symbols import stepwise
-from archs.timeloop import Tensor, is_compiling_for_cpu, stored_transpose
+from archs.timeloop import Tensor
 
 
 class Module(keras.layers.Layer):
@@ -21,10 +22,10 @@ class Module(keras.layers.Layer):
     def matmul(self, left: Tensor, right: Tensor) -> Tensor:
         """`[..., K] x [K, N]`, as one two-dimensional product whatever the leading axes."""
         right = ops.convert_to_tensor(right)
-        flat = ops.reshape(left, (-1, right.shape[0]))
+        flat = reshape(left, (None, right.shape[0])) if len(left.shape) != 2 else left
         # Beyond these sizes the transpose leaves the cache, or the packing no longer matters.
         is_tall = 128 <= (flat.shape[0] or 0) <= 2048 and all(16 <= side <= 128 for side in right.shape)
-        multiply = _tall_product if is_tall and is_compiling_for_cpu() else ops.matmul
+        multiply = kernels.product if is_tall else ops.matmul
         product = multiply(ops.cast(flat, self.product_dtype), ops.cast(right, self.product_dtype))
         return reshape(ops.cast(product, "float32"), (*left.shape[:-1], right.shape[1]))
 
@@ -35,16 +36,6 @@ class Module(keras.layers.Layer):
             ops.cast(ops.transpose(inputs), self.product_dtype), ops.cast(d_outputs, self.product_dtype)
         )
         return ops.cast(product, "float32")
-
-
-@ops.custom_gradient
-def _tall_product(left: Tensor, right: Tensor) -> Any:
-    """XLA's fast library takes no transposed left operand, and the other spends a third of this gradient packing."""
-
-    def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
-        return ops.matmul(upstream, ops.transpose(right)), ops.matmul(stored_transpose(left), upstream)
-
-    return ops.matmul(left, right), gradient
 
 
 class Linear(Module):
@@ -104,6 +95,8 @@ class ColumnNormal(keras.initializers.Initializer):
 
 def reshape(x: Tensor, shape: tuple[int | None, ...]) -> Tensor:
     """Reshape where the batch size may be None, as it is under RLlib."""
+    if tuple(x.shape) == shape:
+        return x  # each operation costs time to trace and compile
     return ops.reshape(x, tuple(-1 if size is None else size for size in shape))
 
 

@@ -5,14 +5,15 @@ and each step looks its row up. The result is an ordinary tensor that also carri
 Any other operation on it gives a tensor without one, so code that knows nothing of this stays right.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
-from itertools import product
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from keras import ops
 
+from archs.kernels import product
 from archs.timeloop import Tensor
 
 
@@ -26,7 +27,7 @@ def every_combination(parts: Sequence[np.ndarray], most: int) -> np.ndarray | No
     """Each way to put one row of every part side by side, or None if there are more than `most`."""
     if prod(map(len, parts)) > most:
         return None
-    return np.array([np.concatenate(rows) for rows in product(*parts)], "float32")
+    return np.array([np.concatenate(rows) for rows in itertools.product(*parts)], "float32")
 
 
 def with_symbols(x: Tensor, symbols: np.ndarray | None) -> Tensor:
@@ -48,7 +49,7 @@ def stepwise(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     table = function(lookup.table)
     # XLA merges a gather into the next kernel, which suits acting, but its gradient is far slower than a product's.
     if lookup.row is None:
-        rows = ops.matmul(ops.cast(lookup.chosen, table.dtype), table)
+        rows = product(ops.cast(lookup.chosen, table.dtype), table)
     else:
         rows = ops.take(table, lookup.row, axis=0)
     result = ops.reshape(rows, (*x.shape[:-1], table.shape[-1]))

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from archs.layers import reshape
 from archs.network import Network
 from archs.spec import NetworkSpec
 from archs.timeloop import Tensor
@@ -42,7 +43,7 @@ def unflatten(network: Network, weights: Weights) -> tuple[Tensor, ...]:
     for variables, flat in zip((network.trainable_weights, network.non_trainable_weights), weights, strict=True):
         if variables:
             pieces = ops.split(flat, np.cumsum([math.prod(variable.shape) for variable in variables])[:-1].tolist())
-            tensors += [ops.reshape(piece, tuple(v.shape)) for v, piece in zip(variables, pieces, strict=True)]
+            tensors += [reshape(piece, tuple(v.shape)) for v, piece in zip(variables, pieces, strict=True)]
     return tuple(tensors)
 
 

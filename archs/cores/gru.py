@@ -5,7 +5,7 @@ from keras import ops
 from archs.core import State
 from archs.layers import Linear, sigmoid
 from archs.recurrent import RecurrentLayer, Stacked, with_own_gradient, with_previous
-from archs.timeloop import Tensor, scan
+from archs.timeloop import Tensor, scan_in_place
 
 
 class GRULayer(RecurrentLayer):
@@ -33,7 +33,8 @@ class GRULayer(RecurrentLayer):
             h = update * h * keep_t + (1 - update) * candidate
             return h, (h, recalled)
 
-        _, (h, recalled) = scan(forward, h_start, (projected, keep), ("float32",) * 2)
+        examples = (h_start, projected[0])
+        _, (h, recalled) = scan_in_place(forward, h_start, (projected, keep), examples)
 
         def gradient(d_outputs: Tensor) -> tuple[Tensor | None, ...]:
             transposed = ops.transpose(kernel)
@@ -47,10 +48,10 @@ class GRULayer(RecurrentLayer):
                 d_update = d_h * (h_before_t - candidate) * update * (1 - update)
                 d_reset = d_candidate * recalled_candidate * reset * (1 - reset)
                 d_recalled = ops.concatenate([d_update, d_reset, d_candidate * reset], axis=-1)
-                return (d_h * update + self.matmul(d_recalled, transposed)) * keep_t, (d_recalled, d_candidate)
+                return (d_h * update + self.matmul(d_recalled, transposed)) * keep_t, (d_candidate, d_recalled)
 
-            saved = (d_outputs, projected, recalled, h_before, keep)
-            d_start, (d_recalled, d_candidate) = scan(backward, ops.zeros_like(h_start), saved, ("float32",) * 2, True)
+            d_last, saved = ops.zeros_like(h_start), (d_outputs, projected, recalled, h_before, keep)
+            d_start, (d_candidate, d_recalled) = scan_in_place(backward, d_last, saved, examples, reverse=True)
             d_projected = ops.concatenate([d_recalled[..., : 2 * h.shape[-1]], d_candidate], axis=-1)
             return d_projected, None, self.kernel_gradient(h_before, d_recalled), ops.sum(d_recalled, (0, 1)), d_start
 

@@ -7,7 +7,7 @@ from archs.core import State
 from archs.layers import Linear
 from archs.recurrent import RecurrentLayer, Stacked, with_own_gradient
 from archs.symbols import stepwise
-from archs.timeloop import Tensor, scan
+from archs.timeloop import Tensor, scan_in_place
 
 
 class LSTMLayer(RecurrentLayer):
@@ -40,7 +40,8 @@ class LSTMLayer(RecurrentLayer):
             h = o * ops.tanh(c)
             return (h, c), (h, h_before, c_before, gates)
 
-        (_, c_last), (h, h_before, c_before, gates) = scan(forward, start, (projected, keep), ("float32",) * 4)
+        examples = (start[0], *start, projected[0])
+        (_, c_last), (h, h_before, c_before, gates) = scan_in_place(forward, start, (projected, keep), examples)
 
         def gradient(d_outputs: Tensor, d_c_last: Tensor) -> tuple[Tensor | None, ...]:
             transposed = ops.transpose(kernel)
@@ -60,8 +61,8 @@ class LSTMLayer(RecurrentLayer):
                 d_scores = ops.concatenate(by_gate, axis=-1)
                 return (self.matmul(d_scores, transposed) * keep_t, d_c * f * keep_t), (d_scores,)
 
-            saved = (d_outputs, gates, c_before, keep)
-            d_start, (d_scores,) = scan(backward, (ops.zeros_like(start[0]), d_c_last), saved, reverse=True)
+            d_last, saved = (ops.zeros_like(start[0]), d_c_last), (d_outputs, gates, c_before, keep)
+            d_start, (d_scores,) = scan_in_place(backward, d_last, saved, examples[-1:], reverse=True)
             return d_scores, None, self.kernel_gradient(h_before, d_scores), ops.sum(d_scores, (0, 1)), *d_start
 
         return (h, c_last), gradient

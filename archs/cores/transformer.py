@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from archs.attention import HeadOptions, RelativeAttention, Window
 from archs.core import Core, State
 from archs.gates import Gate, GateName
+from archs.kernels import with_stored_gradient
 from archs.layers import LayerNorm, Linear, Module, standardize
 from archs.symbols import stepwise
 from archs.timeloop import Tensor
@@ -47,7 +48,7 @@ class Block(Module):
         attended = stepwise(standardize, x) if self.norm_first else x
         read, memory, cache = self.attention.attend(attended, memory, cache, window, *self._scale_and_shift())
         if self.norm_first:
-            x = self.attention_gate.apply(x, ops.relu(read))
+            x = with_stored_gradient(self.attention_gate.apply(x, ops.relu(read)))
             x = self.forward_gate.apply(x, ops.relu(self._feed_forward(self.forward_norm.apply(x))))
         else:
             x = self.attention_norm.apply(x + read)

@@ -76,3 +76,17 @@ def test_hoisting_moves_only_what_the_weights_decide():
     np.testing.assert_allclose(column, [np.tanh(2) + 2 * np.tanh(-4)], rtol=1e-5)
     np.testing.assert_allclose(doubled, 2 * np.tanh([[1, 2], [3, -4]]), rtol=1e-5)
     assert noise != other_noise
+
+
+def test_hoisting_takes_split_weights_constants_and_branches():
+    table = tf.range(1000.0)
+
+    def function(weights, x):
+        scale, shift, _ = tf.split(weights, 3)
+        y = tf.cond(x[0] > 0, lambda: x * scale, lambda: x - scale)
+        return y + 2 * shift + table[7]
+
+    weights = tf.constant([3.0, 5, 100])
+    hoisted = Hoisted(function, weights, tf.ones(1))
+    step = tf.function(hoisted.step, jit_compile=True)
+    assert [float(step(hoisted.prepare(weights), tf.constant([x]))[0]) for x in (2.0, -2.0)] == [23, 12]

@@ -17,6 +17,7 @@ class Columns:
         self._nest, self._axes = tf.nest.map_structure(lambda _: None, example), axes
         self._parts = [(tuple(part.shape[axes:]), part.dtype) for part in tf.nest.flatten(example)]
         self._widths = [math.prod(shape) for shape, _ in self._parts]
+        self.width = sum(self._widths)
 
     def join(self, nest: Any) -> Tensor:
         parts = zip(tf.nest.flatten(nest), self._widths, strict=True)

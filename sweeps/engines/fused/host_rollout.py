@@ -10,9 +10,12 @@ from archs.graph import GraphFunction, as_tensor
 from archs.network import Inputs
 from archs.timeloop import Tensor
 from archs.weights import Weights
-from sweeps.engines.fused.compiler import emitting_directly, writes_whole_arrays
+from sweeps.engines.fused.columns import Columns
+from sweeps.engines.fused.compiler import quickest_emitter
 from sweeps.engines.fused.rollout import Actor, Position, Tensors, Trajectory
 from sweeps.envs.vector import VectorEnv
+
+MOST_JOINED = 1024  # numbers in a weight; a larger one costs more to copy out at each step than to pass alone
 
 
 class HostRollout:
@@ -31,9 +34,8 @@ class HostRollout:
         self._vector, self._action = slice(vector_width), slice(vector_width, vector_width + self._action_width)
         self._reward, self._first = self._action.stop, self._action.stop + 1
         self._noise = slice(self._first + 1, self._first + 1 + self.noise_size)
-        self._begin = GraphFunction(actor.begin)
-        suits_direct = writes_whole_arrays(actor.hoisted.operations()[1])
-        self._act = GraphFunction(self._decide, compiled=True, first_call=lambda: emitting_directly(suits_direct))
+        self._begin = GraphFunction(self._start)
+        self._act = GraphFunction(self._decide, compiled=True, first_call=quickest_emitter)
         self._is_traced = False
 
     def run(
@@ -41,8 +43,7 @@ class HostRollout:
     ) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`. Without `envs` the world stands still, so that a rollout can warm up."""
         steps, length = len(uniform), self.network.spec.max_seq_len
-        weights = self.actor.prepare(flat)
-        memory, noise = self._begin(flat, position.memory, uniform)
+        weights, memory, noise = self._begin(flat, self.actor.prepare(flat), position.memory, uniform)
         rows, images = self._start_records(position.inputs, noise.numpy())
         if not self._is_traced:
             self._act(weights, rows[0], tuple(image[0] for image in images), memory)
@@ -84,6 +85,14 @@ class HostRollout:
         end = Position(self._inputs(rows[steps], [image[steps].copy() for image in images]), memory, ())
         return tf.nest.map_structure(as_tensor, (end, trajectory))
 
+    def _start(self, flat: Weights, prepared: Tensors, memory: State, uniform: Tensor) -> tuple[Tensors, State, Tensor]:
+        """Joins the small weights, since each argument of the acting step costs time."""
+        self._is_joined = [x.dtype == tf.float32 and x.shape.num_elements() <= MOST_JOINED for x in prepared]
+        small = [x for x, is_joined in zip(prepared, self._is_joined, strict=True) if is_joined]
+        large = [x for x, is_joined in zip(prepared, self._is_joined, strict=True) if not is_joined]
+        self._small = Columns(small, axes=0)
+        return (self._small.join(small), *large), *self.actor.begin(flat, memory, uniform)
+
     def _start_records(self, inputs: Inputs, noise: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Room for the inputs of every step and of the one that follows, with the first step's filled in."""
         vector, *seen = (part.numpy() for part in inputs.observation)
@@ -100,5 +109,7 @@ class HostRollout:
         return Inputs(observation, rows[..., self._action], rows[..., self._reward], rows[..., self._first] != 0)
 
     def _decide(self, weights: Tensors, row: Tensor, images: Tensors, memory: State) -> tuple[Tensor, State]:
-        decision, memory = self.actor.decide(weights, self._inputs(row, images), memory, row[:, self._noise])
+        small, large = iter(self._small.split(weights[0])), iter(weights[1:])
+        prepared = tuple(next(small if is_joined else large) for is_joined in self._is_joined)
+        decision, memory = self.actor.decide(prepared, self._inputs(row, images), memory, row[:, self._noise])
         return tf.concat([decision.action, decision.logits, decision.value[:, None]], -1), memory

@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from archs.graph import GraphFunction
 from archs.network import Inputs, Network
-from archs.timeloop import Tensor, scan
+from archs.timeloop import Tensor, scan_in_place
 from archs.weights import Weights, using
 from sweeps.engines.fused import losses
-from sweeps.engines.fused.compiler import emitting_directly, writes_whole_arrays
+from sweeps.engines.fused.compiler import quickest_emitter
 from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.rollout import Trajectory
 from sweeps.engines.fused.sequences import Sequences
@@ -18,7 +18,6 @@ from sweeps.spec import SCALAR_KEYS, TrainConfig, value_at
 
 BETA_1, BETA_2 = 0.9, 0.999
 REWARD_CLIP = 10.0
-SHORT_ROLLOUT = 128  # steps; up to here the loop over advantages costs nothing even when it is quadratic
 
 Scalars = dict[str, Tensor]
 
@@ -81,8 +80,7 @@ def scalars_at(train: TrainConfig, steps_done: int, run_steps: int) -> np.ndarra
 class Learner:
     def __init__(self, network: Network, switches: Switches) -> None:
         self.network, self.switches = network, switches
-        self.suits_direct = False
-        self.run = GraphFunction(self._run, compiled=True, first_call=lambda: emitting_directly(self.suits_direct))
+        self.run = GraphFunction(self._run, compiled=True, first_call=quickest_emitter)
 
     def _run(
         self, learned: Learned, trajectory: Trajectory, scalar_values: Tensor, order: Tensor, updates: Tensor
@@ -107,8 +105,6 @@ class Learner:
                 loss, gap, kl = self.loss(Weights(trainable, learned.weights.frozen), minibatch, memory, scalars)
                 loss += learned.kl_coeff * kl
             trainable, optimizer = adam(trainable, tape.gradient(loss, trainable), optimizer, scalars)
-            operations = trainable.graph.get_operations()
-            self.suits_direct = reward.shape[0] <= SHORT_ROLLOUT and writes_whole_arrays(operations)
             return (
                 index + 1,
                 trainable,
@@ -176,7 +172,7 @@ def _normalized_rewards(learned: Learned, reward: Tensor, ended: Tensor, gamma: 
         running = gamma * running + inputs[0]
         return tf.where(inputs[1], 0.0, running), (running,)
 
-    running, (discounted,) = scan(step, learned.running_return, (reward, ended))
+    running, (discounted,) = scan_in_place(step, learned.running_return, (reward, ended), [learned.running_return])
     returns = learned.returns.including(discounted)
     scaled = tf.clip_by_value(reward / returns.deviation, -REWARD_CLIP, REWARD_CLIP)
     return learned._replace(returns=returns, running_return=running), scaled

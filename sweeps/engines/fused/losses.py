@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from archs.timeloop import Tensor, scan
+from archs.timeloop import Tensor, scan_in_place
 
 
 def advantages(r_t: Tensor, v_t: Tensor, v_next: Tensor, ended_t: Tensor, gamma: Tensor, lambda_: Tensor) -> Tensor:
@@ -18,7 +18,8 @@ def advantages(r_t: Tensor, v_t: Tensor, v_next: Tensor, ended_t: Tensor, gamma:
 
     errors = r_t + gamma * v_next - v_t
     carried = gamma * lambda_ * (1 - tf.cast(ended_t, tf.float32))
-    return scan(step, tf.zeros_like(errors[0]), (errors, carried), reverse=True)[1][0]
+    nothing = tf.zeros(errors.shape[1:])
+    return scan_in_place(step, nothing, (errors, carried), [nothing], reverse=True)[1][0]
 
 
 def standardized(x: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from archs.hoisting import Hoisted
 from archs.network import Inputs, Network
 from archs.timeloop import Tensor
 from archs.weights import Weights, flat_shapes, using
-from sweeps.engines.fused.compiler import emitting_directly, writes_whole_arrays
+from sweeps.engines.fused.compiler import quickest_emitter
 
 Tensors = tuple[Tensor, ...]
 
@@ -55,12 +55,11 @@ class Actor:
         memory = tuple(tf.TensorSpec((copies, *part.shape[1:])) for part in network.initial_state(1))
         weights = Weights(*map(tf.TensorSpec, flat_shapes(network)))
         self.hoisted = Hoisted(self._decide, weights, (inputs, memory, noise))
+        self.decision: Decision = self.hoisted.result[0]
         once, _ = self.hoisted.operations()
         # What a network keeps in float64 amplifies rounding, so it should come from the kernels that training uses.
         is_delicate = any(x.dtype == tf.float64 for op in once for x in op.outputs)
-        self.prepare = GraphFunction(
-            self.hoisted.prepare, is_delicate, first_call=lambda: emitting_directly(writes_whole_arrays(once))
-        )
+        self.prepare = GraphFunction(self.hoisted.prepare, is_delicate, first_call=quickest_emitter)
 
     def begin(self, weights: Weights, memory: State, uniform: Tensor) -> tuple[State, Tensor]:
         """The memory as these weights would have made it, and the actions' noise."""

@@ -1,5 +1,6 @@
 """A rollout on a built-in task, which steps inside the compiled program."""
 
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -7,9 +8,10 @@ import tensorflow as tf
 from archs.core import State
 from archs.graph import GraphFunction
 from archs.network import Inputs
-from archs.timeloop import Tensor, scan
+from archs.timeloop import Tensor, scan_in_place
 from archs.weights import Weights
 from sweeps.engines.fused.columns import Columns
+from sweeps.engines.fused.compiler import quickest_emitter
 from sweeps.engines.fused.rollout import Actor, Position, Tensors, Trajectory
 from sweeps.engines.fused.task_world import TaskWorld
 
@@ -21,7 +23,7 @@ class TaskRollout:
         self.noise_size = self.network.distribution.noise_size + world.noise_size
         # Only what repeats is compiled, since each kernel costs far more to compile than to run once.
         self._compiled_loop = tf.function(self._loop, jit_compile=True, autograph=False)
-        self._traced_run = GraphFunction(self._run)
+        self._traced_run = GraphFunction(self._run, first_call=quickest_emitter)
 
     def run(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`: all the randomness that the actions and the task will need."""
@@ -54,16 +56,19 @@ class TaskRollout:
 
         The position returned is the one at which the last chunk started.
         """
-        dtypes = [part.dtype for part in position.inputs.observation]
+        vector, *images = position.inputs.observation
+        value = position.inputs.prev_reward
+        self._columns = Columns((vector, self.actor.decision, value, position.inputs.first, value), axes=1)
+        of_step = [tf.TensorSpec((vector.shape[0], self._columns.width)), *images]
+        of_chunk = [*(tf.TensorSpec((noise.shape[1], *x.shape), x.dtype) for x in of_step), *position.memory]
 
         def chunk(carry: tuple[Position, Position], inputs: Tensors) -> tuple[tuple[Position, Position], Tensors]:
             start, (noise, count) = carry[1], inputs
-            end, records = scan(lambda now, noise: self._step(weights, now, noise), start, noise, dtypes, count=count)
+            end, records = scan_in_place(partial(self._step, weights), start, noise, of_step, count=count)
             return (start, end), (*records, *start.memory)
 
-        memory_dtypes = ["float32"] * len(position.memory)
-        (last, _), records = scan(chunk, (position, position), (noise, counts), dtypes + memory_dtypes)
-        return last, records[: len(dtypes)], records[len(dtypes) :]
+        (last, _), records = scan_in_place(chunk, (position, position), (noise, counts), of_chunk)
+        return last, records[: len(of_step)], records[len(of_step) :]
 
     def _step(self, weights: Tensors, now: Position, noise: Tensor) -> tuple[Position, Tensors]:
         for_action, for_task = tf.split(noise, [self.network.distribution.noise_size, self.world.noise_size], -1)
@@ -80,6 +85,5 @@ class TaskRollout:
             value_at_limit = tf.cond(tf.reduce_any(moved.truncated), bootstrap, lambda: nothing)
         vector, *images = now.inputs.observation
         record = (vector, decision, moved.reward, moved.ended, value_at_limit)
-        self._columns = Columns(record, axes=1)
         following = Position(Inputs(moved.observation, decision.action, moved.reward, moved.ended), memory, moved.state)
         return following, (self._columns.join(record), *images)
