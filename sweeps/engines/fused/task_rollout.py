@@ -1,5 +1,6 @@
 """A rollout on a built-in task, which steps inside the compiled program."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -23,7 +24,8 @@ class TaskRollout:
         self.noise_size = self.network.distribution.noise_size + world.noise_size
         # Only what repeats is compiled, since each kernel costs far more to compile than to run once.
         self._compiled_loop = tf.function(self._loop, jit_compile=True, autograph=False)
-        self._traced_run = GraphFunction(self._run, first_call=quickest_emitter)
+        has_images = bool(self.network.spec.interface.image_fields)  # the usual emitter cuts patches twice as fast
+        self._traced_run = GraphFunction(self._run, first_call=nullcontext if has_images else quickest_emitter)
 
     def run(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`: all the randomness that the actions and the task will need."""
