@@ -111,16 +111,16 @@ class RelativeAttention(Module):
         if not cache and window.length == 1:
             read = self._read_once(query, by_offset, seen, key, value)
         elif not cache and window.memory > 2 * self.heads * window.length:
-            read = self._read_long_memory(query, window.by_key(by_offset), memory, x, key, value)
+            read = self._read_long_memory(query, window.by_key(by_offset), seen, x, key, value)
         else:
             keys, values = (
                 ops.concatenate([old, self._by_head(stepwise(partial(self.matmul, right=kernel), x))], axis=2)
                 for old, kernel in zip(cache or self.remember(memory, scale), (key, value), strict=True)
             )
             cache = (keys, values) if cache else ()
-            content = self._by_block(window.queries(self._by_head(query)), window.keys(keys), transpose_right=True)
+            content = self._batched(window.queries(self._by_head(query)), window.keys(keys), transpose_right=True)
             weights = ops.softmax(content + window.by_key(window.queries(by_offset)))
-            read = join_heads(window.whole(self._by_block(weights, window.keys(values))))
+            read = join_heads(window.whole(self._batched(weights, window.keys(values))))
         return self.merge.apply(reshape(read, query.shape) + self.value.apply(shift)), seen, cache
 
     def _scaled_kernels(self, scale: Tensor) -> tuple[Tensor, ...]:
@@ -138,14 +138,17 @@ class RelativeAttention(Module):
         return self._product("bhs,hsd->bhd", self._product("bhk,bks->bhs", weights, seen), self._head_kernels(value))
 
     def _read_long_memory(
-        self, query: Tensor, by_key: Tensor, memory: Tensor, x: Tensor, key: Tensor, value: Tensor
+        self, query: Tensor, by_key: Tensor, seen: Tensor, x: Tensor, key: Tensor, value: Tensor
     ) -> Tensor:
-        """The same for a sequence, where projecting its memory would cost more. Only x needs a gradient."""
-        probe, parts = self._by_head(self._probe(query, key)), (memory, ops.transpose(x, (1, 0, 2)))
-        content = ops.concatenate([self._product("bhts,bks->bhtk", probe, part) for part in parts], axis=-1)
-        weights = ops.split(ops.softmax(content + by_key), [memory.shape[1]], axis=-1)
-        old, new = (self._product("bhtk,bks->bhts", *pair) for pair in zip(weights, parts, strict=True))
-        return self._product("bhts,hsd->tbhd", old + new, self._head_kernels(value))
+        """The same for a sequence, where projecting its memory would cost more. Of `seen`, only x needs a gradient."""
+        (length, batch, _), frozen = x.shape, ops.stop_gradient
+        seen, x = frozen(seen), ops.transpose(x, (1, 0, 2))
+        probe = reshape(self._by_head(self._probe(query, key)), (batch, self.heads * length, self.size))
+        content = _sharing_gradient(self._batched(probe, seen, True), self._batched(frozen(probe), x, True))
+        weights = ops.softmax(content + reshape(by_key, tuple(content.shape)))
+        mean = _sharing_gradient(self._batched(weights, seen), self._batched(frozen(weights[..., -length:]), x))
+        mean = reshape(mean, (batch, self.heads, length, self.size))
+        return self._product("bhts,hsd->tbhd", mean, self._head_kernels(value))
 
     def _probe(self, query: Tensor, key: Tensor) -> Tensor:
         """`[T, B, H * size]`: what each head's query asks of an input."""
@@ -185,7 +188,7 @@ class RelativeAttention(Module):
         projected = ops.einsum("rhd,hdn->rhn", by_head, ops.cast(kernels, dtype))
         return reshape(projected, (*x.shape[:-1], self.heads * kernels.shape[-1]))
 
-    def _by_block(self, left: Tensor, right: Tensor, transpose_right: bool = False) -> Tensor:
+    def _batched(self, left: Tensor, right: Tensor, transpose_right: bool = False) -> Tensor:
         left, right = ops.cast(left, self.product_dtype), ops.cast(right, self.product_dtype)
         return ops.cast(product(left, right, transpose_right), "float32")
 
@@ -197,6 +200,12 @@ class RelativeAttention(Module):
 @ops.custom_gradient
 def _with_gradient_of(value: Tensor, source: Tensor) -> Any:
     return ops.copy(value), lambda upstream: (None, upstream)
+
+
+@ops.custom_gradient
+def _sharing_gradient(value: Tensor, source: Tensor) -> Any:
+    """`value`, whose last columns' gradient also goes to `source`."""
+    return ops.copy(value), lambda upstream: (upstream, upstream[..., -source.shape[-1] :])
 
 
 def _sinusoids(memory_length: int, size: int) -> np.ndarray:

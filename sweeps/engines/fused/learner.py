@@ -12,6 +12,7 @@ from archs.weights import Weights, using
 from sweeps.engines.fused import losses
 from sweeps.engines.fused.compiler import quickest_emitter
 from sweeps.engines.fused.moments import Moments
+from sweeps.engines.fused.pieces import Slope, in_pieces, piece_size
 from sweeps.engines.fused.rollout import Trajectory
 from sweeps.engines.fused.sequences import Sequences
 from sweeps.spec import SCALAR_KEYS, TrainConfig, value_at
@@ -95,16 +96,25 @@ class Learner:
             learned, reward = _normalized_rewards(learned, reward, trajectory.ended, scalars["gamma"])
         sequences = Sequences(self.prepare(trajectory, reward, scalars), self.network.spec.max_seq_len)
         memories = tuple(tf.reshape(x, (-1, *x.shape[2:])) for x in trajectory.memories)
+        size = piece_size(self.network, order.shape[1])
 
         def update(index: Tensor, trainable: Tensor, optimizer: Optimizer, totals: tuple[Tensor, ...]) -> Any:
             chosen, scalars = order[index], _named(scalar_values)  # in here, each joins the kernel that reads it
-            minibatch = sequences.take(chosen)
-            memory = tuple(tf.gather(x, chosen) for x in memories)
-            with tf.GradientTape() as tape:
-                tape.watch(trainable)
-                loss, gap, kl = self.loss(Weights(trainable, learned.weights.frozen), minibatch, memory, scalars)
-                loss += learned.kl_coeff * kl
-            trainable, optimizer = adam(trainable, tape.gradient(loss, trainable), optimizer, scalars)
+            normalizes = self.switches.normalize_advantages == "minibatch"
+            among = sequences.take(chosen).advantage if normalizes else None
+
+            def gradient_on(piece: Tensor) -> Slope:
+                batch, memory = sequences.take(piece), tuple(tf.gather(x, piece) for x in memories)
+                if normalizes:
+                    batch = batch._replace(advantage=losses.standardized(batch.advantage, among))
+                with tf.GradientTape() as tape:
+                    tape.watch(trainable)
+                    loss, gap, kl = self.loss(Weights(trainable, learned.weights.frozen), batch, memory, scalars)
+                    loss += learned.kl_coeff * kl
+                return Slope(tape.gradient(loss, trainable), loss, kl, gap)
+
+            gradient, loss, kl, gap = in_pieces(gradient_on, tf.reshape(chosen, (-1, size)), trainable.shape)
+            trainable, optimizer = adam(trainable, gradient, optimizer, scalars)
             return (
                 index + 1,
                 trainable,
@@ -140,12 +150,9 @@ class Learner:
             (logits, value), _ = self.network.unroll(batch.inputs, self.network.refresh(memory))
         distribution = self.network.distribution
         log_prob = distribution.log_prob(logits, batch.action)
-        advantage = batch.advantage
-        if self.switches.normalize_advantages == "minibatch":
-            advantage = losses.standardized(advantage)
         limits = (scalars["vf_clip_param"], scalars["vf_change_clip"])
         loss = (
-            losses.policy_loss(log_prob, batch.log_prob, advantage, scalars["clip_param"])
+            losses.policy_loss(log_prob, batch.log_prob, batch.advantage, scalars["clip_param"])
             + scalars["vf_loss_coeff"] * losses.value_loss(value, batch.value, batch.target, *limits)
             - scalars["entropy_coeff"] * tf.reduce_mean(distribution.entropy(logits))
         )

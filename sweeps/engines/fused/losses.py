@@ -22,8 +22,10 @@ def advantages(r_t: Tensor, v_t: Tensor, v_next: Tensor, ended_t: Tensor, gamma:
     return scan_in_place(step, nothing, (errors, carried), [nothing], reverse=True)[1][0]
 
 
-def standardized(x: Tensor) -> Tensor:
-    return (x - tf.reduce_mean(x)) / (tf.math.reduce_std(x) + 1e-8)
+def standardized(x: Tensor, among: Tensor | None = None) -> Tensor:
+    """By the mean and deviation of `among`, or of `x` itself."""
+    among = x if among is None else among
+    return (x - tf.reduce_mean(among)) / (tf.math.reduce_std(among) + 1e-8)
 
 
 def policy_loss(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:

@@ -86,13 +86,15 @@ def test_a_scatter_adds_up_repeated_rows():
     np.testing.assert_allclose(found, np.eye(5)[rows].T @ x, atol=1e-5)
 
 
-@pytest.mark.parametrize("core", ["gtrxl", "lstm", "gru"])
-def test_compiled_gradients_equal_the_plain_ones(core):
+@pytest.mark.parametrize(
+    ("core", "options"),
+    [("gtrxl", {"num_heads": 3, "memory_length": 5}), ("gtrxl", {"memory_length": 260}), ("lstm", {}), ("gru", {})],
+)
+def test_compiled_gradients_equal_the_plain_ones(core, options):
     """The sizes bring in the table of symbols, tall products and two blocks of attention."""
     keras.utils.set_random_seed(0)
     interface = Interface.of(spaces.Discrete(3), spaces.Discrete(2))
-    options = {"size": 24} | ({"num_heads": 3, "memory_length": 5} if core == "gtrxl" else {})
-    network = Network(NetworkSpec(interface=interface, core=core, core_options=options))
+    network = Network(NetworkSpec(interface=interface, core=core, core_options={"size": 24} | options))
     random, shape = np.random.default_rng(0), (64, 4)
     symbols, zeros = random.integers(3, size=(*shape, 1)).astype("float32"), np.zeros(shape, "float32")
     inputs = Inputs((symbols,), zeros[..., None], zeros, random.random(shape) < 0.1)

@@ -12,8 +12,11 @@ import archs
 from archs.network import Inputs
 from archs.registry import CORE_NAMES
 from archs.weights import using
+from sweeps import machine
 from sweeps.engines import start
+from sweeps.engines.fused import learner, pieces
 from sweeps.engines.fused.learner import scalars_at
+from sweeps.engines.fused.programs import forget_programs
 from sweeps.engines.protocol import Diverged
 from sweeps.spec import SCALAR_KEYS, RunConfig, RunSpec
 
@@ -203,6 +206,25 @@ def test_a_time_limit_bootstraps_from_the_final_observation_and_the_old_memory(b
     target = trainer.programs.learner.prepare(trajectory, trajectory.reward, scalars).target.numpy()
     assert abs(values[3] - values[0]) > 1e-2
     np.testing.assert_allclose(target[2::3], 1 + 0.5 * values[3] * bootstraps, atol=1e-5)
+
+
+@pytest.mark.skipif(bool(machine.visible_gpus()), reason="a GPU takes a minibatch whole")
+def test_a_minibatch_in_pieces_gives_the_same_updates(monkeypatch):
+    # With so large an epsilon, Adam's step shows the gradient's scale too.
+    settings = {"normalize_advantages": "minibatch", "kl_coeff": 0.3, "adam_epsilon": 1.0, "grad_clip": 1e6, "lr": 0.1}
+    run = spec("trxl", options={"size": 8, "memory_length": 4}, **settings)
+    learned, sizes = [], []
+    monkeypatch.setattr(learner, "in_pieces", lambda *args: sizes.append(args[1].shape) or pieces.in_pieces(*args))
+    for fewest_steps in (512, 12):
+        monkeypatch.setattr(pieces, "FEWEST_STEPS", fewest_steps)
+        forget_programs()
+        trainer = start(run)
+        before = trainer.learned.weights.trainable
+        assert trainer.train().replay_error < 1e-4
+        learned.append(np.append(trainer.learned.weights.trainable - before, trainer.learned.kl_coeff))
+    forget_programs()
+    assert sizes == [(1, 4), (4, 1)] and np.abs(learned[0][:-1]).max() > 1e-2
+    np.testing.assert_allclose(*learned, atol=1e-5)
 
 
 def test_a_compiled_time_limit_bootstraps_too():
