@@ -6,6 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing
 
 from archs.interface import Packed
 from archs.references import suggest
@@ -28,7 +29,9 @@ class GymVectorEnv(VectorEnv):
         self._envs = []
         for copy in copies:
             seed_globals(copy)
-            self._envs.append(make_env(env))
+            made = make_env(env)
+            # That wrapper only checks that a reset comes first, and costs two calls a step.
+            self._envs.append(made.env if type(made) is OrderEnforcing else made)
         self.interface = interface_of(self._envs[0], env)
 
     def reset(self, seed: int) -> Packed:

@@ -166,7 +166,8 @@ def adam(weights: Tensor, gradient: Tensor, state: Optimizer, scalars: Scalars) 
     updates = state.updates + 1
     mean = BETA_1 * state.mean + (1 - BETA_1) * gradient
     square = BETA_2 * state.square + (1 - BETA_2) * tf.square(gradient)
-    direction = mean / (1 - BETA_1**updates) / (tf.sqrt(square / (1 - BETA_2**updates)) + scalars["adam_epsilon"])
+    for_mean, for_square = (1 / (1 - beta**updates) for beta in (BETA_1, BETA_2))  # saves two divisions a weight
+    direction = for_mean * mean / (tf.sqrt(for_square * square) + scalars["adam_epsilon"])
     return weights - scalars["lr"] * (direction + scalars["weight_decay"] * weights), Optimizer(updates, mean, square)
 
 
