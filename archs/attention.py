@@ -173,7 +173,7 @@ class RelativeAttention(Module):
 
         exact = ops.where(window.visible, scores("float64" if self.product_dtype == "float32" else "float32"), HIDDEN)
         exact = ops.cast(exact - ops.stop_gradient(ops.max(exact, axis=-1, keepdims=True)), "float32")
-        return exact if window.length == 1 else _with_gradient_of(ops.stop_gradient(exact), scores("float32"))
+        return exact if window.length == 1 else _sharing_gradient(ops.stop_gradient(exact), scores("float32"))
 
     def _biased(self, query: Tensor, bias: Tensor) -> Tensor:
         return (query + ops.reshape(bias, (-1,))) * self.head_dim**-0.5
@@ -195,11 +195,6 @@ class RelativeAttention(Module):
     def _product(self, equation: str, left: Tensor, right: Tensor) -> Tensor:
         left, right = ops.cast(left, self.product_dtype), ops.cast(right, self.product_dtype)
         return ops.cast(ops.einsum(equation, left, right), "float32")
-
-
-@ops.custom_gradient
-def _with_gradient_of(value: Tensor, source: Tensor) -> Any:
-    return ops.copy(value), lambda upstream: (None, upstream)
 
 
 @ops.custom_gradient

@@ -66,8 +66,7 @@ def _transposed_product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _transposed(x: Tensor) -> Tensor:
-    rank = len(x.shape)
-    return ops.transpose(x, (*range(rank - 2), rank - 1, rank - 2))
+    return ops.swapaxes(x, -1, -2)
 
 
 def _gathered(x: Tensor, order: Any, shape: Any) -> Tensor:

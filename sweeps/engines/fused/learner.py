@@ -100,12 +100,11 @@ class Learner:
 
         def update(index: Tensor, trainable: Tensor, optimizer: Optimizer, totals: tuple[Tensor, ...]) -> Any:
             chosen, scalars = order[index], _named(scalar_values)  # in here, each joins the kernel that reads it
-            normalizes = self.switches.normalize_advantages == "minibatch"
-            among = sequences.take(chosen).advantage if normalizes else None
+            among = sequences.take(chosen).advantage if self.switches.normalize_advantages == "minibatch" else None
 
             def gradient_on(piece: Tensor) -> Slope:
                 batch, memory = sequences.take(piece), tuple(tf.gather(x, piece) for x in memories)
-                if normalizes:
+                if among is not None:
                     batch = batch._replace(advantage=losses.standardized(batch.advantage, among))
                 with tf.GradientTape() as tape:
                     tape.watch(trainable)
