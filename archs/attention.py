@@ -7,14 +7,12 @@ import numpy as np
 from keras import ops
 from pydantic import Field, model_validator
 
-from archs.kernels import join_heads, product, split_heads
-from archs.layers import Linear, Module, episode_numbers, reshape
+from archs.kernels import join_heads, kept, product, split_heads, take_rows, with_stored_gradient
+from archs.layers import Linear, Module, reshape
 from archs.recurrent import StackOptions
-from archs.symbols import stepwise
+from archs.symbols import Lookup, lookup_of, stepwise
 from archs.timeloop import Tensor
-
-SHORTEST_BLOCK = 32
-HIDDEN = -1e9
+from archs.window import Window
 
 
 class HeadOptions(StackOptions):
@@ -31,52 +29,6 @@ class HeadOptions(StackOptions):
         if self.head_dim is None and self.size % self.num_heads:
             raise ValueError(f"num_heads {self.num_heads} must divide size {self.size}, or else set head_dim")
         return self
-
-
-class Window:
-    """Which keys each step may see: itself and the last `memory_length` steps of its own episode.
-
-    A long sequence is cut into blocks that each see only their own keys and the `memory_length` before them,
-    so the cost grows with T x `memory_length` and not with T squared.
-    """
-
-    def __init__(self, first: Tensor, filled: Tensor) -> None:
-        """`filled` is `[B, memory_length]`, and 1 where the memory holds a step of the current episode."""
-        self.length, self.memory = first.shape[0], filled.shape[1]
-        shortest = min(self.length, max(self.memory, SHORTEST_BLOCK))
-        self.block = next(size for size in range(shortest, self.length + 1) if self.length % size == 0)
-        self.blocks = self.length // self.block
-        episode = ops.transpose(episode_numbers(first))
-        episodes = ops.concatenate([filled - 1, episode], axis=1)
-        self.next_filled = ops.cast(episodes[:, self.length :] == episode[:, -1:], "float32")
-        by_offset = np.arange(self.length)[:, None] + np.arange(self.memory + 1)
-        earlier = episodes[:, None] if self.length == 1 else ops.take(episodes, by_offset, axis=1)
-        self.visible = ops.expand_dims(earlier == ops.expand_dims(episode, -1), 1)  # [B, 1, T, memory + 1]
-
-    def queries(self, x: Tensor) -> Tensor:
-        """`[B, H, T, D]` to `[B, H, blocks, block, D]`."""
-        return reshape(x, (*x.shape[:2], self.blocks, self.block, x.shape[-1]))
-
-    def whole(self, x: Tensor) -> Tensor:
-        """The reverse of `queries`."""
-        return reshape(x, (*x.shape[:2], self.length, x.shape[-1]))
-
-    def keys(self, x: Tensor) -> Tensor:
-        """`[B, H, memory + T, D]` to `[B, H, blocks, memory + block, D]`."""
-        if self.blocks == 1:
-            return ops.expand_dims(x, 2)
-        before = self.queries(x[:, :, : self.length])[:, :, :, : self.memory]
-        return ops.concatenate([before, self.queries(x[:, :, self.memory :])], axis=3)
-
-    def by_key(self, by_offset: Tensor) -> Tensor:
-        """Shift row i of `[..., block, memory + 1]` right by i, which lines each offset up with its key.
-
-        The keys outside a row's window get `HIDDEN`.
-        """
-        leading, width = by_offset.shape[:-2], self.memory + self.block
-        padded = ops.pad(by_offset, [(0, 0)] * (len(leading) + 1) + [(0, self.block)], constant_values=HIDDEN)
-        flat = reshape(padded, (*leading, self.block * (width + 1)))[..., : self.block * width]
-        return reshape(flat, (*leading, self.block, width))
 
 
 class RelativeAttention(Module):
@@ -105,50 +57,81 @@ class RelativeAttention(Module):
         """
         query = self.query.apply(stepwise(lambda x: x * scale + shift, x))
         key, value = self._scaled_kernels(scale)
-        by_offset = self._position_scores(query, window)
+        position = self._position_scores(query, window)
         query = stepwise(lambda query: self._biased(query, self.content_bias), query)
         seen = ops.concatenate([memory, ops.transpose(x, (1, 0, 2))], axis=1)
-        if not cache and window.length == 1:
-            read = self._read_once(query, by_offset, seen, key, value)
-        elif not cache and window.memory > 2 * self.heads * window.length:
-            read = self._read_long_memory(query, window.by_key(by_offset), seen, x, key, value)
-        else:
-            keys, values = (
-                ops.concatenate([old, self._by_head(stepwise(partial(self.matmul, right=kernel), x))], axis=2)
-                for old, kernel in zip(cache or self.remember(memory, scale), (key, value), strict=True)
-            )
+        # If not, the key's matrix moves onto the query and the value's onto the mean, and the memory is read as it is.
+        projects = bool(cache) or (window.length > 1 and window.memory <= 2 * self.heads * window.length)
+        if projects:
+            keys, values = map(partial(self._extended, x), cache or self.remember(memory, scale), (key, value))
             cache = (keys, values) if cache else ()
-            content = self._batched(window.queries(self._by_head(query)), window.keys(keys), transpose_right=True)
-            weights = ops.softmax(content + window.by_key(window.queries(by_offset)))
-            read = join_heads(window.whole(self._batched(weights, window.keys(values))))
-        return self.merge.apply(reshape(read, query.shape) + self.value.apply(shift)), seen, cache
+
+        if window.length > 1 and self._few_symbols(query, window):
+            content = self._content_by_symbol(self._probe(query, key), memory, x, window)
+        elif projects:
+            content = self._content_of_keys(query, keys, window)
+        else:
+            content = self._content_of_inputs(self._probe(query, key), seen, x)
+        weights, total = _softmax_parts(reshape(content, tuple(position.shape)), position)
+
+        if projects:
+            read = join_heads(window.whole(_weighted_mean(self._batched(weights, window.keys(values)), total)))
+        else:
+            mean = _weighted_mean(self._sum_of_inputs(weights, seen, x), ops.squeeze(total, 2))
+            read = self._product("bhts,hsd->tbhd", mean, self._head_kernels(value))
+        merged = self.matmul(reshape(read, query.shape), self.merge.kernel)
+        return merged + self.merge.apply(self.value.apply(shift)), seen, cache
 
     def _scaled_kernels(self, scale: Tensor) -> tuple[Tensor, ...]:
         """With the scale in the matrices, no gradient has to reach the memory."""
         return tuple(ops.expand_dims(scale, 1) * linear.kernel for linear in (self.key, self.value))
 
-    def _read_once(self, query: Tensor, by_offset: Tensor, seen: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """A single step makes no key or value: the key's matrix moves onto the query, and the value's onto the mean.
+    def _extended(self, x: Tensor, earlier: Tensor, kernel: Tensor) -> Tensor:
+        """`earlier` `[B, H, M, D]`, followed by what `kernel` makes of `x`."""
+        return ops.concatenate([earlier, self._by_head(stepwise(partial(self.matmul, right=kernel), x))], axis=2)
 
-        That costs one step's projections, as a cache of keys and values would, and moves a third of the data.
-        But acting and training then round a little further apart.
-        """
-        probe = reshape(self._probe(query, key), (seen.shape[0], self.heads, self.size))
-        weights = ops.softmax(self._product("bhs,bks->bhk", probe, seen) + ops.squeeze(by_offset, 2))
-        return self._product("bhs,hsd->bhd", self._product("bhk,bks->bhs", weights, seen), self._head_kernels(value))
+    def _few_symbols(self, query: Tensor, window: Window) -> bool:
+        """Whether scoring every symbol's query is less work than scoring every step's."""
+        lookup = lookup_of(query)
+        return lookup is not None and lookup.table.shape[0] <= min(self.head_dim, query.shape[1] * window.blocks)
 
-    def _read_long_memory(
-        self, query: Tensor, by_key: Tensor, seen: Tensor, x: Tensor, key: Tensor, value: Tensor
-    ) -> Tensor:
-        """The same for a sequence, where projecting its memory would cost more. Of `seen`, only x needs a gradient."""
+    def _content_of_keys(self, query: Tensor, keys: Tensor, window: Window) -> Tensor:
+        queries = window.queries(self._by_head(query))
+        if window.length == 1:  # XLA is quicker with the vector on the right
+            return self._batched(window.keys(keys), ops.swapaxes(queries, -1, -2))
+        return self._batched(queries, window.keys(keys), transpose_right=True)
+
+    def _content_of_inputs(self, probe: Tensor, seen: Tensor, x: Tensor) -> Tensor:
+        """Of `seen`, only x needs a gradient."""
         (length, batch, _), frozen = x.shape, ops.stop_gradient
-        seen, x = frozen(seen), ops.transpose(x, (1, 0, 2))
-        probe = reshape(self._by_head(self._probe(query, key)), (batch, self.heads * length, self.size))
-        content = _sharing_gradient(self._batched(probe, seen, True), self._batched(frozen(probe), x, True))
-        weights = ops.softmax(content + reshape(by_key, tuple(content.shape)))
-        mean = _sharing_gradient(self._batched(weights, seen), self._batched(frozen(weights[..., -length:]), x))
-        mean = reshape(mean, (batch, self.heads, length, self.size))
-        return self._product("bhts,hsd->tbhd", mean, self._head_kernels(value))
+        probe = reshape(self._by_head(probe), (batch, self.heads * length, self.size))
+        if length == 1:
+            return self._batched(probe, seen, True)
+        x = ops.transpose(x, (1, 0, 2))
+        return _sharing_gradient(self._batched(probe, frozen(seen), True), self._batched(frozen(probe), x, True))
+
+    def _content_by_symbol(self, probe: Tensor, memory: Tensor, x: Tensor, window: Window) -> Tensor:
+        """Every symbol scores the keys, and each step takes its symbol's row. The gradient is quicker as a product."""
+        lookup = lookup_of(probe)
+        assert lookup is not None
+        count = lookup.table.shape[0]
+        kernel = ops.reshape(ops.transpose(ops.reshape(lookup.table, (count, self.heads, -1))), (self.size, -1))
+        scores = self._extended(x, split_heads(self.matmul(memory, kernel), self.heads, (0, 2, 1)), kernel)
+        scores = ops.swapaxes(window.keys(scores), -1, -2)  # [B, H, blocks, symbols, keys]
+        first_rows = count * np.arange(np.prod(scores.shape[:3]), dtype="int32").reshape(*scores.shape[:3], 1)
+        taken = take_rows(ops.stop_gradient(scores), first_rows + _symbol_numbers(lookup, window))
+        chosen = ops.transpose(ops.reshape(lookup.chosen, (*x.shape[:2], 1, count)), (1, 2, 0, 3))
+        return _sharing_gradient(taken, product(window.queries(ops.repeat(chosen, self.heads, 1)), scores))
+
+    def _sum_of_inputs(self, weights: Tensor, seen: Tensor, x: Tensor) -> Tensor:
+        """`[B, H, T, size]`."""
+        (length, batch, _), frozen = x.shape, ops.stop_gradient
+        weights = reshape(weights, (batch, self.heads * length, seen.shape[1]))
+        summed = self._batched(weights, seen if length == 1 else frozen(seen))
+        if length > 1:
+            of_x = self._batched(frozen(weights[..., -length:]), ops.transpose(x, (1, 0, 2)))
+            summed = _sharing_gradient(summed, of_x)
+        return reshape(summed, (batch, self.heads, length, self.size))
 
     def _probe(self, query: Tensor, key: Tensor) -> Tensor:
         """`[T, B, H * size]`: what each head's query asks of an input."""
@@ -159,7 +142,7 @@ class RelativeAttention(Module):
         return ops.transpose(ops.reshape(kernel, (self.size, self.heads, self.head_dim)), (1, 0, 2))
 
     def _position_scores(self, query: Tensor, window: Window) -> Tensor:
-        """`[B, H, T, memory + 1]`, less each row's largest, which a softmax ignores.
+        """`[B, H, blocks, block, memory + block]`, masked, and less each row's largest, which a softmax ignores.
 
         Trained scores reach several hundred. There float32 rounds the gaps between them so coarsely that acting and
         training disagree by over 1e-4, so they are float64 until the largest is taken off. Gradients need no such care.
@@ -167,13 +150,21 @@ class RelativeAttention(Module):
         positions = self.position.apply(ops.convert_to_tensor(_sinusoids(window.memory, self.size)))
         positions = ops.transpose(ops.reshape(positions, (-1, self.heads, self.head_dim)), (1, 2, 0))
         query = stepwise(lambda query: self._biased(query, self.position_bias), query)
+        precise = "float64" if self.product_dtype == "float32" else "float32"
 
         def scores(dtype: str) -> Tensor:
             return self._by_head(stepwise(lambda query: self._per_head(query, positions, dtype), query))
 
-        exact = ops.where(window.visible, scores("float64" if self.product_dtype == "float32" else "float32"), HIDDEN)
-        exact = ops.cast(exact - ops.stop_gradient(ops.max(exact, axis=-1, keepdims=True)), "float32")
-        return exact if window.length == 1 else _sharing_gradient(ops.stop_gradient(exact), scores("float32"))
+        if (lookup := lookup_of(query)) is not None and self._few_symbols(query, window):
+            table = ops.reshape(self._per_head(lookup.table, positions, precise), (-1, 1, window.memory + 1))
+            table = window.by_key(ops.repeat(_less_largest(table), window.block, 1))  # [symbols * H, block, keys]
+            places = np.arange(self.heads * window.block, dtype="int32").reshape(self.heads, 1, -1)
+            exact = window.masked_by_key(take_rows(table, _symbol_numbers(lookup, window) * places.size + places))
+        else:
+            exact = window.by_key(window.queries(_less_largest(window.masked_by_offset(scores(precise)))))
+        if window.length == 1:
+            return exact
+        return _sharing_gradient(ops.stop_gradient(exact), window.by_key(window.queries(scores("float32"))))
 
     def _biased(self, query: Tensor, bias: Tensor) -> Tensor:
         return (query + ops.reshape(bias, (-1,))) * self.head_dim**-0.5
@@ -195,6 +186,27 @@ class RelativeAttention(Module):
     def _product(self, equation: str, left: Tensor, right: Tensor) -> Tensor:
         left, right = ops.cast(left, self.product_dtype), ops.cast(right, self.product_dtype)
         return ops.cast(ops.einsum(equation, left, right), "float32")
+
+
+def _symbol_numbers(lookup: Lookup, window: Window) -> Tensor:
+    """`[B, 1, blocks, block]`."""
+    by_copy = ops.transpose(ops.reshape(lookup.row, (window.length, -1)))
+    return ops.reshape(by_copy, (-1, 1, window.blocks, window.block))
+
+
+def _less_largest(scores: Tensor) -> Tensor:
+    return ops.cast(scores - ops.stop_gradient(ops.max(scores, axis=-1, keepdims=True)), "float32")
+
+
+def _softmax_parts(content: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
+    """The numerators of the softmax of their sum, and each row's denominator. Dividing later divides fewer numbers."""
+    top = ops.stop_gradient(ops.max(kept(content + position), axis=-1, keepdims=True))
+    weights = kept(ops.exp(with_stored_gradient(position - top + content)))  # the large terms cancel first
+    return weights, with_stored_gradient(ops.sum(weights, axis=-1, keepdims=True))
+
+
+def _weighted_mean(summed: Tensor, total: Tensor) -> Tensor:
+    return with_stored_gradient(kept(summed)) / total
 
 
 @ops.custom_gradient

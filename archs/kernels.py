@@ -28,6 +28,22 @@ def product(left: Tensor, right: Tensor, transpose_right: bool = False) -> Tenso
     return _with_gradient(multiply, gradient, left, right)
 
 
+def tall_product(left: Tensor, kernel: Tensor) -> Tensor:
+    """`[..., K] x [K, N]`. Its operands are stored before they are reshaped, or XLA makes them anew in each shape."""
+    flat = product(ops.reshape(kept(left), (-1, kernel.shape[0])), kernel)
+    return with_stored_gradient(ops.reshape(flat, (*left.shape[:-1], kernel.shape[1])))
+
+
+def kept(x: Tensor) -> Tensor:
+    """`x`, computed once. XLA would merge its work into each kernel that reads it, often no longer vectorised."""
+    return _with_gradient(stored, lambda upstream: upstream, x) if _is_tuned(x) else x
+
+
+def take_rows(table: Tensor, rows: Tensor) -> Tensor:
+    """The rows of `[..., D]` with these numbers, counted through all its leading axes."""
+    return kept(ops.take(ops.reshape(kept(table), (-1, table.shape[-1])), kept(rows), axis=0))
+
+
 def split_heads(x: Tensor, heads: int, order: tuple[int, int, int]) -> Tensor:
     """`[M, N, H * D]` to `[M, N, H, D]`, with the first three axes put in `order`."""
 

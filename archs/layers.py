@@ -22,12 +22,12 @@ class Module(keras.layers.Layer):
     def matmul(self, left: Tensor, right: Tensor) -> Tensor:
         """`[..., K] x [K, N]`, as one two-dimensional product whatever the leading axes."""
         right = ops.convert_to_tensor(right)
-        flat = reshape(left, (None, right.shape[0])) if len(left.shape) != 2 else left
+        left, right = ops.cast(left, self.product_dtype), ops.cast(right, self.product_dtype)
         # Beyond these sizes the transpose leaves the cache, or the packing no longer matters.
-        is_tall = 128 <= (flat.shape[0] or 0) <= 2048 and all(16 <= side <= 128 for side in right.shape)
-        multiply = kernels.product if is_tall else ops.matmul
-        product = multiply(ops.cast(flat, self.product_dtype), ops.cast(right, self.product_dtype))
-        return reshape(ops.cast(product, "float32"), (*left.shape[:-1], right.shape[1]))
+        if 128 <= (left.shape[:-1].num_elements() or 0) <= 2048 and all(16 <= side <= 128 for side in right.shape):
+            return ops.cast(kernels.tall_product(left, right), "float32")
+        flat = reshape(left, (None, right.shape[0])) if len(left.shape) != 2 else left
+        return reshape(ops.cast(ops.matmul(flat, right), "float32"), (*left.shape[:-1], right.shape[1]))
 
     def kernel_gradient(self, inputs: Tensor, d_outputs: Tensor) -> Tensor:
         """The gradient of the kernel in `matmul(inputs, kernel)`, for gradients written by hand."""

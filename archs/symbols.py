@@ -17,9 +17,9 @@ from archs.kernels import product
 from archs.timeloop import Tensor
 
 
-class _Lookup(NamedTuple):
+class Lookup(NamedTuple):
     chosen: Tensor  # [T * B, symbols], one-hot
-    row: Tensor | None  # [B], the same for a single step
+    row: Tensor  # [T * B], the same as numbers
     table: Tensor  # [symbols, D]
 
 
@@ -37,18 +37,22 @@ def with_symbols(x: Tensor, symbols: np.ndarray | None) -> Tensor:
         return x
     agreement = ops.matmul(ops.reshape(x, (-1, width)), 2 * symbols.T - 1)
     chosen = ops.cast(agreement == symbols.sum(axis=1), "float32")
-    x._lookup = _Lookup(chosen, ops.argmax(chosen, axis=-1) if length == 1 else None, ops.convert_to_tensor(symbols))
+    x._lookup = Lookup(chosen, ops.argmax(chosen, axis=-1), ops.convert_to_tensor(symbols))
     return x
+
+
+def lookup_of(x: Tensor) -> Lookup | None:
+    return getattr(x, "_lookup", None)
 
 
 def stepwise(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """`function(x)`, for a function that treats each step alone and works along the last axis."""
-    lookup = getattr(x, "_lookup", None)
+    lookup = lookup_of(x)
     if lookup is None:
         return function(x)
     table = function(lookup.table)
     # XLA merges a gather into the next kernel, which suits acting, but its gradient is far slower than a product's.
-    if lookup.row is None:
+    if x.shape[0] > 1:
         rows = product(ops.cast(lookup.chosen, table.dtype), table)
     else:
         rows = ops.take(table, lookup.row, axis=0)

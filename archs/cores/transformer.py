@@ -5,13 +5,14 @@ from typing import Any
 from keras import ops
 from pydantic import Field, model_validator
 
-from archs.attention import HeadOptions, RelativeAttention, Window
+from archs.attention import HeadOptions, RelativeAttention
 from archs.core import Core, State
 from archs.gates import Gate, GateName
 from archs.kernels import with_stored_gradient
 from archs.layers import LayerNorm, Linear, Module, standardize
 from archs.symbols import stepwise
 from archs.timeloop import Tensor
+from archs.window import Window
 
 MOST_CACHED_PER_HEAD = 64  # steps; a longer memory is cheaper to read directly than through its keys and values
 

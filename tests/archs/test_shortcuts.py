@@ -15,10 +15,10 @@ from archs.spec import NetworkSpec
 COPIES = 48
 
 
-def network(core, observation, action=None, **model):
+def network(core, observation, action=None, options=None, **model):
     keras.utils.set_random_seed(0)
     interface = Interface.of(observation, action or spaces.Discrete(2))
-    return Network(NetworkSpec(interface=interface, core=core, model=model))
+    return Network(NetworkSpec(interface=interface, core=core, core_options=options or {}, model=model))
 
 
 def outputs_and_gradients(net, length):
@@ -29,7 +29,7 @@ def outputs_and_gradients(net, length):
     inputs = tf.nest.map_structure(tf.constant, inputs)
     _, state = net.unroll(inputs, net.initial_state(COPIES))
     with tf.GradientTape() as tape:
-        outputs, _ = net.unroll(inputs, state)
+        outputs, _ = net.unroll(inputs, net.refresh(state))
         loss = tf.reduce_mean(tf.sin(outputs.value) + outputs.logits[..., 0])
     gradients = tape.gradient(loss, [weight.value for weight in net.trainable_weights], unconnected_gradients="zero")
     return [*outputs, *map(tf.convert_to_tensor, gradients)]
@@ -40,6 +40,25 @@ def outputs_and_gradients(net, length):
 def test_a_table_of_symbols_changes_no_output_or_gradient(core, length):
     net = network(core, spaces.MultiDiscrete([2, 3]), prev_actions=1)
     assert net.towers[0].symbols.shape == (2 * 3 * 3, 2 + 3 + 2)
+    assert_the_table_changes_nothing(net, length)
+
+
+@pytest.mark.parametrize(
+    ("length", "options"),
+    [
+        pytest.param(64, {"memory_length": 5}, id="two blocks"),
+        pytest.param(3, {"memory_length": 40}, id="a cache that is longer than the sequence"),
+        pytest.param(3, {"memory_length": 140}, id="no cache"),
+        pytest.param(1, {"memory_length": 140}, id="no cache, one step"),
+        pytest.param(40, {"memory_length": 70, "num_heads": 1}, id="no cache, keys made afresh"),
+        pytest.param(4, {"num_heads": 16}, id="more symbols than a head is wide"),
+    ],
+)
+def test_attention_by_symbol_changes_no_output_or_gradient(length, options):
+    assert_the_table_changes_nothing(network("gtrxl", spaces.MultiDiscrete([2, 3]), options=options), length)
+
+
+def assert_the_table_changes_nothing(net, length):
     looked_up = outputs_and_gradients(net, length)
     net.towers[0].symbols = None
     for found, expected in zip(looked_up, outputs_and_gradients(net, length), strict=True):
