@@ -31,7 +31,7 @@ class GraphFunction:
 
     def __call__(self, *arguments: Any) -> Any:
         tensors = [as_tensor(argument) for argument in tf.nest.flatten(arguments)]
-        shapes = [(tuple(tensor.shape), tensor.dtype) for tensor in tensors]
+        shapes = [(tensor._shape_tuple(), tensor.dtype) for tensor in tensors]
         around: Any = nullcontext()
         if self._traced is None:
             traced = self._function.get_concrete_function(*tf.nest.pack_sequence_as(arguments, tensors))

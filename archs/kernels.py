@@ -23,9 +23,20 @@ def product(left: Tensor, right: Tensor, transpose_right: bool = False) -> Tenso
     def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
         first, second = (upstream, left) if transpose_right else (left, upstream)
         d_left = ops.matmul(upstream, right if transpose_right else _transposed(right))
-        return d_left, _transposed_product(first, second)
+        return d_left, transposed_product(first, second)
 
     return _with_gradient(multiply, gradient, left, right)
+
+
+def transposed_product(left: Tensor, right: Tensor) -> Tensor:
+    """The transpose of `left`, times `right`."""
+    if not _is_tuned(left, right):
+        return ops.matmul(_transposed(left), right)
+    rows, columns = left.shape[-2:]
+    if len(left.shape) == 2 and rows > BLOCK_ROWS and rows % BLOCK_ROWS == 0 and columns >= 16:
+        blocks = (ops.reshape(x, (-1, BLOCK_ROWS, x.shape[1])) for x in (left, right))
+        return ops.sum(transposed_product(*blocks), axis=0)
+    return ops.matmul(stored(_transposed(stored(left))), right)
 
 
 def tall_product(left: Tensor, kernel: Tensor) -> Tensor:
@@ -70,15 +81,6 @@ def join_heads(x: Tensor) -> Tensor:
 def with_stored_gradient(x: Tensor) -> Tensor:
     """`x`, for a gradient that sums many arrays. XLA would sum them again in each kernel that reads it."""
     return _with_gradient(lambda x: x, stored, x)
-
-
-def _transposed_product(left: Tensor, right: Tensor) -> Tensor:
-    """The transpose of `left`, times `right`."""
-    rows, columns = left.shape[-2:]
-    if len(left.shape) == 2 and rows > BLOCK_ROWS and rows % BLOCK_ROWS == 0 and columns >= 16:
-        blocks = (ops.reshape(x, (-1, BLOCK_ROWS, x.shape[1])) for x in (left, right))
-        return ops.sum(_transposed_product(*blocks), axis=0)
-    return ops.matmul(stored(_transposed(stored(left))), right)
 
 
 def _transposed(x: Tensor) -> Tensor:

@@ -36,6 +36,7 @@ class HostRollout:
         self._noise = slice(self._first + 1, self._first + 1 + self.noise_size)
         self._begin = GraphFunction(self._start)
         self._act = GraphFunction(self._decide, compiled=True, first_call=quickest_emitter)
+        self._stack = GraphFunction(lambda memories: tuple(map(tf.stack, zip(*memories, strict=True))))
         self._is_traced = False
 
     def run(
@@ -78,12 +79,9 @@ class HostRollout:
         action, logits, value = np.split(np.stack(decisions), [self._action_width, -1], axis=-1)
         inputs = self._inputs(rows[:steps], [image[:steps] for image in images])
         reward, ended = rows[1:, :, self._reward], rows[1:, :, self._first] != 0
-        stacked = tuple(tf.stack(parts) for parts in zip(*memories, strict=True))
-        trajectory = Trajectory(
-            inputs, logits, value[..., 0], action, reward, ended, value_at_limit, last_value, stacked
-        )
-        end = Position(self._inputs(rows[steps], [image[steps].copy() for image in images]), memory, ())
-        return tf.nest.map_structure(as_tensor, (end, trajectory))
+        records = map(as_tensor, (logits, value[..., 0], action, reward, ended, value_at_limit, last_value))
+        end = _as_tensors(self._inputs(rows[steps], [image[steps].copy() for image in images]))
+        return Position(end, memory, ()), Trajectory(_as_tensors(inputs), *records, self._stack(memories))
 
     def _start(self, flat: Weights, prepared: Tensors, memory: State, uniform: Tensor) -> tuple[Tensors, State, Tensor]:
         """Joins the small weights, since each argument of the acting step costs time."""
@@ -113,3 +111,7 @@ class HostRollout:
         prepared = tuple(next(small if is_joined else large) for is_joined in self._is_joined)
         decision, memory = self.actor.decide(prepared, self._inputs(row, images), memory, row[:, self._noise])
         return tf.concat([decision.action, decision.logits, decision.value[:, None]], -1), memory
+
+
+def _as_tensors(inputs: Inputs) -> Inputs:
+    return Inputs(tuple(map(as_tensor, inputs.observation)), *map(as_tensor, inputs[1:]))
