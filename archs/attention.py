@@ -60,16 +60,17 @@ class RelativeAttention(Module):
         position = self._position_scores(query, window)
         query = stepwise(lambda query: self._biased(query, self.content_bias), query)
         seen = ops.concatenate([memory, ops.transpose(x, (1, 0, 2))], axis=1)
-        # If not, the key's matrix moves onto the query and the value's onto the mean, and the memory is read as it is.
+        # Where projecting the memory would cost more, the key's matrix moves onto the query and the value's onto the
+        # mean. Acting and training then round a little further apart.
         projects = bool(cache) or (window.length > 1 and window.memory <= 2 * self.heads * window.length)
         if projects:
             keys, values = map(partial(self._extended, x), cache or self.remember(memory, scale), (key, value))
             cache = (keys, values) if cache else ()
 
-        if window.length > 1 and self._few_symbols(query, window):
-            content = self._content_by_symbol(self._probe(query, key), memory, x, window)
+        if window.length > 1 and (lookup := self._few_symbols(query, window)):
+            content = self._content_by_symbol(lookup, key, memory, x, cache, window)
         elif projects:
-            content = self._content_of_keys(query, keys, window)
+            content = self._batched(window.queries(self._by_head(query)), window.keys(keys), transpose_right=True)
         else:
             content = self._content_of_inputs(self._probe(query, key), seen, x)
         weights, total = _softmax_parts(reshape(content, tuple(position.shape)), position)
@@ -90,16 +91,11 @@ class RelativeAttention(Module):
         """`earlier` `[B, H, M, D]`, followed by what `kernel` makes of `x`."""
         return ops.concatenate([earlier, self._by_head(stepwise(partial(self.matmul, right=kernel), x))], axis=2)
 
-    def _few_symbols(self, query: Tensor, window: Window) -> bool:
-        """Whether scoring every symbol's query is less work than scoring every step's."""
+    def _few_symbols(self, query: Tensor, window: Window) -> Lookup | None:
+        """The query's table, if scoring every symbol is less work than scoring every step."""
         lookup = lookup_of(query)
-        return lookup is not None and lookup.table.shape[0] <= min(self.head_dim, query.shape[1] * window.blocks)
-
-    def _content_of_keys(self, query: Tensor, keys: Tensor, window: Window) -> Tensor:
-        queries = window.queries(self._by_head(query))
-        if window.length == 1:  # XLA is quicker with the vector on the right
-            return self._batched(window.keys(keys), ops.swapaxes(queries, -1, -2))
-        return self._batched(queries, window.keys(keys), transpose_right=True)
+        is_few = lookup is not None and lookup.table.shape[0] <= min(self.head_dim, query.shape[1] * window.blocks)
+        return lookup if is_few else None
 
     def _content_of_inputs(self, probe: Tensor, seen: Tensor, x: Tensor) -> Tensor:
         """Of `seen`, only x needs a gradient."""
@@ -110,16 +106,21 @@ class RelativeAttention(Module):
         x = ops.transpose(x, (1, 0, 2))
         return _sharing_gradient(self._batched(probe, frozen(seen), True), self._batched(frozen(probe), x, True))
 
-    def _content_by_symbol(self, probe: Tensor, memory: Tensor, x: Tensor, window: Window) -> Tensor:
-        """Every symbol scores the keys, and each step takes its symbol's row. The gradient is quicker as a product."""
-        lookup = lookup_of(probe)
-        assert lookup is not None
+    def _content_by_symbol(
+        self, lookup: Lookup, key: Tensor, memory: Tensor, x: Tensor, cache: tuple[Tensor, ...], window: Window
+    ) -> Tensor:
+        """Every symbol's query scores the keys, and each step takes its symbol's row."""
         count = lookup.table.shape[0]
-        kernel = ops.reshape(ops.transpose(ops.reshape(lookup.table, (count, self.heads, -1))), (self.size, -1))
+        probes = ops.reshape(self._probe(lookup.table, key), (count, self.heads, self.size))
+        kernel = ops.reshape(ops.transpose(probes), (self.size, -1))
         scores = self._extended(x, split_heads(self.matmul(memory, kernel), self.heads, (0, 2, 1)), kernel)
-        scores = ops.swapaxes(window.keys(scores), -1, -2)  # [B, H, blocks, symbols, keys]
+        as_acted = scores = ops.swapaxes(window.keys(scores), -1, -2)  # [B, H, blocks, symbols, keys]
+        if cache:  # `scores` has the quicker gradient, but rounds ten times further from acting
+            queries = ops.transpose(ops.reshape(lookup.table, (count, self.heads, 1, -1)), (1, 2, 0, 3))
+            queries = ops.broadcast_to(queries, (*scores.shape[:-1], self.head_dim))
+            as_acted = self._batched(queries, window.keys(cache[0]), transpose_right=True)
         first_rows = count * np.arange(np.prod(scores.shape[:3]), dtype="int32").reshape(*scores.shape[:3], 1)
-        taken = take_rows(ops.stop_gradient(scores), first_rows + _symbol_numbers(lookup, window))
+        taken = take_rows(ops.stop_gradient(as_acted), first_rows + _symbol_numbers(lookup, window))
         chosen = ops.transpose(ops.reshape(lookup.chosen, (*x.shape[:2], 1, count)), (1, 2, 0, 3))
         return _sharing_gradient(taken, product(window.queries(ops.repeat(chosen, self.heads, 1)), scores))
 
@@ -155,7 +156,7 @@ class RelativeAttention(Module):
         def scores(dtype: str) -> Tensor:
             return self._by_head(stepwise(lambda query: self._per_head(query, positions, dtype), query))
 
-        if (lookup := lookup_of(query)) is not None and self._few_symbols(query, window):
+        if lookup := self._few_symbols(query, window):
             table = ops.reshape(self._per_head(lookup.table, positions, precise), (-1, 1, window.memory + 1))
             table = window.by_key(ops.repeat(_less_largest(table), window.block, 1))  # [symbols * H, block, keys]
             places = np.arange(self.heads * window.block, dtype="int32").reshape(self.heads, 1, -1)
@@ -206,7 +207,7 @@ def _softmax_parts(content: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _weighted_mean(summed: Tensor, total: Tensor) -> Tensor:
-    return with_stored_gradient(kept(summed)) / total
+    return with_stored_gradient(kept(summed)) * ops.reciprocal(total)
 
 
 @ops.custom_gradient

@@ -18,7 +18,8 @@ def product(left: Tensor, right: Tensor, transpose_right: bool = False) -> Tenso
     """
 
     def multiply(left: Tensor, right: Tensor) -> Tensor:
-        return ops.matmul(left, _transposed(right) if transpose_right else right)
+        # Merged with what makes its operand, a transpose runs ten times slower.
+        return ops.matmul(left, _transposed(kept(right)) if transpose_right else right)
 
     def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
         first, second = (upstream, left) if transpose_right else (left, upstream)

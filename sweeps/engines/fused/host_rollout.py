@@ -80,8 +80,9 @@ class HostRollout:
         inputs = self._inputs(rows[:steps], [image[:steps] for image in images])
         reward, ended = rows[1:, :, self._reward], rows[1:, :, self._first] != 0
         records = map(as_tensor, (logits, value[..., 0], action, reward, ended, value_at_limit, last_value))
+        trajectory = Trajectory._make((_as_tensors(inputs), *records, self._stack(memories)))
         end = _as_tensors(self._inputs(rows[steps], [image[steps].copy() for image in images]))
-        return Position(end, memory, ()), Trajectory(_as_tensors(inputs), *records, self._stack(memories))
+        return Position(end, memory, ()), trajectory
 
     def _start(self, flat: Weights, prepared: Tensors, memory: State, uniform: Tensor) -> tuple[Tensors, State, Tensor]:
         """Joins the small weights, since each argument of the acting step costs time."""

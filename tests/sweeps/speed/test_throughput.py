@@ -32,8 +32,8 @@ def hungry():
         # A step only finds its symbol. The encoder and the input's projection run once for each of the 4.
         ("lstm", spaces.Discrete(4), 4 * 4 + 64 * 256, 4 * (4 * 64 + 64 * 256)),
         # 18 square matrices, and 17 keys scored twice and read once. Shared are the
-        # projections of the positions and of the norm's shift.
-        ("gtrxl", spaces.Box(0, 1, (4,)), 4 * 64 + 18 * 64 * 64 + 3 * 17 * 64, 18 * 64 * 64),
+        # projections of the 17 positions, and of the norm's shift through the values' and the merging matrix.
+        ("gtrxl", spaces.Box(0, 1, (4,)), 4 * 64 + 18 * 64 * 64 + 3 * 17 * 64, 19 * 64 * 64),
         ("none", spaces.Box(0, 1, (12, 12, 3)), 6 * 6 * 16 * 48 + 576 * 64, 0),
     ],
 )
