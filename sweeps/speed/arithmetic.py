@@ -34,11 +34,11 @@ def _multiplications(op: tf.Operation) -> int:
 
 
 def matmul_rate(size: int, precision: str) -> float:
-    """The best FLOP/s of a few compiled products of square matrices, on the current device."""
+    """The best FLOP/s of a second of compiled products of square matrices, on the current device."""
     matrix = tf.cast(tf.random.stateless_normal((size, size), (0, 0)), precision)
     product = tf.function(tf.matmul, jit_compile=True)
-    seconds = []
-    for _ in range(8):
+    seconds: list[float] = []
+    while len(seconds) < 8 or sum(seconds[1:]) < 1:  # the first compiles
         started = time.perf_counter()
         product(matrix, matrix)
         tf.test.experimental.sync_devices()

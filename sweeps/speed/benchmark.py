@@ -83,7 +83,18 @@ def measure(points: list[Point], repeats: int, log: Path) -> list[Row]:
                     "steps_per_second_low": min(rates[index]),
                     "steps_per_second_high": max(rates[index]),
                 }
+    share_of_peak(rows)
     return rows
+
+
+def share_of_peak(rows: list[Row]) -> None:
+    """Replace each `matmul_rate` by a share of the device's best, since a busy moment lowers a single reading."""
+    readings = [
+        (row, (row["device"], row["precision"]), row.pop("matmul_rate")) for row in rows if "matmul_rate" in row
+    ]
+    for row, device, _ in readings:
+        peak = max(rate for _, other, rate in readings if other == device)
+        row["matmul_share"] = row["flops_per_step"] * row["steps_per_second"] / peak
 
 
 def _environment(point: Point) -> dict[str, str]:

@@ -61,7 +61,7 @@ class Meter:
         return steps / seconds
 
     def details(self, steps_per_second: float) -> dict[str, Any]:
-        """The other columns of the `throughput` table, as far as this engine has them."""
+        """The other columns of the `throughput` table, as far as this engine has them, and the `matmul_rate`."""
         point, config = self.point, self.point.config
         found = {
             "params": self.run.params,
@@ -78,7 +78,7 @@ class Meter:
 
             flops = arithmetic.flops_per_step(Network(config.network(describe_env(config.env).interface)), config.train)
             peak = arithmetic.matmul_rate(8192 if point.device.is_gpu else 1024, config.train.precision)
-            found |= {"flops_per_step": flops, "matmul_share": flops * steps_per_second / peak}
+            found |= {"flops_per_step": flops, "matmul_rate": peak}
         return found | self._latency()
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ from sweeps.cli import main
 from sweeps.envs.make import describe_env
 from sweeps.spec import TrainConfig
 from sweeps.speed.arithmetic import flops_per_step
-from sweeps.speed.benchmark import measure
+from sweeps.speed.benchmark import measure, share_of_peak
 from sweeps.speed.devices import Device
 from sweeps.speed.points import make_points, workloads
 
@@ -41,6 +41,15 @@ def test_flops_by_hand(core, observation, each_step, shared):
     network = Network(NetworkSpec(interface=Interface.of(observation, spaces.Discrete(4)), core=core))
     train = TrainConfig(num_envs=32, rollout_length=64, num_epochs=4, num_minibatches=4)
     assert flops_per_step(network, train) == 2 * ((each_step + 64 * 5) * 13 + shared * (1 + 3 * 16) / 2048)
+
+
+def test_one_slow_reading_of_the_peak_does_not_flatter_its_point():
+    work = {"flops_per_step": 2.0, "steps_per_second": 10.0}
+    readings = [("cpu", "float32", 25), ("cpu", "float32", 80), ("cpu", "bfloat16", 40), ("gpu:0", "float32", 2000)]
+    rows = [work | {"device": device, "precision": kind, "matmul_rate": rate} for device, kind, rate in readings]
+    rows.append({"device": "cpu", "precision": "float32", "status": "failed"})
+    share_of_peak(rows)
+    assert [row.get("matmul_share") for row in rows] == [0.25, 0.25, 0.5, 0.01, None]
 
 
 def test_a_grid_applies_where_its_key_exists_and_peers_match_our_sizes():
