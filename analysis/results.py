@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from analysis.cells import CellInfo
 from analysis.store import reading
 
 CellKey = tuple[str, str]
+ALL = "all"  # in a column of environments, the aggregate over them
 SOLVED = 0.9  # of the way up the score range
 _CHUNK_ROWS = 100_000
 
@@ -95,7 +96,7 @@ def load(folder: str | Path, *more: str | Path, curves: bool = True) -> Results:
     from analysis.combining import combine, store_labels
 
     labels = store_labels([Path(path) for path in (folder, *more)])
-    return combine([_read(path, label, curves) for path, label in labels.items()])
+    return combine([_apart_from_aggregate(_read(path, label, curves)) for path, label in labels.items()])
 
 
 def with_grid_columns(frame: pd.DataFrame, cells: Mapping[CellKey, CellInfo]) -> pd.DataFrame:
@@ -131,6 +132,22 @@ def _read(folder: Path, label: str, curves: bool) -> Results:
             cells=cells,
             meta={label: meta},
         )
+
+
+def _apart_from_aggregate(results: Results) -> Results:
+    """An environment named `all` is shown as `all (environment)`, so that nothing takes it for the aggregate."""
+    taken = {*results.envs, *results.runs.env, *results.throughput.env}
+    if ALL not in taken:
+        return results
+    name = ALL
+    while name in taken:
+        name += " (environment)"
+    return replace(
+        results,
+        runs=results.runs.replace({"env": {ALL: name}}),
+        throughput=results.throughput.replace({"env": {ALL: name}}),
+        cells={(arch, name if env == ALL else env): info for (arch, env), info in results.cells.items()},
+    )
 
 
 def _table(db: sqlite3.Connection, name: str, clause: str = "") -> pd.DataFrame:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.results import Results, with_grid_columns
+from analysis.results import ALL, Results, with_grid_columns
 from analysis.stats import aggregates, verdicts
 from analysis.stats.intervals import binomial_interval, mean_interval
 
-ALL = "all"
 _SCORES = "arch env n failed solved mean low high diverged missing solved_low solved_high auc params seconds steps"
 _PAIRS = "arch_a arch_b env p_improve low high verdict difference gap p_value p_holm"
 

@@ -50,6 +50,19 @@ def interval(low: Any, high: Any, places: int | None = None) -> str:
     return ABSENT if pd.isna(low) else f"[{number(low, places)}, {number(high, places)}]"
 
 
+def score(value: Any, places: int | None = None) -> str:
+    """A return with `places` decimals, or with three significant digits where those decimals would hide it."""
+    if places is None or pd.isna(value):
+        return number(value)
+    rounding_error = 10.0 ** -(places + 6)  # what is left when float32 rewards should have summed to 0
+    hidden = rounding_error < abs(value) < 10.0 ** (1 - places)
+    return number(value, None if hidden else places)
+
+
+def score_interval(low: Any, high: Any, places: int | None = None) -> str:
+    return ABSENT if pd.isna(low) else f"[{score(low, places)}, {score(high, places)}]"
+
+
 def compact(value: float) -> str:
     """1500000 as 1.5M."""
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
@@ -96,7 +109,7 @@ def latex(text: str) -> str:
 
 
 def markdown(text: str) -> str:
-    escaped = re.sub(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=^\d)[.)]", r"\\\g<0>", one_line(text))
+    escaped = re.sub(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=^\d)[.)](?!\d)", r"\\\g<0>", one_line(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

@@ -54,8 +54,8 @@ def grid_heatmaps(results: Results, heatmaps: Sequence[Heatmap]) -> Figure:
             if cell in results.samples:
                 at = rows.index(row), columns.index(column)
                 means[at], low, high = marks.estimate(results, *cell)
-                ends = f"\n[{text.number(low, places)}, {text.number(high, places)}]" if np.isfinite(low) else ""
-                notes[at] = text.number(means[at], places) + (ends if most_columns <= 9 else "")
+                ends = f"\n{text.score_interval(low, high, places)}" if np.isfinite(low) else ""
+                notes[at] = text.score(means[at], places) + (ends if most_columns <= 9 else "")
         names = {f"{x}ticklabels": [style.label(n, 12) for n in ns] for x, ns in (("x", columns), ("y", rows))}
         colours = {"cmap": "viridis", "vmin": span.low, "vmax": span.high, "cbar": False, "linewidths": 1}
         sns.heatmap(means, ax=ax, annot=notes, fmt="", annot_kws={"size": 6}, **names, **colours)

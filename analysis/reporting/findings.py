@@ -36,10 +36,10 @@ class Findings:
 
     def numbers(self, table: pd.DataFrame, column: str) -> list[str]:
         """A column of returns, each with as many decimals as its environment's range calls for."""
-        return [text.number(value, self.places(env)) for value, env in zip(table[column], table.env, strict=True)]
+        return [text.score(value, self.places(env)) for value, env in zip(table[column], table.env, strict=True)]
 
     def intervals(self, table: pd.DataFrame) -> list[str]:
-        return [text.interval(row.low, row.high, self.places(row.env)) for row in table.itertuples()]
+        return [text.score_interval(row.low, row.high, self.places(row.env)) for row in table.itertuples()]
 
     def floor_mark(self, env: str) -> str | None:
         """Why an environment may say nothing about memory."""

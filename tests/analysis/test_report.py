@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from matplotlib.text import Text
 
 import analysis
-from analysis import plots
+from analysis import plots, text
 from analysis.plots import style
 from analysis.reporting import SECTIONS, write_report
 from analysis.reporting.findings import Findings
@@ -266,3 +266,46 @@ def test_the_notebook_example_in_the_manual_runs(made_up, tmp_path, monkeypatch)
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "reports.md").read_text(), re.DOTALL)
     exec(example, {})
     assert (tmp_path / "curves.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(
+    ("value", "places", "shown"),
+    [
+        (0.0001, 3, "0.0001"),
+        (-0.00042, 3, "\N{MINUS SIGN}0.00042"),
+        (1.25e-10, 8, "1.25e-10"),
+        (0.4, 0, "0.4"),
+        (0.25, 3, "0.250"),
+        (1234.56, 0, "1,235"),
+        (0.0, 3, "0.000"),
+        (0.1 + 0.2 - 0.3, 3, "0.000"),
+        (float("nan"), 3, "\N{EN DASH}"),
+    ],
+)
+def test_a_score_is_never_rounded_away(value, places, shown):
+    assert text.score(value, places) == shown
+
+
+@pytest.mark.parametrize("score_range", [None, (0, 1)])
+def test_tiny_scores_keep_their_digits_on_every_page(made_up, tmp_path, score_range):
+    made_up.write_scores(tmp_path, {("lstm", "trade"): [0.0001, 0.0001]}, score_range=score_range)
+    folder = write_report(tmp_path).parent
+    assert "lstm scores 0.0001" in (folder / "index.html").read_text()
+    assert "| 2 | 0.0001 |" in (folder / "report.md").read_text()
+    assert "& 2 & 0.0001 &" in (folder / "scores.tex").read_text()
+
+
+def test_an_environment_named_all_is_apart_from_the_aggregate(made_up, tmp_path):
+    scores = {("a", "all"): HIGH, ("b", "all"): LOW, ("a", "x"): LOW, ("b", "x"): HIGH}
+    results = analysis.load(made_up.write_scores(tmp_path, scores))
+    folder = write_report(tmp_path).parent
+    pairs = pd.read_csv(folder / "pairs.csv")
+    assert pairs[["env", "verdict"]].to_numpy().tolist() == [
+        ["all (environment)", "worse"],
+        ["x", "better"],
+        ["all", "unclear"],
+    ]
+    assert pd.read_csv(folder / "scores.csv").env.unique().tolist() == ["all (environment)", "x"]
+    assert "On all (environment), a has the highest mean" in prose(results)
+    assert [ax.get_title() for ax in plots.scores(results).axes] == ["all (environment)", "x"]
+    assert len(plots.improvement(results).axes[0].get_yticklabels()) == 1

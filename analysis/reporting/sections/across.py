@@ -34,7 +34,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     shown = {"Architecture": list(tasks)}
     for metric, name in METRIC_NAMES.items():
         rows = table[table.metric == metric].itertuples()
-        shown[name] = [f"{text.number(row.value, 3)} {text.interval(row.low, row.high, 3)}" for row in rows]
+        shown[name] = [f"{text.score(row.value, 3)} {text.score_interval(row.low, row.high, 3)}" for row in rows]
     yield Table("aggregate", "Aggregates of normalised scores, with 95% intervals.", table, pd.DataFrame(shown))
     bands = ", with pointwise 95% stratified-bootstrap bands" if len(tasks) <= MOST_BANDS else ""
     yield Plot("profiles", f"Performance profiles{bands}. Higher is better.", plots.profiles(results))

@@ -44,8 +44,8 @@ def _overall(findings: Findings) -> Iterator[str]:
         tested = findings.pairs[(findings.pairs.env == tables.ALL) & findings.pairs.p_value.notna()]
         yield (
             f"Across {len(envs)} environments, {_name(findings, best)} has the highest mean normalised score, "
-            f"{means[best]:.2f}. "
-            + _standing(findings, best, {arch: text.number(means[arch], 2) for arch in rest}, tested, tables.ALL)
+            f"{text.score(means[best], 2)}. "
+            + _standing(findings, best, {arch: text.score(means[arch], 2) for arch in rest}, tested, tables.ALL)
         ).strip()
 
 
@@ -53,13 +53,13 @@ def _on_env(findings: Findings, env: str) -> str:
     scored = findings.scores[(findings.scores.env == env) & (findings.scores.n > 0)]
     best, *rest = scored.sort_values("mean", ascending=False, kind="stable").itertuples()
     places = findings.places(env)
-    score = text.number(best.mean, places)
+    score = text.score(best.mean, places)
     if pd.notna(best.low):
-        score += f" (95% interval {text.number(best.low, places)} to {text.number(best.high, places)})"
+        score += f" (95% interval {text.score(best.low, places)} to {text.score(best.high, places)})"
     sentences = [f"On {env}, {_name(findings, best.arch)} {'has the highest mean,' if rest else 'scores'} {score}."]
     if rest:
         tested = findings.pairs[(findings.pairs.env == env) & findings.pairs.p_value.notna()]
-        gaps = {other.arch: f"which scores {text.number(best.mean - other.mean, places)} less" for other in rest}
+        gaps = {other.arch: f"which scores {text.score(best.mean - other.mean, places)} less" for other in rest}
         sentences += [
             _standing(findings, best.arch, gaps, tested, env),
             _cost(best, rest[0], _name(findings, rest[0].arch)),
@@ -94,7 +94,7 @@ def _name(findings: Findings, arch: str) -> str:
 
 def _win(findings: Findings, pair: Any, places: int) -> str:
     winner, loser = (pair.arch_a, pair.arch_b) if pair.verdict == "better" else (pair.arch_b, pair.arch_a)
-    gap = text.number(abs(pair.difference), places)
+    gap = text.score(abs(pair.difference), places)
     return f"{_name(findings, winner)} is better than {_name(findings, loser)} by {gap}"
 
 

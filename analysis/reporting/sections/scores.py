@@ -99,8 +99,8 @@ def _extras(findings: Findings) -> Iterator[Table]:
             "Evaluation": [f"{_EXTRAS[row.kind]}: {row.label}" for row, _ in rows],
             "Architecture": table.arch,
             "n": table.n,
-            "Mean": [text.number(row.mean, digits) for row, digits in rows],
-            "95% interval": [text.interval(row.low, row.high, digits) for row, digits in rows],
+            "Mean": [text.score(row.mean, digits) for row, digits in rows],
+            "95% interval": [text.score_interval(row.low, row.high, digits) for row, digits in rows],
         }
         caption = (
             "Other evaluations of the same test runs, which enter no verdict. Changed arguments and attention "
