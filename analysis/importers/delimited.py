@@ -4,14 +4,14 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from analysis.errors import InputError
-from analysis.importers.logs import NotALog, Warn
+from analysis.importers.logs import OtherFormat, Warn
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
@@ -92,18 +92,24 @@ class Sheet:
         return values
 
 
-def read_sheet(path: Path, is_header: Callable[[Sequence[str]], bool], expected: str, warn: Warn) -> Sheet:
+def read_sheet(
+    path: Path,
+    is_header: Callable[[list[str]], bool],
+    expected: str,
+    warn: Warn,
+    spell: Callable[[str], str] = column_name,
+) -> Sheet:
     text = read_text(path)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # RLlib writes whole histories into one field
     lines = text.split("\n", _HEADER_WITHIN)
     for start, line in enumerate(lines[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
-            header = [column_name(cell) for cell in next(csv.reader([line], delimiter=separator), [])]
+            header = [spell(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
             if is_header(header):
                 sheet = Sheet(path, separator, lines[:start], header, [], [])
                 _read_rows(sheet, "\n".join(lines[start + 1 :]), warn)
                 return sheet
-    raise NotALog(f"{path} has no header row with {expected}.")
+    raise OtherFormat(f"{path} has no header row with {expected}.")
 
 
 def _read_rows(sheet: Sheet, body: str, warn: Warn) -> None:
@@ -111,12 +117,13 @@ def _read_rows(sheet: Sheet, body: str, warn: Warn) -> None:
     records = [(len(sheet.preamble) + 1 + reader.line_num, [cell.strip() for cell in row]) for row in reader]
     records = [(line, row) for line, row in records if any(row)]
     width = max(index for index, name in enumerate(sheet.header) if name) + 1
+    header = list(map(column_name, sheet.header))
     unterminated = not body.endswith("\n")
     for line, row in records:
         where, last = f"{sheet.path}, line {line}", line == records[-1][0]
-        if column_name(row[0]) == sheet.header[0] and list(map(column_name, row)) == sheet.header:
+        if column_name(row[0]) == header[0] and list(map(column_name, row)) == header:
             continue
-        if row[0].startswith("#") and not any(row[1:]):
+        if row[0].startswith("#{") or (row[0].startswith("#") and not any(row[1:])):  # a monitor's comment is JSON
             continue
         if last and row[0].lower() in _TOTALS and all(other[0] != row[0] for other in sheet.rows):
             warn(f"{where}: skipped a row of totals.")

@@ -1,13 +1,17 @@
-"""A CSV with one row per point: arch, env, seed, steps, return, and optionally seconds."""
+"""A CSV with one row per point: arch, env, seed, steps, return, and optionally seconds and episode."""
 
 import unicodedata
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from analysis.importers.curves import points_of
 from analysis.importers.delimited import Sheet, read_sheet
-from analysis.importers.logs import LoggedRun, NotALog, Warn, curve_of, no_metric
+from analysis.importers.logs import LoggedRun, NotALog, Warn, no_metric
+from analysis.importers.metrics import is_episodic
+from analysis.importers.settings import seed_of
 from analysis.text import one_line
 
 STEPS = ("steps", "step")
@@ -22,27 +26,42 @@ def read(path: Path, metric: str | None, warn: Warn) -> list[LoggedRun]:
     if not sheet.rows:
         raise NotALog(f"{path} has a header but no rows.")
     steps, returns, seconds = sheet.numbers(sheet.find(STEPS), column, sheet.find(["seconds"]))
-    runs: dict[tuple[str, str, str], dict[float, int]] = defaultdict(dict)
+    episodes = sheet.texts("episode") if "episode" in sheet.header else [""] * len(steps)
+    runs: dict[tuple[str, str, str], dict[tuple[float, str], int]] = defaultdict(dict)
     for row, (arch, env, seed) in enumerate(
         zip(*(_labels(sheet, n, warn) for n in ("arch", "env", "seed")), strict=True)
     ):
         if not np.isfinite(steps[row]):
             raise sheet.fail(row, "steps is empty. Fill it in, or remove the line.")
-        earlier = runs[arch, env, seed.removesuffix(".0")].setdefault(steps[row], row)
-        if earlier != row and not np.array_equal(returns[earlier], returns[row], equal_nan=True):
+        points, point = runs[arch, env, seed.removesuffix(".0")], (steps[row], episodes[row])
+        earlier = points.setdefault(point, row)
+        if np.isnan(returns[earlier]):
+            points[point] = row
+        elif returns[earlier] != returns[row] and not np.isnan(returns[row]):
             raise sheet.fail(
                 row,
                 f"line {sheet.lines[earlier]} gives another return for the same arch, env, seed and steps. "
                 "Give each run a seed of its own.",
             )
     found = []
-    for (arch, env, seed), by_step in runs.items():
-        rows = [by_step[step] for step in sorted(by_step)]
-        curve = curve_of(steps=steps[rows], return_mean=returns[rows], seconds=seconds[rows])
-        number = int(seed) if seed.isdecimal() and len(seed) < 19 else None
+    for (arch, env, seed), points in runs.items():
+        rows = sorted(points.values(), key=lambda row: steps[row])
+        curve = points_of(steps=steps[rows], return_mean=returns[rows], seconds=seconds[rows])
+        number = seed_of(seed)
         identity = f"seed {seed if number is None else number}" if seed else path.name
-        found.append(LoggedRun(path, curve, identity, arch, env, number, named_seed=bool(seed)))
+        run = LoggedRun(
+            path, curve, identity, arch, env, number, named_seed=bool(seed), metric=column, titles=(path.stem,)
+        )
+        per_episode = is_episodic(column) or _counts_up([episodes[row] for row in rows])
+        chosen = {key: name for key, name in (("arch", arch), ("env", env)) if name}
+        found.append(replace(run, per_episode=per_episode, chosen=chosen))
     return found
+
+
+def _counts_up(episodes: list[str]) -> bool:
+    """Whether the rows are of consecutive episodes, and not of every tenth or hundredth."""
+    numbers = sorted(int(episode) for episode in episodes if episode.isdecimal())
+    return len(numbers) == len(episodes) > 1 and bool((np.diff(numbers) == 1).all())
 
 
 def _labels(sheet: Sheet, column: str, warn: Warn) -> list[str]:

@@ -2,31 +2,22 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from analysis.errors import InputError
-from analysis.importers import tidy
+from analysis.importers.curves import curve_of, points_of
 from analysis.importers.delimited import column_name, read_sheet, read_text
-from analysis.importers.logs import LoggedRun, NotALog, Warn, curve_of, no_metric
+from analysis.importers.logs import LoggedRun, NotALog, Warn, no_metric
+from analysis.importers.metrics import PROGRESS_RETURNS
+from analysis.importers.settings import leaves, read_settings, with_settings
 
-RETURNS = (
-    "env_runners/episode_return_mean",
-    "env_runners/episode_reward_mean",
-    "episode_return_mean",
-    "episode_reward_mean",
-    "sampler_results/episode_reward_mean",
-    "rollout/ep_rew_mean",
-)
-STEPS = (
-    "num_env_steps_sampled_lifetime",
-    "env_runners/num_env_steps_sampled_lifetime",
-    "timesteps_total",
-    "num_env_steps_sampled",
-    "time/total_timesteps",
-)
+LIFETIME_STEPS = ("num_env_steps_sampled_lifetime", "env_runners/num_env_steps_sampled_lifetime")
+_SB3_STEPS = "time/total_timesteps"
+STEPS = (*LIFETIME_STEPS, "timesteps_total", "num_env_steps_sampled", _SB3_STEPS)
 SECONDS = ("time_total_s", "time/time_elapsed")
 EPISODES = ("env_runners/num_episodes", "episodes_this_iter")
 IDS = ("trial_id", "experiment_id")
@@ -34,28 +25,47 @@ _ITERATIONS = "training_iteration"
 
 
 def read_csv(path: Path, metric: str | None, warn: Warn) -> list[LoggedRun]:
-    try:
-        sheet = read_sheet(path, lambda header: bool({*STEPS, _ITERATIONS} & set(header)), "steps", warn)
-    except NotALog:
-        return tidy.read(path, metric, warn)
+    sheet = read_sheet(path, lambda header: bool({*STEPS, _ITERATIONS} & set(header)), "steps", warn)
+    wants_a_return = not metric or column_name(metric) in PROGRESS_RETURNS
+    if wants_a_return and sheet.find(LIFETIME_STEPS) and not sheet.find(PROGRESS_RETURNS):
+        raise NotALog(
+            f"{path} has no return. Tune takes the columns from the first result, and no episode had ended by then. "
+            "Import the result.json of the same trial instead."
+        )
     columns = _choose_columns(path, sheet.header, metric, warn)
     run_id = next(iter(sheet.texts(name)), "") if (name := sheet.find(IDS)) else ""
-    return [_run(path, sheet.numbers(*columns), run_id)]
+    run = _run(path, columns, sheet.numbers(*columns), run_id, {})
+    if path.name.lower() != "progress.csv":
+        run = replace(run, titles=(path.stem,))
+    if columns[0] == _SB3_STEPS:  # training and evaluation write rows of their own, blank in each other's columns
+        run = replace(run, curve=curve_of(run.curve, per_episode=False).dropna(subset="return_mean"))
+    return [run]
 
 
 def read_json(path: Path, metric: str | None, warn: Warn) -> list[LoggedRun]:
-    records = [{column_name(key): value for key, value in _leaves(record)} for record in _records(path, warn)]
+    records = []
+    config: Any = {}
+    for record in _records(path, warn):
+        config = record.pop("config", None) or config
+        # Tune writes a NaN of type float32 as the text "null".
+        records.append({column_name(key): None if value == "null" else value for key, value in leaves(record)})
     names = list(dict.fromkeys(name for record in records for name in record))
+    columns = _choose_columns(path, names, metric, warn)
     values = []
-    for column in _choose_columns(path, names, metric, warn):
+    for column in columns:
         try:
             values.append(pd.Series([record.get(column or "") for record in records], dtype=float))
         except (TypeError, ValueError):
             raise InputError(f"{path}: {column} holds something other than a number.") from None
-    return [_run(path, values, next((str(records[0][name]) for name in IDS if name in records[0]), ""))]
+    run_id = next((str(records[0][name]) for name in IDS if name in records[0]), "")
+    return [_run(path, columns, values, run_id, dict(leaves(config)) if isinstance(config, dict) else {})]
 
 
-def _records(path: Path, warn: Warn) -> Iterator[Mapping[str, Any]]:
+def trial_settings(path: Path) -> dict[str, Any]:
+    return read_settings(path.with_name("params.json"))
+
+
+def _records(path: Path, warn: Warn) -> Iterator[dict[str, Any]]:
     lines = [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
     for number, line in lines:
         try:
@@ -71,16 +81,8 @@ def _records(path: Path, warn: Warn) -> Iterator[Mapping[str, Any]]:
             raise refusal(f"{path}, line {number}: not a JSON object. Tune writes one whole result on each line.")
 
 
-def _leaves(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}/")
-        elif not prefix.startswith("config/"):
-            yield f"{prefix}{key}", value
-
-
 def _choose_columns(path: Path, names: list[str], metric: str | None, warn: Warn) -> list[str | None]:
-    wanted = ((*STEPS, _ITERATIONS), [column_name(metric)] if metric else RETURNS, SECONDS, EPISODES)
+    wanted = ((*STEPS, _ITERATIONS), [column_name(metric)] if metric else PROGRESS_RETURNS, SECONDS, EPISODES)
     columns = [next((name for name in aliases if name in names), None) for aliases in wanted]
     if columns[1] is None:
         raise no_metric(path, metric, names)
@@ -91,23 +93,7 @@ def _choose_columns(path: Path, names: list[str], metric: str | None, warn: Warn
     return columns
 
 
-def _run(path: Path, values: list[Any], run_id: str) -> LoggedRun:
-    curve = curve_of(**dict(zip(("steps", "return_mean", "seconds", "episodes"), values, strict=True)))
-    try:
-        params = dict(_leaves(json.loads(read_text(path.with_name("params.json")))))
-    except (OSError, ValueError, AttributeError):
-        params = {}
-    env, seed = params.pop("env", None), params.get("seed")
-    return LoggedRun(
-        path,
-        curve,
-        identity=run_id or path.resolve().parent.name,
-        env=env if isinstance(env, str) else "",
-        seed=seed if isinstance(seed, int) and 0 <= seed < 2**63 else None,
-        # A seed, a log folder or an object's address differs between runs of one configuration.
-        settings={
-            key: value
-            for key, value in params.items()
-            if "seed" not in key and "logdir" not in key and " at 0x" not in str(value)
-        },
-    )
+def _run(path: Path, columns: list[str | None], values: list[Any], run_id: str, config: Mapping[str, Any]) -> LoggedRun:
+    points = points_of(**dict(zip(("steps", "return_mean", "seconds", "episodes"), values, strict=True)))
+    run = LoggedRun(path, points, identity=run_id or path.resolve().parent.name, metric=columns[1] or "")
+    return with_settings(run, trial_settings(path) or config)

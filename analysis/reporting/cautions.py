@@ -24,7 +24,7 @@ def cautions(findings: Findings) -> Iterator[str]:
             "the observed test scores, which moves when runs are added, and no seed is called solved."
         )
     if (results.tests.source == "imported").any():
-        yield "An imported run's score is the last point of its log, not an evaluation on fresh episodes."
+        yield "An imported run is scored by the end of its log, not by our evaluation on fresh episodes."
     yield from dict.fromkeys(note for notes in results.launches.notes for note in json.loads(notes))
     yield from results.notes
 

@@ -1,4 +1,3 @@
-import json
 import shutil
 from pathlib import Path
 
@@ -106,22 +105,9 @@ def test_one_name_is_never_forced_on_several_architectures(tmp_path):
         read(tmp_path, TIDY.replace("lstm,é,1", "gru,é,1"), arch="mine")
 
 
-def write_tune(folder, returns, **params):
-    folder.mkdir(parents=True)
-    rows = [
-        {"trial_id": folder.name, "num_env_steps_sampled_lifetime": 100 * i, "env_runners": {"episode_return_mean": r}}
-        for i, r in enumerate(returns, 1)
-    ]
-    (folder / "result.json").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    lines = [f"{folder.name},{100 * i},{r}\n" for i, r in enumerate(returns, 1)]
-    header = "trial_id,num_env_steps_sampled_lifetime,env_runners/episode_return_mean\n"
-    (folder / "progress.csv").write_text(header + "".join(lines))
-    (folder / "params.json").write_text(json.dumps({"env": "Maze-v0", **params}))
-
-
-def test_tune_trials_with_other_settings_are_not_seeds_of_each_other(tmp_path):
+def test_tune_trials_with_other_settings_are_not_seeds_of_each_other(tmp_path, write):
     for name, lr, seed in (("t0", 0.1, 7), ("t1", 0.1, 8), ("t2", 0.2, 7)):
-        write_tune(tmp_path / "ppo" / name, [float("nan"), 2.0], lr=lr, seed=seed)
+        write.tune(tmp_path / "ppo" / name, [float("nan"), 2.0], lr=lr, seed=seed)
     with (tmp_path / "ppo" / "t0" / "result.json").open("a") as file:
         file.write('{"num_env_steps_sampled_lifetime": 3')
     warnings = []
@@ -131,15 +117,15 @@ def test_tune_trials_with_other_settings_are_not_seeds_of_each_other(tmp_path):
     assert "torn" in warnings[0]
 
 
-def test_importing_again_adds_nothing_and_a_grown_log_replaces_its_start(tmp_path):
+def test_importing_again_adds_nothing_and_a_grown_log_replaces_its_start(tmp_path, write):
     out, names = tmp_path / "out", ("--arch", "ppo")
-    write_tune(tmp_path / "logs" / "t0", [1.0, 2.0])
+    write.tune(tmp_path / "logs" / "t0", [1.0, 2.0])
     before = import_into(out, tmp_path / "logs", *names)
     shutil.copytree(tmp_path / "logs", tmp_path / "moved")
     after = import_into(out, tmp_path / "logs", tmp_path / "moved" / "t0" / "progress.csv", *names)
     assert after.runs.equals(before.runs)
     assert len(after.launches) == 1
-    write_tune(tmp_path / "grown" / "t0", [1.0, 2.0, 3.0])
+    write.tune(tmp_path / "grown" / "t0", [1.0, 2.0, 3.0])
     grown = import_into(out, tmp_path / "grown", *names)
     assert (grown.runs.score.tolist(), len(grown.curves)) == ([3.0], 3)
     assert import_into(out, tmp_path / "grown", *names, "--step-scale", 2).runs.steps.tolist() == [600]
@@ -159,7 +145,7 @@ def test_a_clash_stores_nothing(tmp_path, made_up, capsys):
 def test_monitor_files_are_one_run_in_order_of_time(tmp_path):
     (tmp_path / "0.monitor.csv").write_text('#{"t_start": 100.0, "env_id": "Maze-v0"}\nr,l,t\n1,10,1.0\n3,30,5.0\n')
     (tmp_path / "1.monitor.csv").write_text('#{"t_start": 102.0, "env_id": "Maze-v0"}\nr,l,t\n8,20,0.5\n')
-    (run,) = read_logs(tmp_path)
+    (run,) = read_logs(tmp_path, arch="ppo")
     assert (run.env, run.curve.steps.tolist(), run.curve.return_mean.tolist()) == ("Maze-v0", [10, 30, 60], [1, 8, 3])
     assert run.score == 4
 
@@ -214,3 +200,15 @@ def test_real_monitor_files(tmp_path):
     import_into(tmp_path, REAL / "sb3")
     results = import_into(tmp_path, *(REAL / "sb3/ppo_cartpole").iterdir())
     assert (results.runs.steps.tolist(), results.curves.episodes.sum()) == ([97_880], 316)
+
+
+@real
+def test_real_zoo_and_cleanrl_logs(imported):
+    assert imported(REAL / "zoo").scores == {
+        ("a2c", "CartPole-v1"): [500],
+        ("dqn", "CartPole-v1"): [158.39],
+        ("ppo", "CartPole-v1"): [476.34],
+    }
+    found = imported(REAL / "cleanrl", "--arch", "cleanrl")
+    assert found.scores["cleanrl", "CartPole-v1"] == [15, 387.31, 487.12]
+    assert "single episode" in found.err
