@@ -1,15 +1,13 @@
 """Several stores as one. A name that means different things in two stores gets its folder's name added."""
 
-import json
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from analysis.cells import CellInfo
+from analysis.clashes import find_clashes
 from analysis.results import CellKey, Results, with_grid_columns
 
 
@@ -25,45 +23,14 @@ def store_labels(folders: Sequence[Path]) -> dict[Path, str]:
 def combine(parts: list[Results]) -> Results:
     whole = parts[0]
     if len(parts) > 1:
-        parts, env_notes = _keep_apart(parts, "env", _env_meanings)
-        parts, arch_notes = _keep_apart(parts, "arch", _arch_meanings)
-        whole = _join(parts, (*env_notes, *arch_notes))
+        notes = []
+        for column in ("env", "arch"):
+            clashes = find_clashes(parts, column)
+            notes += [f"Kept apart by folder, because {why}: {', '.join(names)}." for why, names in clashes.items()]
+            if names := sorted({name for names in clashes.values() for name in names}):
+                parts = [_rename(part, column, names) for part in parts]
+        whole = _join(parts, tuple(notes))
     return replace(whole, runs=with_grid_columns(whole.runs, whole.cells))
-
-
-def _env_meanings(part: Results) -> dict[tuple[str, str], Any]:
-    trained = part.runs[(part.runs.source == "trained") & ~part.runs.superseded].drop_duplicates("env")
-    meanings = {}
-    for run in trained.itertuples():
-        settings = json.loads(run.config).get("env", {})
-        task = {key: settings.get(key) for key in ("id", "args", "wrappers", "obs_keys", "action_mask")}
-        meanings[run.env, "task"] = [task, part.cells[run.arch, run.env].score_range]
-    return meanings
-
-
-def _arch_meanings(part: Results) -> dict[tuple[str, str], Any]:
-    meanings: dict[tuple[str, str], Any] = dict.fromkeys(part.cells, "untested")
-    meanings |= {(arch, ""): info.core for (arch, _), info in part.cells.items() if info.core}
-    for (arch, env), runs in part.tests.groupby(["arch", "env"]):
-        info = part.cells[arch, env]
-        configs = sorted({json.dumps(json.loads(config), sort_keys=True) for config in runs.config})
-        budget = info.steps or f"{runs.steps.max():.1e}"
-        meanings[arch, env] = [configs, budget, info.trials, info.searched]
-    return meanings
-
-
-def _keep_apart(
-    parts: list[Results], column: str, meanings_of: Callable[[Results], dict[tuple[str, str], Any]]
-) -> tuple[list[Results], list[str]]:
-    seen = defaultdict(set)
-    for part in parts:
-        for key, meaning in meanings_of(part).items():
-            seen[key].add(json.dumps(meaning, sort_keys=True))
-    clashes = sorted({name for (name, _), meanings in seen.items() if len(meanings) > 1})
-    if not clashes:
-        return parts, []
-    note = f"Kept apart by folder, because the budget or settings under one name differ: {', '.join(clashes)}."
-    return [_rename(part, column, clashes) for part in parts], [note]
 
 
 def _rename(part: Results, column: str, names: list[str]) -> Results:

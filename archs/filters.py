@@ -6,7 +6,6 @@ PRESETS: dict[str, tuple[ConvLayer, ...]] = {
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
     "a3c": ((32, 3, 2),) * 4,
 }
-MOST_LEADING_CHANNELS = 4
 SMALLEST_MAP = 6
 
 

@@ -12,13 +12,14 @@ from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
+from pydantic import model_validator
 
+from archs import images
 from archs.options import Settings
 from archs.references import suggest
 
 Packed = tuple[np.ndarray, ...]
 FieldPath = tuple[str | int, ...]
-SMALLEST_IMAGE_SIDE = 5
 
 
 class ObservationField(Settings):
@@ -29,6 +30,15 @@ class ObservationField(Settings):
     starts: tuple[int, ...] = ()
     dtype: Literal["float32", "uint8"] = "float32"
     image_max: float = 1.0
+    height_axis: int | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_frame_unless_told(cls, data: Any) -> Any:
+        """An older policy names no axis, and read each image as a single frame."""
+        if data.get("kind") != "image" or data.get("height_axis") is not None:
+            return data
+        return data | {"height_axis": images.frame_height_axis(data["shape"], data.get("dtype") == "uint8")}
 
     @property
     def name(self) -> str:
@@ -70,10 +80,17 @@ class Interface(Settings):
         action_space: spaces.Space,
         obs_keys: Sequence[str] | None = None,
         action_mask: str | None = None,
+        *,
+        frames: int | None = None,
+        legacy: bool = False,
     ) -> "Interface":
-        """Describe two spaces. Nested keys are dotted. Raises ValueError, naming the field, if one cannot be used."""
+        """Describe two spaces. Nested keys are dotted. Raises ValueError, naming the field, if one cannot be used.
+
+        `frames` is how many observations a wrapper has stacked. `legacy` describes the spaces as the first release
+        did, which is how its saved policies still read them.
+        """
         leaves = dict(_observation_leaves(observation_space, ()))
-        action = _describe_action(action_space)
+        action = _describe_action(action_space, legacy)
         mask = None
         if action_mask is not None:
             mask = _paths_under(action_mask, list(leaves), "action_mask")[0]
@@ -87,7 +104,8 @@ class Interface(Settings):
             paths = [path for path in leaves if path in wanted]
         if not paths:
             raise ValueError("The observation has no field left to use. List at least one in obs_keys.")
-        return cls(fields=tuple(_describe_field(path, leaves[path]) for path in paths), action=action, mask=mask)
+        fields = tuple(_describe_field(path, leaves[path], frames, legacy) for path in paths)
+        return cls(fields=fields, action=action, mask=mask)
 
     @cached_property
     def vector_fields(self) -> tuple[ObservationField, ...]:
@@ -200,23 +218,28 @@ def _categories(space: spaces.Discrete | spaces.MultiDiscrete) -> dict[str, Any]
     return {"shape": space.shape, "sizes": np.ravel(sizes).tolist(), "starts": np.ravel(space.start).tolist()}
 
 
-def _describe_field(path: FieldPath, space: spaces.Space) -> ObservationField:
+def _describe_field(path: FieldPath, space: spaces.Space, frames: int | None, legacy: bool) -> ObservationField:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return ObservationField(path=path, kind="categorical", **_categories(space))
     if isinstance(space, spaces.MultiBinary):
         return ObservationField(path=path, kind="binary", shape=space.shape)
     if isinstance(space, spaces.Box):
         is_bytes = space.dtype == np.uint8
-        has_planes = len(space.shape) == 3 or (len(space.shape) == 2 and is_bytes)
-        if not has_planes or sorted(space.shape)[-2] < SMALLEST_IMAGE_SIDE:
+        axis = (
+            images.frame_height_axis(space.shape, is_bytes)
+            if legacy
+            else images.height_axis(space.shape, is_bytes, frames)
+        )
+        if axis is None:
             return ObservationField(path=path, kind="continuous", shape=space.shape)
-        top = float(space.high.max())
+        top = float(_bounds(space, legacy)[1].max())
         return ObservationField(
             path=path,
             kind="image",
             shape=space.shape,
             dtype="uint8" if is_bytes else "float32",
-            image_max=top if 0 < top <= 255 else 1.0,
+            image_max=top if 0 < top < np.inf and not (legacy and top > 255) else 1.0,
+            height_axis=axis,
         )
     raise ValueError(
         f"The observation field '{_dotted(path) or 'observation'}' is a {type(space).__name__}, which cannot be "
@@ -224,27 +247,37 @@ def _describe_field(path: FieldPath, space: spaces.Space) -> ObservationField:
     )
 
 
-def _describe_action(space: spaces.Space) -> ActionPart:
+def _describe_action(space: spaces.Space, legacy: bool) -> ActionPart:
     if isinstance(space, spaces.Tuple):
-        return ActionPart(kind="tuple", parts=tuple(_describe_action(child) for child in space.spaces))
+        return ActionPart(kind="tuple", parts=tuple(_describe_action(child, legacy) for child in space.spaces))
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return ActionPart(kind="categorical", dtype=str(space.dtype), **_categories(space))
     if isinstance(space, spaces.MultiBinary):
         count = prod(space.shape)
         return ActionPart(kind="categorical", shape=space.shape, dtype="int8", sizes=(2,) * count, starts=(0,) * count)
     if isinstance(space, spaces.Box):
-        # float32's largest number is a common way to write "unbounded".
-        low, high = (
-            [float(x) if abs(float(x)) < 1e30 else None for x in edge.flat] for edge in (space.low, space.high)
-        )
+        low, high = ([float(x) if np.isfinite(x) else None for x in edge.flat] for edge in _bounds(space, legacy))
         return ActionPart(kind="continuous", shape=space.shape, dtype=str(space.dtype), low=low, high=high)
     raise ValueError(f"A {type(space).__name__} action space is not supported. Convert it with a wrapper.")
+
+
+def _bounds(space: spaces.Box, legacy: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and upper bounds, infinite where there is none. Gymnasium stores an integer's as its dtype's limit."""
+    low, high = space.low.astype(float), space.high.astype(float)
+    # The largest number of a wide dtype is also a common way to write "unbounded".
+    dtype, largest = space.high.dtype, 1e30
+    if dtype.kind in "iu" and not legacy:
+        low, high = np.where(space.bounded_below, low, -np.inf), np.where(space.bounded_above, high, np.inf)
+        largest = np.iinfo(dtype).max if dtype.itemsize >= 4 else np.inf
+    return np.where(abs(low) < largest, low, -np.inf), np.where(abs(high) < largest, high, np.inf)
 
 
 def _to_bounds(values: np.ndarray, part: ActionPart) -> np.ndarray:
     low, high = np.array(part.low, float), np.array(part.high, float)  # None becomes NaN, which fmin and fmax skip
     scaled = np.where(np.isnan(low + high), values, low + (values + 1) * (high - low) / 2)
     bounded = np.fmin(np.fmax(scaled, low), high)
+    if np.dtype(part.dtype).kind == "i":  # an unbounded action would wrap around when it is cast
+        bounded = np.clip(bounded, np.iinfo(part.dtype).min, np.iinfo(part.dtype).max)
     return bounded if np.dtype(part.dtype).kind == "f" else np.rint(bounded)
 
 

@@ -1,9 +1,11 @@
 """Convolutions in front of any core."""
 
+from math import prod
+
 import keras
 from keras import ops
 
-from archs.filters import MOST_LEADING_CHANNELS, filters_for
+from archs.filters import filters_for
 from archs.interface import ObservationField
 from archs.layers import Module, reshape
 from archs.options import ModelOptions
@@ -15,9 +17,11 @@ class ImageEncoder(Module):
 
     def __init__(self, field: ObservationField, model: ModelOptions) -> None:
         super().__init__()
-        self.shape = (*field.shape, 1)[:3]
-        self.channels_first = self.shape[0] <= MOST_LEADING_CHANNELS < self.shape[2]
-        height, width, channels = (*self.shape[1:], self.shape[0]) if self.channels_first else self.shape
+        assert field.height_axis is not None
+        self.shape, self.height_axis = field.shape, field.height_axis
+        height, width = self.shape[self.height_axis :][:2]
+        channels = prod(self.shape) // (height * width)
+        self.channels_last = (height, width, channels)
         self.activation = keras.activations.get(
             model.conv_activation or ("elu" if model.conv_filters == "a3c" else "relu")
         )
@@ -34,8 +38,10 @@ class ImageEncoder(Module):
 
     def apply(self, images: Tensor) -> Tensor:
         x = ops.cast(ops.reshape(images, (-1, *self.shape)), "float32") / self.image_max
-        if self.channels_first:
-            x = ops.transpose(x, (0, 2, 3, 1))
+        if self.height_axis:
+            sides = (1 + self.height_axis, 2 + self.height_axis)
+            x = ops.transpose(x, (0, *sides, *(axis for axis in range(1, len(x.shape)) if axis not in sides)))
+        x = reshape(x, (x.shape[0], *self.channels_last))
         for kernel, bias, stride in zip(self.kernels, self.biases, self.strides, strict=True):
             x = self.activation(self._convolve(x, kernel, stride) + bias)
         return reshape(x, (*images.shape[:2], self.output_size))

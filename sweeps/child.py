@@ -14,10 +14,18 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
+import psutil
+
 from sweeps.engines.protocol import Diverged
 
 _GRACE_SECONDS = 10
-_RERAISED: dict[str, type[Exception]] = {"Diverged": Diverged, "ValueError": ValueError}
+
+
+class ChildDied(ChildProcessError):
+    """A process crashed or was killed, which need not happen again."""
+
+
+_RERAISED: dict[str, type[Exception]] = {kind.__name__: kind for kind in (ChildDied, Diverged, ValueError)}
 
 
 class Child:
@@ -40,7 +48,7 @@ class Child:
             )
         self._connection = Connection(ours.detach())
         self._connection.send(args)
-        self._is_busy = True
+        self._is_busy, self._is_gone = True, False
 
     def send(self, method: str, *args: Any) -> None:
         self._is_busy = True
@@ -49,10 +57,13 @@ class Child:
 
     def receive(self) -> Any:
         try:
+            while not self._connection.poll(1):
+                if not self.alive and not self._connection.poll():  # a process that it forked holds the pipe open
+                    raise EOFError
             failure, value = self._connection.recv()
         except (EOFError, OSError):
             self.close()
-            raise ChildProcessError(f"A child process died with exit code {self._process.returncode}.") from None
+            raise ChildDied(f"A child process died with exit code {self._process.returncode}.") from None
         self._is_busy = False
         if failure is None:
             return value
@@ -60,6 +71,10 @@ class Child:
         error = _RERAISED[kind](message) if kind in _RERAISED else RuntimeError(f"{kind}: {message}")
         error.add_note(f"In a child process:\n{value}")
         raise error
+
+    def has_answered(self, within: float) -> bool:
+        """Whether `receive` need not wait for the child."""
+        return self._connection.poll(within) or not self.alive
 
     def call(self, method: str, *args: Any) -> Any:
         self.send(method, *args)
@@ -69,14 +84,32 @@ class Child:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    def processes(self) -> list[psutil.Process]:
+        """The child and all that it has started."""
+        with suppress(psutil.Error):
+            own = psutil.Process(self._process.pid)
+            return [own, *own.children(recursive=True)]
+        return []
+
     def close(self) -> None:
         """An idle child gets time to clean up. One in the middle of a call, as after Ctrl-C, is not waited for."""
         self._connection.close()
-        try:
+        with suppress(subprocess.TimeoutExpired):
             self._process.wait(1 if self._is_busy else _GRACE_SECONDS)
-        except subprocess.TimeoutExpired:
+        self.kill()
+
+    def kill(self) -> None:
+        """Also ends what the child has left behind in its group, or started outside it."""
+        if self._is_gone:
+            return
+        self._is_gone = True
+        for process in self.processes() if self.alive else ():
+            with suppress(psutil.Error):
+                process.kill()
+        with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+        self._process.wait()
+        self._connection.close()
 
 
 def _end_with(parent: int) -> None:

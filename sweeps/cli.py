@@ -1,6 +1,7 @@
 """The `memsweep` command. It imports only the subcommand that was asked for, so that help comes at once."""
 
 import argparse
+import io
 import os
 import shlex
 import signal
@@ -58,8 +59,10 @@ def run_command(name: str, arguments: Sequence[str], program: str | None = None)
             parser = argparse.ArgumentParser(prog=program, description=f"{summary}.")
             module.add_arguments(parser)
             parser.set_defaults(command_line=f"{program} {shlex.join(arguments)}")
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does with a name that it cannot encode
             exit_code = module.run(parser.parse_args(arguments))
-            sys.stdout.flush()
+            print(end="", flush=True)
             return exit_code
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)

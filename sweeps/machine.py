@@ -1,7 +1,9 @@
 """What this process may use, and what it runs on. Loads neither TensorFlow nor Ray."""
 
+import math
 import os
 import platform
+import resource
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
@@ -51,6 +53,12 @@ def usable_cpus(cgroup_root: Path = CGROUP_ROOT) -> int:
 def usable_memory(cgroup_root: Path = CGROUP_ROOT) -> int:
     """The bytes that are free now, or a container's or a job's limit if that is less."""
     return min([psutil.virtual_memory().available, *_memory_limits(cgroup_root)])
+
+
+def process_memory_limit() -> float:
+    """The bytes that `ulimit` leaves to each process."""
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=math.inf)
 
 
 def visible_gpus() -> tuple[str, ...]:

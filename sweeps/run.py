@@ -1,5 +1,6 @@
 """Run a sweep: `python sweeps/run.py --space NAME`. The same as `memsweep run`."""
 
+import shlex
 import sys
 from pathlib import Path
 
@@ -8,4 +9,4 @@ if __name__ == "__main__":
     sys.path[:] = [str(here.parent), *(entry for entry in sys.path if entry != str(here))]
     from sweeps.cli import run_command
 
-    sys.exit(run_command("run", sys.argv[1:], program=f"python {sys.argv[0]}"))
+    sys.exit(run_command("run", sys.argv[1:], program=shlex.join(["python", sys.argv[0]])))

@@ -104,6 +104,7 @@ class WrapperConfig(Settings):
 class EnvConfig(Settings):
     id: str = Field(description="A built-in task, a Gymnasium id, or `file.py:factory` or `module:factory`")
     args: dict[str, Any] = Field({}, description="Keyword arguments of the environment")
+    reset_options: dict[str, Any] = Field({}, description="The `options` of every `reset`, in training and evaluation")
     wrappers: tuple[WrapperConfig, ...] = Field((), description="Applied in order, the first innermost")
     obs_keys: tuple[str, ...] | None = Field(None, description="The fields of a Dict or Tuple observation to use")
     action_mask: str | None = Field(None, description="The observation field that marks the allowed actions")

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from analysis.store import reading
     from sweeps.search import terminal
+    from sweeps.search.pasting import command
     from sweeps.search.standing import read_standings
     from sweeps.space import dump_document, winners_document
 
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     code_root = meta["space_folder"] and (args.folder / meta["space_folder"]).resolve()
     text = dump_document(winners_document(meta["space"], winners, folder=code_root))
     if args.out is None:
-        sys.stdout.write(text)
+        sys.stdout.buffer.write(text.encode())  # a space file, so in UTF-8 whatever the terminal's encoding
     path = args.out or args.folder / "best.yaml"
     try:
         path.write_text(text, encoding="utf-8")
@@ -46,5 +47,5 @@ def run(args: argparse.Namespace) -> int:
         if args.out is not None:
             raise InputError(f"Cannot write {path} ({error.strerror}). Choose another --out.") from error
     else:
-        terminal.say(f"Wrote {path}. To run it: memsweep run --space {path}", stderr=True)
+        terminal.say(f"Wrote {path}. To run it: {command('memsweep', 'run', '--space', path)}", stderr=True)
     return 0 if len(winners) == len(cells) else 1

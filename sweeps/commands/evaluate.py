@@ -1,10 +1,14 @@
 """`memsweep evaluate`: score a saved policy on fresh episodes."""
 
 import argparse
+import ctypes
 import json
 import math
 import os
 import statistics
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,24 +44,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from sweeps.engines.evaluation import play, with_env_args
     from sweeps.envs.make import describe_env
+    from sweeps.machine import usable_memory
     from sweeps.search.terminal import say
+    from sweeps.space.footprint import EPISODE_BYTES
 
     for option, lowest in (("episodes", 1), ("memory_length", 1), ("seed", 0)):
         if getattr(args, option) is not None and getattr(args, option) < lowest:
             raise InputError(f"--{option.replace('_', '-')} must be at least {lowest}.")
+    if (args.episodes or 0) * EPISODE_BYTES > usable_memory():
+        raise InputError(f"The returns of {args.episodes:,} episodes would not fit in memory. Lower --episodes.")
     spec, code_root = _read_origin(args.policy)
     spec = with_env_args(_with_options(spec, args), dict(map(_parse_argument, args.env_arg)))
     code = args.code or code_root or "."
-    with using_code_root(code):
+    with using_code_root(code), _stdout_to_stderr() if args.json else nullcontext():
         try:
-            interface = describe_env(spec.config.env).interface
+            # The policy first: an environment that imports RLlib before TensorFlow turns eager execution off.
             policy = _load(args.policy, code, args.memory_length)
+            facts = describe_env(spec.config.env)
         except ValueError as error:
             raise InputError(str(error)) from error
-        if not policy.spec.interface.fits(interface):
+        interface = policy.spec.interface
+        if not (interface.fits(facts.interface) or interface.fits(facts.legacy_interface)):
             raise InputError("The environment's observation or action space is not the one this policy trained on.")
         try:
-            played = play(policy, spec)
+            played = play(policy, spec, interface=interface)
         except Exception as error:
             say(f"The evaluation failed: {type(error).__name__}: {error}", stderr=True)
             return 1
@@ -71,6 +81,21 @@ def run(args: argparse.Namespace) -> int:
     for line in (*(f"{key} {value:.6g}" for key, value in played.metrics.items()), *played.notes()):
         say(line)
     return 0
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Also what an environment prints from native code or from a process that it starts."""
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(original, 1)
+        os.close(original)
 
 
 def _read_origin(folder: Path) -> tuple["RunSpec", str | None]:

@@ -3,7 +3,6 @@
 import argparse
 from collections import Counter
 from pathlib import Path
-from statistics import fmean
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,15 +10,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from analysis.results import load
     from analysis.store import is_being_written, reading
     from analysis.text import number
     from sweeps.search import terminal
+    from sweeps.search.pasting import how_to_resume
     from sweeps.search.standing import read_standings
     from sweeps.search.summary import print_causes
 
     with reading(args.folder) as db:
         meta, cells = read_standings(db, args.folder)
         command = db.execute("SELECT command FROM launches WHERE launch = ?", [meta["launch"]]).fetchone()[0]
+    # The report's own numbers, in which a diverged seed counts at the bottom of the score range.
+    samples = load(args.folder, curves=False).samples
     live = is_being_written(args.folder)
     left = sum(cell.runs_left for cell in cells)
     state = "finished" if not left else "running" if live else "stopped"
@@ -37,8 +40,8 @@ def run(args: argparse.Namespace) -> int:
             cell.arch,
             f"{len(cell.trials)}/{cell.info.trials}",
             *((cell.best.number, number(cell.best.value)) if cell.best else ("", "")),
-            f"{len(cell.test_scores)}/{cell.info.test_seeds}",
-            number(fmean(cell.test_scores)) if cell.test_scores else "",
+            f"{len(samples.get((cell.arch, cell.env), ()))}/{cell.info.test_seeds}",
+            number(samples[cell.arch, cell.env].mean()) if (cell.arch, cell.env) in samples else "",
             ", ".join(f"{run['steps'] / (cell.info.steps or 1):.0%}" for run in cell.runs if run["status"] == "running")
             * live,
         )
@@ -49,5 +52,5 @@ def run(args: argparse.Namespace) -> int:
     terminal.console().print(terminal.table(headings, rows))
     print_causes(args.folder)
     if state == "stopped":
-        terminal.say(f"To resume, run it again: {command}")
+        terminal.say(how_to_resume(command, args.folder, meta))
     return 0

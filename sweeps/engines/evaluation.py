@@ -1,17 +1,19 @@
 """Score an actor on fresh episodes. Both engines and `memsweep evaluate` go through here."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
+from itertools import count
 from statistics import fmean
 from typing import Any, Protocol
 
 import numpy as np
 
-from archs.interface import Packed
+from archs.interface import Interface, Packed
+from sweeps import activity
 from sweeps.engines.protocol import Diverged, Evaluation, ExtraScore
 from sweeps.envs.make import with_args
 from sweeps.envs.tasks import compiled_task
-from sweeps.envs.vector import Episode, make_vector_env
+from sweeps.envs.vector import Episode, Setup, make_vector_env
 from sweeps.spec import RunSpec
 
 LONGEST_WIPE_INTERVAL = 1024
@@ -46,26 +48,35 @@ class Played:
         return {key: fmean(episode.metrics[key] for episode in self.episodes) for key in keys}
 
     def notes(self, what: str = "evaluation episodes") -> list[str]:
-        count = sum(episode.cut_off for episode in self.episodes)
-        note = f"{count} of {len(self.episodes)} {what} were cut off at {self.longest} steps (test.max_episode_steps)."
-        return [note] if count else []
+        cut_off = sum(episode.cut_off for episode in self.episodes)
+        note = (
+            f"{cut_off} of {len(self.episodes)} {what} were cut off at {self.longest} steps (test.max_episode_steps)."
+        )
+        return [note] if cut_off else []
 
 
-def play(actor: Actor, spec: RunSpec, wipe_every: int | None = None) -> Played:
-    """Play `evaluation.episodes` episodes. Each copy's share is fixed beforehand, so short ones are not favoured."""
+def play(actor: Actor, spec: RunSpec, wipe_every: int | None = None, interface: Interface | None = None) -> Played:
+    """Play `evaluation.episodes` episodes. Each copy's share is fixed beforehand, so short ones are not favoured.
+
+    `interface` is how a saved policy reads the spaces, which may not be how a new one would.
+    """
     config, wanted = spec.config, spec.config.evaluation.episodes
     per_copy = -(-wanted // config.train.num_envs)
     copies = -(-wanted // per_copy)
-    owed = np.bincount(np.arange(wanted) % copies)
+    owed = wanted // copies + (np.arange(copies) < wanted % copies)
     episodes: list[Episode] = []
-    longest = 0
-    actor.begin(copies, int(np.random.default_rng(spec.seed).integers(2**31)), config.evaluation.deterministic)
-    with closing(make_vector_env(config.env, copies, config.evaluation.max_episode_steps)) as envs:
-        observation = envs.reset(_EVALUATION_SEEDS + spec.seed)
+    longest, seed = 0, _EVALUATION_SEEDS + spec.seed
+    with activity.compiling():
+        actor.begin(copies, int(np.random.default_rng(spec.seed).integers(2**31)), config.evaluation.deterministic)
+    limit = config.evaluation.max_episode_steps
+    with closing(make_vector_env(config.env, copies, limit, Setup(seed, interface))) as envs:
+        activity.enter(activity.Stage.EVALUATING)
+        observation = envs.reset(seed)
         reward, ages = np.zeros(copies, np.float32), np.zeros(copies, int)
-        while len(episodes) < wanted:
+        for time in count():
             wipe = (ages > 0) & (ages % wipe_every == 0) if wipe_every else False
-            actions = actor.step(observation, reward, ages == 0, wipe)
+            with nullcontext() if time else activity.compiling():
+                actions = actor.step(observation, reward, ages == 0, wipe)
             if not np.isfinite(actions).all():
                 raise Diverged("The policy's actions are not finite.")
             observation, reward = envs.step(actions)[:2]
@@ -76,6 +87,8 @@ def play(actor: Actor, spec: RunSpec, wipe_every: int | None = None) -> Played:
                     episodes.append(episode)
                     longest = max(longest, ages.item(episode.copy))
                 ages[episode.copy] = 0
+            if len(episodes) == wanted:
+                break
     return Played(episodes, longest)
 
 
@@ -94,7 +107,9 @@ def evaluate(actor: Actor, spec: RunSpec) -> Evaluation:
         notes += changed.notes(f"episodes with {label}")
     if actor.has_window:
         for length in dict.fromkeys(config.evaluation.memory_length):
-            windowed = play(actor.with_memory_length(length), spec)
+            with activity.compiling():
+                other_window = actor.with_memory_length(length)
+            windowed = play(other_window, spec)
             extras.append(ExtraScore("memory_length", str(length), windowed.score))
             notes += windowed.notes(f"episodes with memory_length {length}")
     if config.evaluation.memory_probe:

@@ -1,7 +1,6 @@
 """Copies of a Gymnasium environment, stepped one after another in this process."""
 
 import math
-import random
 from copy import deepcopy
 from typing import Any
 
@@ -10,29 +9,29 @@ from gymnasium.wrappers import OrderEnforcing
 
 from archs.interface import Packed
 from archs.references import suggest
+from sweeps.activity import moved
+from sweeps.envs.copies import share_a_layer, shared_object_message
+from sweeps.envs.finding import Place
 from sweeps.envs.make import interface_of, make_env
-from sweeps.envs.vector import Episode, Step, VectorEnv
+from sweeps.envs.seeding import seed_globals, seed_spaces
+from sweeps.envs.vector import Episode, Setup, Step, VectorEnv
 from sweeps.spec import EnvConfig
 
 
-def seed_globals(seed: int) -> None:
-    """Some environments, POPGym's among them, draw from the global generators and ignore their own."""
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-
-
 class GymVectorEnv(VectorEnv):
-    def __init__(self, env: EnvConfig, copies: range, step_limit: int | None = None) -> None:
+    def __init__(self, env: EnvConfig, copies: range, step_limit: int | None, setup: Setup) -> None:
         """`copies` are numbered within the whole batch, so that each gets the same seed in any process."""
         super().__init__()
         self._config, self._copies, self._step_limit = env, copies, step_limit or math.inf
         self._envs = []
         for copy in copies:
-            seed_globals(copy)
-            made = make_env(env)
+            made = make_env(env, setup.seed, Place(setup.runner, copy, setup.runners))
+            moved()
             # That wrapper only checks that a reset comes first, and costs two calls a step.
             self._envs.append(made.env if type(made) is OrderEnforcing else made)
-        self.interface = interface_of(self._envs[0], env)
+        if share_a_layer(self._envs):
+            raise ValueError(shared_object_message(env.id))
+        self.interface = setup.interface or interface_of(self._envs[0], env)
 
     def reset(self, seed: int) -> Packed:
         self._finished, self._clock = [], 0
@@ -41,7 +40,9 @@ class GymVectorEnv(VectorEnv):
         for copy, env in zip(self._copies, self._envs, strict=True):
             own_seed, self._global_seed = np.random.SeedSequence([seed, copy]).generate_state(2).tolist()
             seed_globals(self._global_seed)
+            seed_spaces(env, seed, copy)
             observations.append(_observation_of(env.reset(seed=own_seed >> 1)))
+            moved()
         return self.interface.pack(observations)
 
     def step(self, actions: np.ndarray) -> Step:
@@ -52,6 +53,7 @@ class GymVectorEnv(VectorEnv):
         terminated, truncated = np.zeros(len(returns), bool), np.zeros(len(returns), bool)
         for index, (env, action) in enumerate(zip(self._envs, self.interface.unpack_actions(actions), strict=True)):
             result = env.step(action)
+            moved()
             try:
                 observation, reward, is_over, is_out_of_time, info = result
                 reward = float(reward)
@@ -70,6 +72,7 @@ class GymVectorEnv(VectorEnv):
                 self._finished.append(Episode(self._copies[index], returns[index], metrics, cut_off))
                 returns[index], started[index] = 0.0, clock
                 observation = _observation_of(env.reset())
+                moved()
             observations.append(observation)
         if not math.isfinite(sum(rewards)):
             raise ValueError("The environment returned a reward that is NaN or infinite.")
@@ -79,6 +82,7 @@ class GymVectorEnv(VectorEnv):
     def close(self) -> None:
         for env in self._envs:
             env.close()
+            moved()
 
     def _metrics(self, info: dict[str, Any], required: bool) -> dict[str, float]:
         return {key: _metric(info, key) for key in self._config.info_metrics if required or key in info}

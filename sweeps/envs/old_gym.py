@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from copy import deepcopy
 from typing import Any
 
 import gymnasium
@@ -20,7 +21,8 @@ class OldGymEnv(gymnasium.Env):
         super().reset(seed=seed)
         if seed is not None and not self._reset_takes_seed and hasattr(self.env, "seed"):
             self.env.seed(seed)
-        result = self.env.reset(seed=seed) if self._reset_takes_seed else self.env.reset()
+        given: dict[str, Any] = {"seed": seed} if self._reset_takes_seed else {}
+        result = self.env.reset(**given, options=options) if options else self.env.reset(**given)
         return result if self._has_info(result) else (result, {})
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -55,12 +57,18 @@ def old_registry() -> dict[str, Any]:
     return getattr(registry, "env_specs", registry)
 
 
-def make_old(env_id: str, args: dict[str, Any]) -> gymnasium.Env:
+def has_private_args(env_id: str) -> bool:
+    """Up to gym 0.19, the arguments that an id was registered with are in `_kwargs`."""
+    spec = old_registry().get(env_id.rpartition(":")[2])
+    return not hasattr(spec, "kwargs") and bool(getattr(spec, "_kwargs", None))
+
+
+def make_old(spec: Any, args: dict[str, Any]) -> gymnasium.Env:
     # Not `gym.make`, whose last releases add wrappers that refuse four values from `step`.
-    spec = old_registry()[env_id]
     load = sys.modules["gym"].envs.registration.load
     factory = spec.entry_point if callable(spec.entry_point) else load(spec.entry_point)
-    env = OldGymEnv(factory(**{**getattr(spec, "kwargs", {}), **args}))
+    registered = spec.kwargs if hasattr(spec, "kwargs") else spec._kwargs
+    env = OldGymEnv(factory(**{**deepcopy(registered), **args}))
     return gymnasium.wrappers.TimeLimit(env, spec.max_episode_steps) if spec.max_episode_steps else env
 
 
@@ -71,7 +79,11 @@ def _convert(space: Any) -> Any:
     if "Discrete" in kinds:
         return spaces.Discrete(space.n, start=getattr(space, "start", 0))
     if "Box" in kinds:
-        return spaces.Box(space.low, space.high, space.shape, space.dtype)
+        box = spaces.Box(space.low, space.high, space.shape, space.dtype)
+        # An infinite integer bound is already a number, and only these two tell.
+        box.bounded_below = getattr(space, "bounded_below", box.bounded_below)
+        box.bounded_above = getattr(space, "bounded_above", box.bounded_above)
+        return box
     if "MultiDiscrete" in kinds:
         return spaces.MultiDiscrete(space.nvec)
     if "MultiBinary" in kinds:

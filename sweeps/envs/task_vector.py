@@ -3,6 +3,7 @@
 import numpy as np
 
 from archs.interface import Interface, Packed
+from sweeps.activity import moved
 from sweeps.envs.arrays import NUMPY
 from sweeps.envs.task import Task
 from sweeps.envs.vector import Episode, Step, VectorEnv
@@ -24,6 +25,7 @@ class TaskVectorEnv(VectorEnv):
 
     def step(self, actions: np.ndarray) -> Step:
         self._state, reward, terminated, truncated = self._task.step(NUMPY, self._state, actions, self._noise())
+        moved()
         self._returns += reward
         self._lengths += 1
         cut_off = (self._lengths >= self._step_limit) & ~(terminated | truncated)

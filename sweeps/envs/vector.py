@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archs.interface import Interface, Packed
+from sweeps import activity
 from sweeps.envs.tasks import compiled_task
 from sweeps.spec import EnvConfig
 
@@ -25,6 +26,15 @@ class Episode(NamedTuple):
     raw_return: float
     metrics: dict[str, float]
     cut_off: bool = False  # by `step_limit`, not by the environment
+
+
+class Setup(NamedTuple):
+    """How the copies of a Gymnasium environment are built and read."""
+
+    seed: int = 0  # of their construction; `reset` takes another for their episodes
+    interface: Interface | None = None  # a policy's own reading of the spaces
+    runner: int = 0  # RLlib's env runner that holds them, of how many
+    runners: int = 0
 
 
 class VectorEnv(ABC):
@@ -49,7 +59,9 @@ class VectorEnv(ABC):
     def close(self) -> None: ...
 
 
-def make_vector_env(env: EnvConfig, copies: int, step_limit: int | None = None) -> VectorEnv:
+def make_vector_env(
+    env: EnvConfig, copies: int, step_limit: int | None = None, setup: Setup | None = None
+) -> VectorEnv:
     """`step_limit` truncates any episode that gets that long."""
     from sweeps.envs.gym_vector import GymVectorEnv
     from sweeps.envs.task_vector import TaskVectorEnv
@@ -57,4 +69,7 @@ def make_vector_env(env: EnvConfig, copies: int, step_limit: int | None = None) 
 
     if task := compiled_task(env):
         return TaskVectorEnv(task, copies, step_limit)
-    return WorkerVectorEnv(env, copies, step_limit) if env.workers else GymVectorEnv(env, range(copies), step_limit)
+    activity.enter(activity.Stage.BUILDING_ENVIRONMENTS)
+    if env.workers:
+        return WorkerVectorEnv(env, copies, step_limit, setup or Setup())
+    return GymVectorEnv(env, range(copies), step_limit, setup or Setup())

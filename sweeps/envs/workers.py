@@ -8,7 +8,7 @@ import numpy as np
 from archs.interface import Interface, Packed
 from sweeps.child import Child
 from sweeps.envs.gym_vector import GymVectorEnv
-from sweeps.envs.vector import Episode, Step, VectorEnv
+from sweeps.envs.vector import Episode, Setup, Step, VectorEnv
 from sweeps.spec import EnvConfig
 
 
@@ -23,11 +23,11 @@ class Share(GymVectorEnv):
 
 
 class WorkerVectorEnv(VectorEnv):
-    def __init__(self, env: EnvConfig, copies: int, step_limit: int | None = None) -> None:
+    def __init__(self, env: EnvConfig, copies: int, step_limit: int | None, setup: Setup) -> None:
         super().__init__()
         count = min(env.workers, copies)
         self._bounds = list(pairwise(copies * index // count for index in range(count + 1)))
-        self._workers = [Child(f"{__name__}:Share", env, range(*bounds), step_limit) for bounds in self._bounds]
+        self._workers = [Child(f"{__name__}:Share", env, range(*bounds), step_limit, setup) for bounds in self._bounds]
         self._replies()
         self.interface = self._workers[0].call("describe")
 

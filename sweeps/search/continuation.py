@@ -11,6 +11,7 @@ from typing import Any
 
 from analysis.errors import InputError
 from analysis.store import Store, read_meta
+from sweeps.search.corrections import Corrections, find_corrections
 from sweeps.search.ledger import forget_runs
 from sweeps.search.plan import CellPlan
 from sweeps.search.standing import UNFINISHED, runs_of
@@ -23,6 +24,7 @@ MOST_DIFFERENCES_SHOWN = 12
 
 @dataclass
 class Continuation:
+    corrections: Corrections
     stale_runs: set[str] = field(default_factory=set)  # never gave a result, and the space no longer asks for them
     dropped_cells: list[CellKey] = field(default_factory=list)
     changed_files: list[str] = field(default_factory=list)
@@ -31,7 +33,7 @@ class Continuation:
     @property
     def notes(self) -> list[str]:
         """Sentences that a report must disclose."""
-        notes = []
+        notes = list(self.corrections.notes)
         if self.changed_files:
             notes.append(
                 f"{', '.join(self.changed_files)} changed during the sweep, and --accept-code-change let it go on: "
@@ -66,7 +68,7 @@ def review(
     if not ours & wanted and any(run["status"] in KEPT for cell in ours for run in runs_of(db, cell)):
         raise InputError(f"{folder} holds the sweep '{meta.get('name')}', with other cells. Choose another --out.")
 
-    continuation = Continuation()
+    continuation = Continuation(find_corrections(db, space))
     refusals: dict[str, list[CellKey]] = {}
     for plan in plans:
         for difference in _review_cell(runs_of(db, plan.key), space, plan, terms.get(plan.key), continuation):
@@ -101,6 +103,8 @@ def adopt(
         forget_runs(db, "run_id = ?", [run_id])
     if continuation.changed_files:
         db.execute("DELETE FROM checkpoints")  # no single run is to be half old code and half new
+    for env in continuation.corrections.restarted_envs:
+        db.execute("DELETE FROM checkpoints WHERE run_id IN (SELECT run_id FROM runs WHERE env = ?)", [env])
     terms = _stored_terms(meta)
     for cell in terms.keys() - {plan.key for plan in plans}:
         db.execute("DELETE FROM cells WHERE arch = ? AND env = ?", cell)
@@ -120,12 +124,14 @@ def adopt(
         launch=launch,
         quick=space.quick,
         space=space.document,
-        space_folder=os.path.relpath(space.folder, store.folder.resolve()) if space.user_files else None,
+        space_folder=os.path.relpath(space.folder, store.folder.resolve()),
         compare=space.compare,
         search=space.search.model_dump(mode="json"),
         test=space.test.model_dump(mode="json"),
         plans=[[*cell, cell_terms] for cell, cell_terms in terms.items()],
         code=meta.get("code", {}) | _digests(space),
+        files_used=space.files_used,
+        corrected=continuation.corrections.record,
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+from sweeps.activity import Stage
 from sweeps.engines.protocol import Progress
 from sweeps.search.backlog import Backlog
 from sweeps.search.dashboards import Dashboards
@@ -29,6 +30,7 @@ class ActiveRun:
     started: float
     resumed: bool
     latest: Progress | None = None
+    stage: Stage = Stage.STARTING
 
 
 class Coordinator:
@@ -86,6 +88,7 @@ class Coordinator:
             bars=tuple(bar for bar in plan.bars(spec) if bar[0] > steps),
             user_files=self._space.user_files,
             needs_gpu=demand.gpus > 0,
+            stall_seconds=self._space.stall_seconds,
         )
         if self._local:
             return replace(job, space_folder=str(self._space.folder), working_folder=self._working_folder)
@@ -94,7 +97,11 @@ class Coordinator:
     def record(self, run_id: str, update: Update) -> None:
         if update.stop is not None:
             raise SweepStopped(update.stop)
+        if update.lost is not None:
+            self.lose(run_id, update.lost)
+            return
         run = self.active[run_id]
+        run.stage = update.stage
         self._ledger.advance(run_id, update)
         if update.points:
             run.latest = update.points[-1]
@@ -110,7 +117,7 @@ class Coordinator:
         self._deaths[run_id] += 1
         log.warning("%s lost its process (%s)", run_id, reason)
         if self._deaths[run_id] > RETRIES:
-            error = f"Its process died {RETRIES + 1} times: {reason}."
+            error = f"Its process died {RETRIES + 1} times. {reason}"
             self.record(run_id, Update(outcome=Outcome("failed", error=error)))
         else:
             self._ledger.interrupt(run_id)

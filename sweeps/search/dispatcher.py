@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from sweeps.search.coordinator import Coordinator
 from sweeps.search.messages import SweepStopped, Update
-from sweeps.search.resources import Demand, Node, check_fit, estimate_memory, runs_at_once
+from sweeps.search.resources import Demand, Node, check_fit, check_memory, estimate_memory, runs_at_once
 
 SHAPES_PER_WORKER = 16  # as many as the fused engine keeps compiled
 IDLE_SECONDS = 120
@@ -40,9 +40,12 @@ class Dispatcher:
         self._memory: dict[Demand, int] = {}
         for plan in coordinator.unfinished.values():
             config = plan.cell.config(plan.cell.typical_draw)
-            self._expect_memory(Demand.of(config, coordinator.gpus_per_run), estimate_memory(config, plan.cell.params))
+            self._expect_memory(Demand.of(config, coordinator.gpus_per_run), estimate_memory(plan.cell))
 
     def set_nodes(self, nodes: Sequence[Node]) -> None:
+        if nodes and not self._nodes:
+            for plan in self._coordinator.unfinished.values():
+                check_memory(plan.cell, nodes)
         self._nodes = [replace(node, cpus=min(node.cpus, self._cpu_limit)) for node in nodes]
 
     def open_slot(self, slot_id: str) -> list[dict[str, float]] | None:
@@ -89,7 +92,9 @@ class Dispatcher:
         assert slot.run_id is not None
         self._expect_memory(slot.demand, update.resident_bytes)
         self._coordinator.record(slot.run_id, update)
-        if update.outcome is not None:
+        if update.forgot_shapes:
+            self._shapes[slot.worker or ""] = []
+        if update.is_last:
             self._just_freed.append(self._slots.pop(slot_id))
 
     def lose(self, slot_id: str, reason: str) -> None:

@@ -1,7 +1,7 @@
 """A sweep's progress: one live display on a terminal, and plain lines anywhere else."""
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -13,6 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from analysis.text import compact, number
+from sweeps.activity import Stage
 from sweeps.search import terminal
 from sweeps.search.coordinator import ActiveRun, Coordinator, describe
 from sweeps.search.trials import CellKey
@@ -84,7 +85,9 @@ class Display:
             self._live.update(self._picture(), refresh=True)
             self._last_shown = now
         elif now - self._last_shown >= HEARTBEAT_SECONDS:
-            terminal.say(f"{self._summary()} | {len(self._coordinator.active)} running")
+            stages = Counter(run.stage for run in self._coordinator.active.values())
+            doing = ", ".join(f"{count} {stage}" for stage, count in sorted(stages.items()))
+            terminal.say(f"{self._summary()} | {doing or 'waiting for workers'}")
             self._last_shown = now
 
     @property
@@ -105,12 +108,13 @@ class Display:
         rows = [
             (
                 describe(run.spec),
-                f"{compact(run.latest.steps)} of {compact(run.spec.config.steps)}" if run.latest else "starting",
+                f"{compact(run.latest.steps)} of {compact(run.spec.config.steps)}" if run.latest else "",
                 number(run.latest.return_last100) if run.latest else "",
+                "" if run.stage is Stage.TRAINING else run.stage,
             )
             for run in islice(active, MOST_RUNS_SHOWN)
         ]
-        return Group(heading, terminal.table([f"{len(active)} running", ">steps", ">return"], rows))
+        return Group(heading, terminal.table([f"{len(active)} running", ">steps", ">return", ""], rows))
 
 
 @contextmanager

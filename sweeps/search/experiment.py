@@ -16,7 +16,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from sweeps.search.resources import MIB, Node
-from sweeps.search.runner import Runner
+from sweeps.search.supervisor import Supervisor
 
 WAIT_SECONDS = 0.05
 CENSUS_SECONDS = 2.0
@@ -40,17 +40,17 @@ class Worker(tune.Trainable):
     """One trial is one run. Setup is instant, because Tune cancels an actor that is slow to start."""
 
     def setup(self, config: dict[str, Any]) -> None:
-        # Ray turns these into exceptions, which would count against the environment. A death is retried.
+        # Ray turns these into exceptions, which would leave the actor and its child in an unknown state.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
         os.environ["PYTHONSAFEPATH"] = "1"  # in a child process, a user's analysis.py must not hide our package
         if not config["bundles"][0]["GPU"]:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        self._scratch = Path(self.logdir).parent / f"code{os.getpid()}"
+        self._supervisor = Supervisor(Path(self.logdir).parent / f"code{os.getpid()}")
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._runner: Runner | None = None
+        self._has_job = False
         return True
 
     @classmethod
@@ -58,14 +58,18 @@ class Worker(tune.Trainable):
         return tune.PlacementGroupFactory(config["bundles"])
 
     def assign(self, pickled_job: bytes) -> None:
-        self._runner = Runner(pickle.loads(pickled_job), self._scratch)
+        self._supervisor.assign(pickle.loads(pickled_job))
+        self._has_job = True
 
     def step(self) -> dict[str, Any]:
-        if self._runner is None:
+        if not self._has_job:
             time.sleep(WAIT_SECONDS)
             return {}
-        update = self._runner.advance()
-        return {"update": pickle.dumps(update), "done": update.outcome is not None}
+        update = self._supervisor.advance()
+        return {"update": pickle.dumps(update), "done": update.is_last}
+
+    def cleanup(self) -> None:
+        self._supervisor.close()
 
 
 class SlotSearcher(Searcher):
@@ -107,7 +111,7 @@ class Relay(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         out_of_memory = OutOfMemoryError.__name__ in str(trial.get_error())
-        reason = "the machine ran out of memory" if out_of_memory else "it crashed, was killed, or lost its node"
+        reason = "The machine ran out of memory." if out_of_memory else "It crashed, was killed, or lost its node."
         self._driver.tell("lose", trial.trial_id, reason)
 
     def _claim(self, trial: Trial) -> None:
@@ -163,4 +167,12 @@ def run_experiment(pipe: Connection, scratch: Path, address: str | None, local_n
 
 def _live_nodes() -> list[Node]:
     totals = (node["Resources"] for node in ray.nodes() if node["Alive"])
-    return [Node(each.get("CPU", 0), each.get("GPU", 0), each.get("memory", 0)) for each in totals]
+    return [
+        Node(
+            each.get("CPU", 0),
+            each.get("GPU", 0),
+            memory=each.get("memory", 0),
+            capacity=each.get("memory", 0) + each.get("object_store_memory", 0),
+        )
+        for each in totals
+    ]

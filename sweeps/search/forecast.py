@@ -19,7 +19,7 @@ def print_forecast(plans: Sequence[CellPlan], node: Node, gpus_per_run: float) -
         cell, config = plan.cell, plan.cell.config(plan.cell.typical_draw)
         training = resources.estimate_seconds(config, cell.params, compiled_task(config.env) is not None)
         cell_seconds = plan.runs_left * training + min(_shapes(plan), plan.runs_left) * resources.COMPILE_SECONDS
-        run_memory = resources.estimate_memory(config, cell.params)
+        run_memory = resources.estimate_memory(cell)
         at_once = resources.runs_at_once(Demand.of(config, gpus_per_run), [node], run_memory)
         at_once = max(min(at_once, sum(each.runs_left for each in plans)), 1)
         seconds += cell_seconds / at_once

@@ -127,13 +127,15 @@ def _kill_session(leader: int) -> None:
 
 
 def _session_members(leader: int) -> set[psutil.Process]:
-    members = set()
+    """Of the leader's session, and of those that its descendants lead, as each training process does."""
+    sessions, members = {leader}, set()
+    with suppress(psutil.Error):
+        members.update(psutil.Process(leader).children(recursive=True))
+    sessions.update(process.pid for process in members)
     for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if os.getsid(process.pid) == leader:
+        with suppress(OSError):
+            if os.getsid(process.pid) in sessions:
                 members.add(process)
-                if process.pid == leader:  # an environment's simulator may have left the session
-                    members.update(process.children(recursive=True))
     return {process for process in members if process.pid != os.getpid() and _is_alive(process)}
 
 

@@ -1,15 +1,18 @@
 """What a run needs and what there is, and rough costs for planning."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from analysis.errors import InputError
+from sweeps.space import Cell
 from sweeps.spec import RunConfig
 
 MIB = 2**20
 DRIVER_BYTES = 900 * MIB  # with Ray's own processes
 WORKER_BYTES = {"fused": 1024 * MIB, "rllib": 1536 * MIB}
 HELPER_BYTES = 200 * MIB  # a process that steps environments
+SMALL_RUN_BYTES = 512 * MIB
 START_SECONDS = 20.0
 COMPILE_SECONDS = 6.0
 FLOPS_PER_SECOND = 30e9
@@ -50,7 +53,8 @@ class Demand:
 class Node:
     cpus: float
     gpus: float
-    memory: float
+    memory: float  # to share among runs
+    capacity: float = math.inf  # the most that one run can have
 
 
 def check_fit(demand: Demand, nodes: Sequence[Node], cell: str) -> None:
@@ -80,11 +84,23 @@ def runs_at_once(demand: Demand, nodes: Sequence[Node], memory_per_run: float) -
     return total
 
 
-def estimate_memory(config: RunConfig, params: int | None) -> int:
-    """TensorFlow itself, the weights with their gradients and Adam's moments, and a minibatch's activations."""
-    weights = params or 0
-    activations = config.train.batch_steps // config.train.num_minibatches * int(weights**0.5) * 64
-    return Demand.of(config, 0).least_memory + 32 * weights + activations
+def estimate_memory(cell: Cell) -> int:
+    """The peak of the cell's largest run: its processes with TensorFlow loaded, and what its settings add."""
+    return Demand.of(cell.config(cell.footprint.draw), 0).least_memory + cell.footprint.size
+
+
+def fits_memory(cell: Cell, nodes: Sequence[Node]) -> bool:
+    """A small run is always tried: lowering its settings would gain little, and the estimate is only that."""
+    return cell.footprint.size < SMALL_RUN_BYTES or any(estimate_memory(cell) <= node.capacity for node in nodes)
+
+
+def check_memory(cell: Cell, nodes: Sequence[Node]) -> None:
+    if not fits_memory(cell, nodes):
+        most = max(0, *(node.capacity for node in nodes))
+        raise InputError(
+            f"{cell.footprint.advice} A run of {cell.arch} on {cell.env} would need about "
+            f"{estimate_memory(cell) / 1e9:,.1f} GB of memory, and {most / 1e9:,.1f} GB are free for it."
+        )
 
 
 def estimate_seconds(config: RunConfig, params: int | None, compiled_task: bool) -> float:

@@ -10,11 +10,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from analysis.store import is_out_of_space
 from archs.references import using_code_root
 from sweeps import engines, machine
+from sweeps.child import ChildDied
 from sweeps.engines.protocol import Diverged, Progress, Trainer
 from sweeps.search.messages import Job, Outcome, Update
 
@@ -42,6 +41,8 @@ class Runner:
             folder = self._job.working_folder
             with using_code_root(self._code_root), chdir(folder) if folder else nullcontext():
                 update.outcome = self._train(update)
+        except ChildDied as death:
+            update.lost = str(death)
         except Diverged as error:
             update.outcome = Outcome("diverged", error=str(error) or "The loss stopped being finite.")
         except (Exception, SystemExit) as error:
@@ -51,8 +52,11 @@ class Runner:
         if update.outcome is not None and self._trainer is not None:
             with suppress(Exception):  # an environment that cannot close has still earned its score
                 self._trainer.close()
-        update.resident_bytes = _resident_bytes(self._job)
         return update
+
+    def checkpoint(self) -> bytes | None:
+        """Of the last update's last point."""
+        return None if self._trainer is None else self._trainer.checkpoint()
 
     def _train(self, update: Update) -> Outcome | None:
         if self._trainer is None:
@@ -105,6 +109,20 @@ class Runner:
         return (cause + place).replace(root, "")
 
 
+class Host:
+    """What a supervisor's child process serves: one job after another."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+
+    def assign(self, job: Job) -> None:
+        runner = Runner(job, self._scratch)
+        self.advance, self.checkpoint = runner.advance, runner.checkpoint
+
+    def close(self) -> None:
+        """A runner closes its trainer when the run ends."""
+
+
 def unpack(job: Job, scratch: Path) -> Path:
     """Write out the user's files as they were at the launch, so that a later edit cannot reach a running sweep."""
     unpacked = scratch / "root"
@@ -129,15 +147,6 @@ def _link_the_rest(original: Path, copy: Path) -> None:
     for entry in original.iterdir() if original.is_dir() else ():
         if entry.name != "__pycache__" and not os.path.lexists(copy / entry.name):
             (copy / entry.name).symlink_to(entry.resolve())
-
-
-def _resident_bytes(job: Job) -> int:
-    config, own = job.spec.config, psutil.Process()
-    total = own.memory_info().rss
-    if config.engine == "rllib" or config.cpus > 1:  # looking for children takes a pass over all processes
-        with suppress(psutil.Error):
-            total += sum(child.memory_info().rss for child in own.children(recursive=True))
-    return total
 
 
 def _restarts_episodes(job: Job) -> bool:

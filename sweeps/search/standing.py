@@ -11,6 +11,7 @@ from typing import Any
 from analysis.cells import CellInfo
 from analysis.errors import InputError
 from analysis.store import read_meta
+from sweeps.search.pasting import command
 from sweeps.search.trials import CellKey, RunResult, Trial, best_trial
 
 UNFINISHED = ("running", "interrupted")
@@ -35,8 +36,8 @@ class CellStanding:
         return len(self.trials) >= self.info.trials
 
     @property
-    def test_scores(self) -> list[float]:
-        return [run["score"] for run in self.runs if run["phase"] == "test" and run["status"] == "done"]
+    def has_result(self) -> bool:
+        return any(run["phase"] == "test" and run["status"] == "done" for run in self.runs)
 
     @property
     def runs_left(self) -> int:
@@ -59,7 +60,9 @@ def read_standings(db: sqlite3.Connection, folder: str | Path) -> tuple[dict[str
     """The store's meta table, and its sweep's cells in the space's order."""
     meta = read_meta(db)
     if "plans" not in meta:
-        raise InputError(f"{folder} holds no sweep. `memsweep report {folder}` shows what it does hold.")
+        raise InputError(
+            f"{folder} holds no sweep. To see what it does hold, run: {command('memsweep', 'report', Path(folder))}"
+        )
     swept = {(arch, env) for arch, env, _ in meta["plans"]}
     seeds, metric = meta["search"]["seeds"], meta["search"]["metric"]
     standings = []

@@ -33,7 +33,7 @@ def print_causes(folder: Path) -> None:
         _, standings = read_standings(db, folder)
     for cell in standings:
         if cell.causes:
-            terminal.say(f"{cell.arch} on {cell.env}{'' if cell.test_scores or cell.runs_left else ' has no result'}:")
+            terminal.say(f"{cell.arch} on {cell.env}{'' if cell.has_result or cell.runs_left else ' has no result'}:")
             for cause in cell.causes[:MOST_CAUSES_PER_CELL]:
                 terminal.say(f"  {text.one_line(cause)[:LONGEST_CAUSE]}")
     if any(run["status"] == "failed" for cell in standings for run in cell.runs):

@@ -10,6 +10,7 @@ from analysis.errors import InputError
 from analysis.text import counted
 from sweeps import machine
 from sweeps.search import terminal
+from sweeps.search.admission import refuse_new_normalizers, refuse_oversized
 from sweeps.search.coordinator import Coordinator
 from sweeps.search.dispatcher import Dispatcher
 from sweeps.search.display import showing
@@ -65,7 +66,9 @@ def run_sweep(
         terminal.say(f"warning: {warning}", stderr=True)
     folder = Path(out) if out is not None else Path("results", space.name + "-quick" * space.quick)
     plans = [CellPlan(space, cell) for cell in space.cells]
+    refuse_new_normalizers(space, folder)
     if address is None:
+        refuse_oversized(space, folder, node, accept_code_change)
         for cell in space.cells:
             check_fit(Demand.of(cell.config(cell.typical_draw), gpus_per_run), [node], f"{cell.arch} on {cell.env}")
     if dry_run:
@@ -123,7 +126,8 @@ def _this_node(cpus: int | None, gpus_per_run: float, address: str | None) -> No
     if cpus is not None and (cpus < 1 or (address is None and cpus > usable)):
         raise InputError(f"--cpus {cpus} is out of range: this process may use from 1 to {usable}.")
     gpus = len(machine.visible_gpus()) if gpus_per_run else 0
-    node = Node(cpus or usable, gpus, machine.usable_memory() - DRIVER_BYTES)
+    memory = machine.usable_memory() - DRIVER_BYTES
+    node = Node(cpus or usable, gpus, memory, capacity=min(memory, machine.process_memory_limit()))
     if address is None:
         check_fit(Demand("fused", 1, 0, gpus_per_run), [node], "any space")
     return node

@@ -1,30 +1,47 @@
 """Printing. Names and errors come from users, so they are shown as plain text, never as markup or control codes."""
 
+import os
+import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from analysis.text import ABSENT, MINUS, TIMES
+
 PIPED_WIDTH = 240
+_IN_ASCII = str.maketrans({MINUS: "-", ABSENT: "-", TIMES: "x"})
+
+
+class PatientConsole(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has left, as in `memsweep run ... | head -1`, is no reason to stop the work."""
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), self.file.fileno())
 
 
 def console(stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    made = PatientConsole(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not made.is_terminal and not made.is_jupyter:
         made.width = PIPED_WIDTH
     return made
 
 
 def plain(text: object) -> Text:
-    return Text("".join(letter if letter.isprintable() else " " for letter in str(text)))
+    """What the terminal cannot encode is shown as an escape, which keeps two such names apart."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    shown = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    if not encoding.lower().startswith("utf"):
+        shown = shown.translate(_IN_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    return Text(shown)
 
 
 def say(text: str, stderr: bool = False) -> None:
     """One line, unwrapped, so that a path or a command in it can be copied."""
-    out = console(stderr)
-    out.print(plain(text.encode(out.encoding, "replace").decode(out.encoding)), soft_wrap=True)
+    console(stderr).print(plain(text), soft_wrap=True)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:

@@ -8,8 +8,9 @@ from analysis.cells import CellInfo
 from archs.interface import Interface
 from archs.options import ModelOptions
 from sweeps.engines.rllib.support import STOCK_CORE
-from sweeps.space import cores, engines, limits
+from sweeps.space import cores, engines, footprint, limits
 from sweeps.space.blame import blame
+from sweeps.space.caveats import caveats_of, check_sharing
 from sweeps.space.cell import Cell, Draw, Recipe
 from sweeps.space.fields import defaults_of
 from sweeps.space.grids import short_keys
@@ -19,9 +20,13 @@ from sweeps.space.probe import Probe
 from sweeps.space.problems import Problems
 from sweeps.space.searching import trials_of
 from sweeps.space.values import Refused, combinations
-from sweeps.spec import EvaluationConfig, TrainConfig
+from sweeps.spec import SCALAR_KEYS, EvaluationConfig, TrainConfig
 
-_DEFAULTS = {"train": defaults_of(TrainConfig), "model": defaults_of(ModelOptions)}
+_DEFAULTS = {
+    "train": defaults_of(TrainConfig),
+    "model": defaults_of(ModelOptions),
+    "evaluation": defaults_of(EvaluationConfig),
+}
 _MATCH_TOLERANCE = 0.1
 
 
@@ -33,6 +38,7 @@ def build_cell(draft: Draft, plan: Plan, probe: Probe, problems: Problems) -> Ce
     core_defaults = cores.check_core(draft, probe, problems)
     if env is None or core_defaults is None or not batches_fit or is_refused(draft.settings):
         return None
+    check_sharing(draft, env, problems)
     builder = _Builder(draft, plan, probe, problems, env, core_defaults)
     if draft.value("engine") == "rllib":
         engines.check_rllib(draft, builder.recipe, problems)
@@ -87,10 +93,7 @@ class _Builder:
         reach = cores.reach(self._draft, option_draws, self._probe)
         self._warn_if_out_of_reach(reach)
         self._warn_if_rounded_up()
-        params = self._count_params(self._typical)
-        for key, path in self.recipe.paths.items():
-            for value in self._searched[key].values if path[0] == "model" else ():
-                self._count_params(self._typical | {key: value})  # fails if a draw does not suit the observation
+        params = None if self._core == STOCK_CORE else self._sizes(self._typical)["params"]
         return Cell(
             arch=self._draft.arch.name,
             env=self._draft.env.name,
@@ -101,6 +104,8 @@ class _Builder:
             },
             typical_draw=self._typical,
             params=params,
+            footprint=self._footprint(),
+            caveats=caveats_of(self._draft, self._env, self._problems),
             recipe=self.recipe,
         )
 
@@ -108,10 +113,30 @@ class _Builder:
         network = self.recipe.config(draw).network(self._interface)
         return network.model_dump(mode="json", exclude_defaults=True)
 
-    def _count_params(self, draw: Draw) -> int | None:
+    def _sizes(self, draw: Draw) -> dict[str, int]:
+        """Raises ValueError if the draw does not suit the observation."""
         if self._core == STOCK_CORE:
-            return None
-        return self._probe.ask("count_params", core=self._core, network=self._network(draw))
+            return footprint.stock_sizes(self.recipe.config(draw), self._interface)
+        return self._probe.ask("network_sizes", core=self._core, network=self._network(draw))
+
+    def _memory(self, draw: Draw) -> dict[str, int]:
+        return footprint.parts_of(self.recipe.config(draw), self._interface, self._sizes(draw), self._env["bytes_each"])
+
+    def _footprint(self) -> footprint.Footprint:
+        """Of the draw that takes the costliest value of each searched key in turn."""
+        draw = self._typical
+        for key, path in self.recipe.paths.items():
+            if path[-1] not in SCALAR_KEYS and (self._searched[key].count or path[0] == "model"):
+                options = [draw | {key: value} for value in self._searched[key].values]
+                draw = max(options, key=lambda option: sum(self._memory(option).values()))
+        parts = self._memory(draw)
+        values = self.recipe.values(draw) | {("evaluation", "episodes"): self._plan.test.episodes}
+        defaults = _DEFAULTS | {"core_options": self.recipe.core_defaults}
+        path = footprint.key_to_lower(max(parts, key=parts.__getitem__), values, defaults)
+        setting = self._draft.settings.get(path)
+        origin = setting.origin if setting else ("test", "episodes") if path[0] == "evaluation" else path
+        advice = self._problems.located(origin, f"Lower `{path[-1]}`.")
+        return footprint.Footprint(draw, sum(parts.values()), advice)
 
     def _match_sizes(self) -> list[dict[str, Any]]:
         """Find the size for every shape that can be drawn. Returns the core's options for each."""

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from analysis.cells import CellInfo
+from sweeps.space.caveats import Caveats
+from sweeps.space.footprint import Footprint
 from sweeps.space.layers import nest
 from sweeps.space.problems import KeyPath
 from sweeps.space.schema import DEFAULT_STEPS, SearchConfig, TestConfig
@@ -26,8 +28,11 @@ class Recipe:
     def shape_of(self, draw: Draw) -> str:
         return label([draw[key] for key in self.shape_keys])
 
+    def values(self, draw: Draw) -> dict[KeyPath, Any]:
+        return self.fixed | {path: draw[key] for key, path in self.paths.items()}
+
     def config(self, draw: Draw) -> RunConfig:
-        tree = nest(self.fixed | {path: draw[key] for key, path in self.paths.items()})
+        tree = nest(self.values(draw))
         options = tree.get("core_options", {})
         if tree.pop("params", None) is not None and self.sizes:
             options["size"] = self.sizes[self.shape_of(draw)]
@@ -49,6 +54,8 @@ class Cell:
     default_draw: dict[str, Any]  # the searched keys whose default the space allows
     typical_draw: dict[str, Any]  # those defaults, and a middling value for the other keys
     params: int | None  # of the typical draw; None for RLlib's own models
+    footprint: Footprint
+    caveats: Caveats  # of its environment
     recipe: Recipe = field(repr=False)
 
     def config(self, draw: Draw) -> RunConfig:
@@ -68,12 +75,19 @@ class Space:
     document: dict[str, Any]  # after --set and --quick
     folder: Path
     user_files: dict[str, bytes] = field(repr=False)  # by path from `folder`, which may start with "../"
+    files_used: dict[str, dict[str, list[str]]] = field(repr=False)  # "env" or "arch", its name, keys of `user_files`
     warnings: list[str]
     compare: tuple[tuple[str, str], ...] | None
     cells: tuple[Cell, ...]
     search: SearchConfig
     test: TestConfig
     checkpoint_seconds: float
+    stall_seconds: float | None
+
+    @property
+    def caveats(self) -> dict[str, Caveats]:
+        """By environment."""
+        return {cell.env: cell.caveats for cell in self.cells}
 
     @property
     def runs(self) -> int:

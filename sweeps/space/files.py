@@ -2,12 +2,13 @@
 
 import ast
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from archs.references import suggest
+from sweeps.envs.tasks import TASKS
 from sweeps.space import limits
-from sweeps.space.plan import Plan
+from sweeps.space.plan import Draft, Plan
 from sweeps.space.problems import KeyPath, Problems
 from sweeps.space.values import Distribution, Setting
 
@@ -38,13 +39,13 @@ def make_references_relative(plan: Plan, folder: Path) -> None:
 
 def user_files(plan: Plan, folder: Path, problems: Problems) -> dict[str, bytes]:
     """The files that references name, those that they import from beside them, and those listed under `files`."""
-    pending = list(_referenced(plan, folder, problems))
+    pending = list(_referenced(plan.drafts, ("core", "env", "rllib_model"), folder, problems))
     listed = _listed(plan, folder, problems)  # lazily, so that a huge folder meets the limit before it is all walked
     found: dict[str, bytes] = {}
     room = limits.USER_FILE_BYTES
     while item := pending.pop() if pending else next(listed, None):
         path, origin = item
-        key = Path(os.path.relpath(path, folder)).as_posix()
+        key = _key(path, folder)
         if key in found:
             continue
         try:
@@ -60,12 +61,46 @@ def user_files(plan: Plan, folder: Path, problems: Problems) -> dict[str, bytes]
     return dict(sorted(found.items()))
 
 
-def _referenced(plan: Plan, folder: Path, problems: Problems) -> Iterator[tuple[Path, KeyPath]]:
+def files_used(plan: Plan, folder: Path, files: dict[str, bytes]) -> dict[str, dict[str, list[str]]]:
+    """Which of `files` each `env` and each `arch` depends on. Any code may read those that are listed under `files`."""
+    unreported = Problems("")
+    imports = {
+        key: {_key(path, folder) for path in _imported(source, (folder / key).parent, folder)}
+        for key, source in files.items()
+        if key.endswith(".py")
+    }
+    listed = {_key(path, folder) for path, _ in _listed(plan, folder, unreported)}
+
+    def used_by(draft: Draft, *blocks: str) -> set[str]:
+        used = [_key(path, folder) for path, _ in _referenced([draft], blocks, folder, unreported)]
+        for key in used:
+            used += imports.get(key, set()).difference(used)
+        return set(used)
+
+    envs: dict[str, set[str]] = {}
+    archs: dict[str, set[str]] = {}
+    for draft in plan.drafts:
+        of_env, of_arch = used_by(draft, "env"), used_by(draft, "core", "rllib_model")
+        envs[draft.env.name] = of_env | listed if of_env or draft.value("env", "id") not in TASKS else set()
+        archs.setdefault(draft.arch.name, set()).update(of_arch | listed if of_arch else ())
+    return {
+        kind: {name: sorted(used) for name, used in by_name.items()}
+        for kind, by_name in (("env", envs), ("arch", archs))
+    }
+
+
+def _key(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path, folder)).as_posix()
+
+
+def _referenced(
+    drafts: Iterable[Draft], blocks: tuple[str, ...], folder: Path, problems: Problems
+) -> Iterator[tuple[Path, KeyPath]]:
     references = {
         (reference, setting.origin, path[0])
-        for draft in plan.drafts
+        for draft in drafts
         for path, setting in draft.settings.items()
-        if is_reference_key(path)
+        if is_reference_key(path) and path[0] in blocks
         for reference in (setting.value.values if isinstance(setting.value, Distribution) else [setting.value])
         if isinstance(reference, str) and ":" in reference
     }

@@ -57,8 +57,7 @@ def env_variants(raw: Any, shared: Layer, problems: Problems) -> list[Variant]:
         if not isinstance(entry, dict) or not isinstance(entry.get("id"), str):
             problems.add(origin, "An environment is an id, or a mapping with one `id`, as in {id: tmaze, args: {...}}.")
             continue
-        env_id = entry["id"].strip()
-        entry = entry | {"id": env_id.lower() if env_id.lower() in TASKS else env_id}
+        entry = _with_clean_id(entry)
         name = entry["id"] if entry.get("name") is None else entry["name"]
         if _is_name(name, origin, problems):
             layer = env_layer(entry, origin, problems)
@@ -82,6 +81,15 @@ def arch_variants(raw: Any, shared: Layer, problems: Problems) -> list[Variant]:
             inherited = {path: setting for path, setting in shared.items() if path not in layer}
             variants += _expand(Variant(name, name, origin, entry, layer, inherited, {}), len(variants), problems)
     return _unique(variants, "Rename one.", problems)
+
+
+def _with_clean_id(entry: dict[str, Any]) -> dict[str, Any]:
+    """RLlib's `package.module.Class` is our `package.module:Class`. Its name stays as it was typed."""
+    env_id = entry["id"].strip()
+    module, _, name = env_id.rpartition(".")
+    if module and name != "py" and all(part.isidentifier() for part in env_id.split(".")):
+        return entry | {"id": f"{module}:{name}", "name": entry.get("name") or env_id}
+    return entry | {"id": env_id.lower() if env_id.lower() in TASKS else env_id}
 
 
 def _is_name(name: Any, origin: KeyPath, problems: Problems) -> bool:

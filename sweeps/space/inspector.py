@@ -11,6 +11,7 @@ from typing import Any
 
 from archs.references import code_root
 from archs.registry import core_class
+from sweeps.envs.copies import compare_copies
 from sweeps.envs.make import describe_env
 from sweeps.space.fields import check_field, clash, defaults_of, explain, fields_of
 from sweeps.space.matching import nearest_size
@@ -20,8 +21,9 @@ LARGEST_SIZE = 8192
 
 
 def env_facts(env: dict[str, Any]) -> dict[str, Any]:
-    facts = describe_env(EnvConfig.model_validate(env))
-    return vars(facts) | {"interface": facts.interface.model_dump(mode="json")}
+    config = EnvConfig.model_validate(env)
+    facts = vars(describe_env(config)) | vars(compare_copies(config))
+    return facts | {key: facts[key].model_dump(mode="json") for key in ("interface", "legacy_interface")}
 
 
 def core_facts(core: str) -> dict[str, Any]:
@@ -43,17 +45,19 @@ def reach(core: str, draws: list[dict[str, Any]]) -> int | None:
     return None if None in reaches else max(reaches)
 
 
-def count_params(core: str, network: dict[str, Any]) -> int:
+def network_sizes(core: str, network: dict[str, Any]) -> dict[str, int]:
     _core(core)
     import keras
 
     from archs.network import Network
+    from archs.sizes import sizes_of
     from archs.spec import NetworkSpec
 
-    spec = NetworkSpec.model_validate(network | {"core": core})
+    model = network.get("model", {}) | {"orthogonal_gain": None}  # which would compute every matrix
+    spec = NetworkSpec.model_validate(network | {"core": core, "model": model})
     # In this scope the weights get shapes but no values, so a large network costs no time or memory.
     with keras.StatelessScope(initialize_variables=False):
-        return Network(spec).param_count
+        return sizes_of(Network(spec))._asdict()
 
 
 def match_size(core: str, network: dict[str, Any], target: int) -> tuple[int, int]:
@@ -62,13 +66,15 @@ def match_size(core: str, network: dict[str, Any], target: int) -> tuple[int, in
     sizes = [size for size in range(1, LARGEST_SIZE + 1) if clash(model, options | {"size": size}) is None]
     if not sizes:
         raise ValueError(clash(model, options | {"size": LARGEST_SIZE}))
-    return nearest_size(
-        sizes, lambda size: count_params(core, network | {"core_options": options | {"size": size}}), target
-    )
+
+    def count(size: int) -> int:
+        return network_sizes(core, network | {"core_options": options | {"size": size}})["params"]
+
+    return nearest_size(sizes, count, target)
 
 
 _QUESTIONS: dict[str, Callable[..., Any]] = {
-    question.__name__: question for question in (env_facts, core_facts, clean_option, reach, count_params, match_size)
+    question.__name__: question for question in (env_facts, core_facts, clean_option, reach, network_sizes, match_size)
 }
 
 
@@ -87,14 +93,16 @@ def serve() -> None:
 
 
 def _core(name: str) -> Any:
-    _leave_gpus_alone()
+    _prepare_tensorflow()
     return core_class(name)
 
 
 @cache
-def _leave_gpus_alone() -> None:
+def _prepare_tensorflow() -> None:
     import tensorflow as tf
 
+    if not tf.executing_eagerly():  # the user's environment has imported RLlib, which turns it off
+        tf.compat.v1.enable_v2_behavior()
     with suppress(RuntimeError):  # the user's environment has already started TensorFlow
         tf.config.set_visible_devices([], "GPU")
 

@@ -17,13 +17,14 @@ from sweeps.space.fields import check_field, fields_of
 from sweeps.space.hints import unknown_key
 from sweeps.space.problems import KeyPath, Problems
 from sweeps.space.schema import ENV_OVERRIDES, EnvKeys, RunKeys
+from sweeps.space.tune_forms import tune_form
 from sweeps.space.values import Distribution, Refused, Setting, checked, is_varied, label, read_setting
 from sweeps.spec import EnvConfig, TrainConfig
 
 Layer = dict[KeyPath, Setting]
 
 _BLOCKS: dict[str, type[BaseModel]] = {"train": TrainConfig, "model": ModelOptions}
-_FREE_FORM = ("rllib_config", "args", "test_args")
+_FREE_FORM = ("rllib_config", "args", "test_args", "reset_options")
 # A search over these would pick the easiest task or the largest budget.
 _NEVER_SEARCHED = ("engine", "core", "steps", "env")
 
@@ -114,6 +115,12 @@ def is_refused(layer: Layer) -> bool:
     return any(isinstance(setting.value, Refused) for setting in layer.values())
 
 
+def _hides_a_search(raw: Any) -> bool:
+    """Only a warning is due, since a list of levels may well hold {grid: [[0, 1], [1, 0]]}."""
+    parts = raw.values() if isinstance(raw, dict) else raw if isinstance(raw, list) else ()
+    return any((is_varied(part) and len(part) == 1) or _hides_a_search(part) for part in parts)
+
+
 class _Builder:
     def __init__(self, problems: Problems) -> None:
         self.layer: Layer = {}
@@ -146,6 +153,9 @@ class _Builder:
         self.put(path, checked(setting, clean_core_name, self._problems) if key == "core" else setting)
 
     def add_free_form(self, path: KeyPath, raw: Any, origin: KeyPath) -> None:
+        if tune_form(raw):
+            self.put(path, read_setting(raw, origin, self._problems))
+            return
         for key, value in mapping_at(raw, origin, self._problems).items():
             # An environment may well have an argument such as {grid: true, size: 5}.
             varied = is_varied(value) and len(value) == 1
@@ -153,6 +163,9 @@ class _Builder:
                 self.add_free_form((*path, key), value, (*origin, key))
             else:
                 self.put((*path, key), read_setting(value, (*origin, key), self._problems))
+                if _hides_a_search(value):
+                    message = "A grid or a search inside a list is handed on as it is. Vary the whole list instead."
+                    self._problems.warn((*origin, key), message)
 
     def add_wrappers(self, raw: Any, origin: KeyPath) -> None:
         for index, wrapper in enumerate(raw if isinstance(raw, list) else [] if raw is None else [raw]):

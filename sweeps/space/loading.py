@@ -11,7 +11,8 @@ from analysis.errors import InputError
 from archs.references import suggest
 from sweeps.space.building import build_cell
 from sweeps.space.cell import Space
-from sweeps.space.files import make_references_relative, user_files
+from sweeps.space.files import files_used, make_references_relative, user_files
+from sweeps.space.hints import RLLIB_EXPERIMENT, is_rllib_experiment
 from sweeps.space.overrides import apply_overrides, expand_shorthands
 from sweeps.space.plan import make_plan
 from sweeps.space.probe import Probe
@@ -44,6 +45,8 @@ def read_document(source: Source, overrides: Iterable[str] = ()) -> tuple[dict[s
         document = read_file(path, problems)
     if not isinstance(document, dict):
         problems.stop((), "A space is a mapping with at least `envs` and `archs`.")
+    if is_rllib_experiment(document):
+        problems.stop((), RLLIB_EXPERIMENT)
     document = {"name": name} | document
     expand_shorthands(document, problems)
     apply_overrides(document, overrides, problems)
@@ -74,12 +77,14 @@ def _build(document: dict[str, Any], folder: Path, problems: Problems, probe: Pr
         document=document,
         folder=folder,
         user_files=files,
+        files_used=files_used(plan, folder, files),
         warnings=problems.warnings,
         compare=plan.compare,
         cells=tuple(cell for cell in cells if cell),
         search=plan.search,
         test=plan.test,
         checkpoint_seconds=plan.sweep.checkpoint_seconds,
+        stall_seconds=plan.sweep.stall_seconds,
     )
 
 

@@ -66,11 +66,31 @@ def _assign(document: dict[str, Any], steps: list[str], text: str, problems: Pro
     _forget_lines(path, problems)
     problems.overridden.append(path)
     value = read_text(text, problems, at=path, with_lines=False)
-    if value is None and len(path) == 2 and path[0] == "archs":
+    if value is None and path[:-1] == ("envs",) and isinstance(key, int):
+        _drop_env(document, key, problems)
+    elif value is None and len(path) == 2 and path[0] == "archs":
         if parent.pop(key, None) is None:
             raise LookupError(f"there is no architecture '{key}' to remove.{suggest(str(key), parent)}")
     else:
         parent[key] = value
+
+
+def _drop_env(document: dict[str, Any], index: int, problems: Problems) -> None:
+    """Architectures that list it lose it too, and one that ran nowhere else goes with it."""
+    dropped = document["envs"].pop(index)
+    problems.forget_entry("envs", index)
+    family = str(dropped.get("name") or dropped.get("id")).lower() if isinstance(dropped, dict) else None
+    archs = document.get("archs")
+    for name, arch in list(archs.items()) if isinstance(archs, dict) else ():
+        own = arch.get("envs") if isinstance(arch, dict) else None
+        if not own:
+            continue
+        listed = own if isinstance(own, dict | list) else [own]
+        kept = [each for each in listed if not re.fullmatch(rf"{re.escape(str(family))}(\[.*\])?", str(each).lower())]
+        if not kept:
+            del document["archs"][name]
+        elif len(kept) < len(listed):
+            arch["envs"] = {each: own[each] for each in kept} if isinstance(own, dict) else kept
 
 
 def _forget_lines(path: KeyPath, problems: Problems) -> None:

@@ -26,9 +26,12 @@ class Problems:
         self._errors.setdefault(self._sentence(path, message, line), line or 0)
 
     def warn(self, path: KeyPath, message: str) -> None:
-        sentence = self._sentence(path, message, self._line_of(path))
-        if sentence not in self.warnings:
+        if (sentence := self.located(path, message)) not in self.warnings:
             self.warnings.append(sentence)
+
+    def located(self, path: KeyPath, message: str) -> str:
+        """The message with its file, line and key."""
+        return self._sentence(path, message, self._line_of(path))
 
     def stop(self, path: KeyPath, message: str, line: int | None = None) -> NoReturn:
         """Give up, because nothing more can be checked."""
@@ -38,6 +41,16 @@ class Problems:
     def raise_if_any(self) -> None:
         if self._errors:
             raise self._error()
+
+    def forget_entry(self, key: str, index: int) -> None:
+        """An entry has left the top-level list `key`, so those after it have moved up."""
+
+        def moved(path: KeyPath) -> KeyPath:
+            is_later = path[0] == key and len(path) > 1 and isinstance(path[1], int) and path[1] > index
+            return (key, int(path[1]) - 1, *path[2:]) if is_later else path
+
+        self.lines = {moved(path): line for path, line in self.lines.items() if path[:2] != (key, index)}
+        self.overridden = [moved(path) for path in self.overridden if path[:2] != (key, index)]
 
     def is_overridden(self, path: KeyPath) -> bool:
         return any(path[: len(override)] == override for override in self.overridden)

@@ -49,6 +49,8 @@ def read_mapping(mapping: Mapping[str, Any], problems: Problems) -> Any:
             return list(value[: limits.VALUES + 1])
         if hasattr(value, "tolist"):
             return value.tolist()
+        if type(value).__module__.startswith("ray.tune"):
+            raise TypeError("it holds a Ray Tune search. Write ours instead, as in {'loguniform': [1e-4, 1e-2]}")
         raise TypeError(f"it holds a {type(value).__name__}. Name code as 'file.py:Name' or 'module:Name'")
 
     try:

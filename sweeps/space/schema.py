@@ -35,6 +35,7 @@ class SweepKeys(Settings):
     name: str = "sweep"
     seed: int = Field(0, ge=0, lt=2**63)
     checkpoint_seconds: PositiveFloat = 60.0
+    stall_seconds: PositiveFloat | None = 600.0
     files: tuple[str, ...] = ()
 
 

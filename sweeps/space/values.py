@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 from sweeps.space.problems import KeyPath, Problems
 from sweeps.space.reading import NotFinite
 from sweeps.space.scalars import parse_number
+from sweeps.space.tune_forms import refuse_tune_forms
 
 SEARCH_KINDS = ("choice", "uniform", "loguniform", "int")
 KINDS = (*SEARCH_KINDS, "grid")
@@ -82,6 +83,7 @@ def read_setting(raw: Any, origin: KeyPath, problems: Problems) -> Setting:
     if _holds_not_finite(raw):
         return Setting(Refused(), origin)
     try:
+        refuse_tune_forms(raw)
         return Setting(_read_varied(raw) if is_varied(raw) else raw, origin)
     except ValueError as error:
         problems.add(origin, str(error))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from archs.filters import MOST_LEADING_CHANNELS, filters_for
+from archs.filters import filters_for
 from archs.interface import Interface
 from archs.options import ModelOptions
 from sweeps.engines.rllib.support import STOCK_CORE
@@ -38,12 +38,7 @@ def rllib_stock(config: RunConfig) -> RunConfig | None:
 def _same_filters(interface: Interface, model: ModelOptions) -> list[Any] | None:
     """RLlib's last filter has to cover the whole map, which makes it our one dense layer. None if there is no twin."""
     shape = interface.fields[0].shape
-    if (
-        len(interface.fields) > 1
-        or len(shape) != 3
-        or shape[0] <= MOST_LEADING_CHANNELS
-        or len(model.fcnet_hiddens) != 1
-    ):
+    if len(interface.fields) > 1 or len(shape) != 3 or interface.fields[0].height_axis or len(model.fcnet_hiddens) != 1:
         return None
     height, width = shape[:2]
     filters = filters_for(model, height, width)

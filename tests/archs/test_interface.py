@@ -142,3 +142,10 @@ def test_it_survives_json():
     interface = Interface.of(NESTED, spaces.Tuple([TWO, spaces.Box(-np.inf, 1, (1,))]), action_mask="legal")
     assert Interface.model_validate_json(interface.model_dump_json()).fits(interface)
     assert not Interface.of(NESTED, TWO).fits(interface)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64, np.float32])
+def test_an_action_with_an_infinite_bound_is_not_scaled(dtype):
+    boxes = spaces.Tuple([spaces.Box(*bounds, (1,), dtype) for bounds in ((0, np.inf), (-np.inf, 5), (0, 10))])
+    unpacked = Interface.of(TWO, boxes).unpack_actions(np.float32([[3, -3, 0], [-1, 7, 1]]))
+    assert np.ravel(unpacked).tolist() == [3, -3, 5, 0, 5, 10]

@@ -10,6 +10,7 @@ import tensorflow as tf
 from archs.network import Inputs
 from archs.policy import Policy
 from archs.weights import initial_weights
+from sweeps import activity
 from sweeps.engines.evaluation import evaluate
 from sweeps.engines.fused.devices import default_device
 from sweeps.engines.fused.learner import Learned, scalars_at
@@ -20,7 +21,7 @@ from sweeps.engines.protocol import Diverged, Evaluation, Progress
 from sweeps.engines.returns import ReturnLog
 from sweeps.envs.make import describe_env
 from sweeps.envs.tasks import compiled_task
-from sweeps.envs.vector import VectorEnv, make_vector_env
+from sweeps.envs.vector import Setup, VectorEnv, make_vector_env
 from sweeps.spec import RunSpec
 
 _RESET, _ROLLOUT, _SHUFFLE = range(3)
@@ -34,14 +35,16 @@ class FusedTrainer:
         copies = self.config.train.num_envs
         self.iteration, self.seconds = 0, 0.0
         self.log, self.open_returns = ReturnLog(), np.zeros(copies)
-        self.envs = None if compiled_task(self.config.env) else make_vector_env(self.config.env, copies)
+        env = self.config.env
+        self.envs = None if compiled_task(env) else make_vector_env(env, copies, setup=Setup(spec.seed))
         try:
-            interface = self.envs.interface if self.envs else describe_env(self.config.env).interface
-            with tf.device(self.device):
+            interface = self.envs.interface if self.envs else describe_env(env).interface
+            with tf.device(self.device), activity.compiling():
                 self.programs = programs_for(self.config, interface, self.device)
                 self.network = self.programs.learner.network
                 weights = initial_weights(self.network.spec, spec.seed)
                 self.learned = Learned.start(weights, interface.packed_specs[0][0][0], self.config.train)
+            with tf.device(self.device):
                 saved = dict(np.load(io.BytesIO(checkpoint), allow_pickle=False)) if checkpoint else None
                 self.iteration = int(saved["iteration"]) if saved else 0
                 self.position = self._first_position()
@@ -57,9 +60,11 @@ class FusedTrainer:
         return self.iteration >= self.config.iterations
 
     def train(self) -> Progress:
+        activity.enter(activity.Stage.TRAINING)
         self.warm_up()
         started = time.perf_counter()
         trajectory = self.collect()
+        activity.moved()
         replay_error = self.learn(trajectory)
         returns = self._ended_returns(trajectory)
         self.iteration += 1
@@ -69,7 +74,7 @@ class FusedTrainer:
     def warm_up(self) -> None:
         """Compile, if this shape is new, without moving the run."""
         if not self.programs.warm:
-            with tf.device(self.device):
+            with tf.device(self.device), activity.compiling():
                 _, trajectory = self._roll_out(None)
                 self._update(trajectory, only_compile=True)[1].numpy()
             self.programs.warm = True
@@ -96,12 +101,14 @@ class FusedTrainer:
         return file.getvalue()
 
     def evaluate(self) -> Evaluation:
+        activity.enter(activity.Stage.EVALUATING)
         self.close()  # evaluation makes its own environments, and their workers need these CPUs
         with tf.device(self.device):
             return evaluate(self.policy(), self.spec)
 
     def policy(self) -> Policy:
-        return Policy(self.network.spec, self.learned.weights)
+        with activity.compiling():
+            return Policy(self.network.spec, self.learned.weights)
 
     def policy_files(self) -> dict[str, bytes]:
         return self.policy().files()

@@ -16,11 +16,13 @@ from ray.rllib.models import ModelV2
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 
 from archs.timeloop import Tensor
+from sweeps import activity
 from sweeps.engines.rllib.custom import allowing_register_variables, find_custom_model
 
 
 class _ServesModels:
     config: dict[str, Any]
+    _has_learned = False
 
     def make_model(self) -> ModelV2:
         """Each process imports the user's file for itself, since a class from a loose file cannot be sent."""
@@ -38,6 +40,14 @@ class _ServesModels:
             return super().loss(model, dist_class, train_batch)  # type: ignore[misc]
         finally:
             dict.pop(train_batch, "is_training")
+
+    def learn_on_batch(self, postprocessed_batch: SampleBatch) -> dict[str, Any]:
+        """TensorFlow optimises the graph in the first call."""
+        with nullcontext() if self._has_learned else activity.compiling():
+            results = super().learn_on_batch(postprocessed_batch)  # type: ignore[misc]
+        self._has_learned = True
+        activity.moved()
+        return results
 
 
 class PPOPolicy(_ServesModels, PPOTF1Policy):  # type: ignore[valid-type, misc]

@@ -7,9 +7,10 @@ from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.vector_env import VectorEnv
 
 from archs.interface import Interface
+from sweeps import activity
 from sweeps.engines.rllib.spaces import NativeView, PackedView, action_space, pack_actions
 from sweeps.engines.rllib.support import STOCK_CORE
-from sweeps.envs.vector import make_vector_env
+from sweeps.envs.vector import Setup, make_vector_env
 from sweeps.spec import RunConfig, RunSpec
 
 
@@ -23,7 +24,9 @@ class Batch(VectorEnv):
         self._train = spec.config.train
         self._seed = spec.seed + (context.worker_index << 32)
         copies = self._train.num_envs // max(self._train.num_env_runners, 1)
-        self.envs = make_vector_env(spec.config.env, copies)
+        setup = Setup(self._seed, runner=context.worker_index, runners=self._train.num_env_runners)
+        self.envs = make_vector_env(spec.config.env, copies, setup=setup)
+        activity.enter(activity.Stage.COMPILING)  # RLlib builds its policy next
         self._view = view_for(spec.config, self.envs.interface)
         super().__init__(self._view.space, action_space(self.envs.interface), copies)
 

@@ -9,11 +9,14 @@ import tensorflow  # noqa: F401
 # isort: split
 import numpy as np
 import ray
+from ray.exceptions import RayActorError
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED
 
 from archs.policy import Policy
 from archs.weights import initial_weights
+from sweeps import activity
+from sweeps.child import ChildDied
 from sweeps.engines.evaluation import Actor, evaluate
 from sweeps.engines.protocol import Diverged, Evaluation, Progress
 from sweeps.engines.returns import ReturnLog
@@ -35,7 +38,9 @@ class Run:
 
     def __init__(self, spec: RunSpec) -> None:
         self._spec, config = spec, spec.config
+        activity.enter(activity.Stage.BUILDING_ENVIRONMENTS)
         self._interface = describe_env(config.env).interface
+        activity.enter(activity.Stage.COMPILING)
         self._is_stock = config.core == STOCK_CORE
         if self._is_stock:
             model = stock_model(config, self._interface)
@@ -50,14 +55,19 @@ class Run:
         if config.train.num_env_runners:
             _start_private_ray(config.train.num_env_runners)
         self.algorithm = rllib_config.build_algo()
+        self.algorithm.env_runner_group.sync_weights()  # or each env runner starts with weights of its own
         self.policy = self.algorithm.get_policy()
         # A stock memory model also holds a value head that nothing reads.
         self.params: int = sum(variable.shape.num_elements() for _, variable in self.policy._grads_and_vars)
         self._log, self._seconds = ReturnLog(), 0.0
 
     def train(self) -> Progress:
+        activity.enter(activity.Stage.TRAINING)
         started = time.perf_counter()
-        result = self.algorithm.train()
+        try:
+            result = self.algorithm.train()
+        except RayActorError as error:
+            raise ChildDied("An env runner's process died.") from error
         self._seconds += time.perf_counter() - started
         stats = result["info"]["learner"].get(DEFAULT_POLICY_ID, {}).get("learner_stats", {})
         losses = [value for key, value in stats.items() if key.endswith("_loss")]
@@ -93,7 +103,8 @@ class Run:
 
     def _our_policy(self) -> Policy:
         (trainable,) = self.policy.get_session().run(self.policy.model.variables())
-        return Policy(self._network, self._start._replace(trainable=trainable))
+        with activity.compiling():
+            return Policy(self._network, self._start._replace(trainable=trainable))
 
 
 class Host:

@@ -26,6 +26,10 @@ MODEL_KEYS = (
     *("use_attention", *(f"attention_{key}" for key in _ATTENTION)),
     *("framestack", "dim", "grayscale", "zero_mean", "custom_model", "custom_model_config", "custom_action_dist"),
 )
+_RENAMED_MODEL_KEYS = {
+    "custom_options": "custom_model_config",
+    "lstm_use_prev_action_reward": "lstm_use_prev_action and lstm_use_prev_reward",
+}
 _FUSED_ONLY = ("vf_change_clip", "weight_decay", "adam_epsilon", "normalize_obs", "normalize_reward", "precision")
 _PASSED_THROUGH = ("kl_coeff", "kl_target")
 _NOT_READ_BY = {
@@ -125,6 +129,8 @@ def _rllib_model_problems(stock: dict[str, Any]) -> Iterator[Problem]:
         wrapper = key.partition("_")[0]
         if key in UNREAD_MODEL_KEYS:
             yield f"rllib_model.{key}", f"RLlib's TensorFlow models never read {key}. Remove it."
+        elif key in _RENAMED_MODEL_KEYS:
+            yield f"rllib_model.{key}", f"RLlib has renamed {key}. Use {_RENAMED_MODEL_KEYS[key]}."
         elif key not in MODEL_KEYS:
             yield f"rllib_model.{key}", f"RLlib's models have no key '{key}'.{suggest(key, MODEL_KEYS)}"
         elif wrapper in ("lstm", "attention") and not (stock.get(f"use_{wrapper}") or stock.get("custom_model")):

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import secrets
 from typing import Any
 
 from archs.references import CODE_ROOT_VARIABLE, code_root
@@ -27,9 +28,13 @@ _SETTINGS = {
 
 
 def child_environment() -> dict[str, str]:
-    """Without the variables that tie this process to the sweep's own Ray."""
+    """Without the variables that tie this process to the sweep's own Ray.
+
+    The Ray that holds env runners gets a token of its own, or it would write one into the user's home folder.
+    """
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("RAY_") or key == "RAY_TMPDIR"}
-    return {"TF_CPP_MIN_LOG_LEVEL": "3", **inherited, **_SETTINGS, CODE_ROOT_VARIABLE: str(code_root())}
+    own = {CODE_ROOT_VARIABLE: str(code_root()), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    return {"TF_CPP_MIN_LOG_LEVEL": "3", **inherited, **_SETTINGS, **own}
 
 
 class _Host:

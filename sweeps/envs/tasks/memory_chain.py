@@ -14,7 +14,7 @@ class MemoryChain(Task):
 
     class Options(Settings):
         length: int = Field(5, ge=1, le=10**6, description="bsuite's memory length; an episode has one step more")
-        bits: int = Field(1, ge=1, description="Bits to remember")
+        bits: int = Field(1, ge=1, le=10**6, description="Bits to remember")
 
     delay_key = "length"
 

@@ -99,3 +99,15 @@ def test_a_damaged_file_exits_with_2(name, sweep, tmp_path, capsys):
     (copy / name).write_bytes((copy / name).read_bytes()[:40])
     assert main(["evaluate", str(copy)]) == 2
     assert str(copy) in capsys.readouterr().err
+
+
+def test_what_an_environment_prints_stays_out_of_the_json(sweep, tmp_path, capfd):
+    (tmp_path / "loud.py").write_text(
+        "import os\ndef wrap(env):\n    print('from Python')\n    os.system('echo from a simulator')\n    return env\n"
+    )
+    origin = shutil.copytree(sweep[0], tmp_path / "policy") / "origin.json"
+    origin.write_text(origin.read_text().replace('"wrappers": []', '"wrappers": [{"id": "loud.py:wrap"}]'))
+    assert main(["evaluate", str(origin.parent), "--json", "--episodes", "2", "--code", str(tmp_path)]) == 0
+    printed = capfd.readouterr()
+    assert json.loads(printed.out)["episodes"] == 2
+    assert "from Python" in printed.err and "from a simulator" in printed.err

@@ -99,7 +99,7 @@ class Bench:
                     elif not answer:
                         del slots[slot]
                 elif dies(runners[slot][0]):
-                    dispatcher.lose(slot, "it was killed")
+                    dispatcher.lose(slot, "It was killed.")
                     del slots[slot], runners[slot]
                 else:
                     update = runners[slot][1].advance()

@@ -199,3 +199,16 @@ def test_a_full_disk_stops_the_sweep_and_loses_nothing(bench, monkeypatch):
     bench.run(space)
     bench.run(space, "fresh")
     assert bench.results() == bench.results("fresh")
+
+
+@pytest.mark.parametrize(
+    ("edited", "seed", "envs", "seeds"),
+    [("maze.py", 0, 2, 2), ("maze.py", 1, 2, 2), ("core.py", 1, 1, 4), (None, 0, 1, 2), (None, 1, 1, 4)],
+)
+def test_two_folders_are_pooled_only_if_the_files_that_a_name_uses_are_the_same(bench, edited, seed, envs, seeds):
+    used = {"env": {"repeat_previous": ["maze.py"]}, "arch": {"another": ["core.py"]}}
+    for out, own_seed, change in (("a", 0, {}), ("b", seed, {edited: b"2"} if edited else {})):
+        space = bench.space(seed=own_seed, train={"num_envs": 8}, **ONE_CELL)
+        bench.run(replace(space, user_files={"maze.py": b"1", "core.py": b"1"} | change, files_used=used), out)
+    samples = load(bench.root / "a", bench.root / "b").samples
+    assert [len(scores) for scores in samples.values()] == [seeds] * envs

@@ -142,7 +142,7 @@ def test_failures_divergence_and_deaths_stay_distinct_and_spare_other_cells(benc
     plans = bench.run(bench.space("search.trials=1", archs=archs), dies=lambda job: job.spec.arch == "dies")
     assert [plan.cell.arch for plan in plans if plan.has_result] == ["fine"]
     assert bench.rows("SELECT arch, status, error FROM runs WHERE arch != 'fine' ORDER BY arch") == [
-        ("dies", "failed", "Its process died 3 times: it was killed."),
+        ("dies", "failed", "Its process died 3 times. It was killed."),
         ("diverges", "diverged", "Too hot."),
         ("exits", "failed", "SystemExit: 3"),
         ("nan", "diverged", "The final weights scored nan."),

@@ -13,7 +13,7 @@ from rich.live import Live
 from analysis.store import writing
 from sweeps import run_sweep
 from sweeps.cli import main
-from sweeps.engines.protocol import Progress
+from sweeps.engines.protocol import Diverged, Progress
 from sweeps.search import display
 from sweeps.search.launch import Launch, launched
 from sweeps.search.messages import Outcome, Update
@@ -112,3 +112,17 @@ def test_the_dashboards_files_match_the_store_after_kills(bench):
         points = bench.rows(f"SELECT steps, return_mean FROM curves WHERE run_id = '{run_id}' ORDER BY steps")
         assert [event.step for event in logged] == [steps for steps, _ in points]
         assert [event.summary.value[0].simple_value for event in logged] == pytest.approx([mean for _, mean in points])
+
+
+def test_status_counts_a_diverged_seed_at_the_bottom_of_the_range(bench, capsys):
+    space = bench.space("test.seeds=4", train={"num_envs": 8}, archs={"mlp": {"core": "none"}})
+
+    def script(spec):
+        if spec.seed == CellPlan(space, space.cells[0]).test_seeds[0]:
+            raise Diverged
+        return 0.6
+
+    bench.script = script
+    bench.run(space)
+    main(["status", str(bench.root / "out")])
+    assert re.search(r"4/4 +0\.2\b", capsys.readouterr().out)  # (3 x 0.6 - 1) / 4

@@ -181,3 +181,19 @@ def test_quick_leaves_few_rllib_runs_and_says_what_it_dropped(load):
 
 def test_quick_still_checks_what_it_leaves_out(refusal):
     assert "num_heads" in refusal(SPACE, "archs.gtrxl.num_heads={grid: [1, 2, 3]}", quick=True)
+
+
+def test_reset_options_can_be_gridded(load):
+    space = load("{envs: [{id: Pendulum-v1, reset_options: {x_init: {grid: [1, 2]}, y_init: 3}}], archs: [none]}")
+    assert [cell.config({}).env.reset_options for cell in space.cells] == [{"x_init": x, "y_init": 3} for x in (1, 2)]
+    assert [cell.env for cell in space.cells] == ["Pendulum-v1[x_init=1]", "Pendulum-v1[x_init=2]"]
+
+
+def test_an_environment_can_be_dropped_with_the_architectures_that_ran_only_there(load):
+    text = "{envs: [tmaze, memory_chain], archs: {gru: {envs: [tmaze]}, lstm: {envs: [tmaze, memory_chain]}}}"
+    assert [(cell.arch, cell.env) for cell in load(text, "envs.tmaze=null").cells] == [("lstm", "memory_chain")]
+
+
+def test_a_dotted_path_names_a_class(load):
+    (cell,) = load("{envs: [gymnasium.envs.classic_control.CartPoleEnv], archs: [none]}").cells
+    assert cell.config({}).env.id == "gymnasium.envs.classic_control:CartPoleEnv"

@@ -133,3 +133,42 @@ def test_control_characters_do_not_reach_the_terminal(refusal):
 def test_warnings(load, overrides, expected):
     warnings = load("{envs: [repeat_previous], archs: [none, lstm, gtrxl]}", *overrides).warnings
     assert [expected in warning for warning in warnings] == ([True] if expected else [])
+
+
+@pytest.mark.parametrize(
+    ("override", "ours"),
+    [
+        ("envs=[{id: CartPole-v1, args: {sutton_barto_reward: {grid_search: [no, yes]}}}]", "{grid: [...]}"),
+        ("envs=[{id: CartPole-v1, reset_options: {low: [{randint: [1, 4]}]}}]", "{int: [low, high]}"),
+        ("envs.0.test_args.length={tune.grid_search: [3, 4]}", "{grid: [...]}"),
+        ("envs.0.wrappers=[{id: TimeLimit, args: {max_episode_steps: {grid_search: [3, 4]}}}]", "{grid: [...]}"),
+        ("archs.s={engine: rllib, core: rllib, rllib_model: {use_lstm: {grid_search: [no, yes]}}}", "{grid: [...]}"),
+        ("train.lr={grid_search: [0.1, 0.2]}", "{grid: [...]}"),
+        ("train.lr=tune.loguniform(1e-4, 1e-2)", "{loguniform: [low, high]}"),
+    ],
+)
+def test_tunes_forms_are_never_taken_for_a_value(refusal, override, ours):
+    message = refusal(BASE, override)
+    assert "Ray Tune's form" in message and ours in message
+
+
+@pytest.mark.parametrize(
+    ("override", "ours"),
+    [
+        ("train.n_steps=64", "train.rollout_length"),
+        ("train.max_grad_norm=1", "train.grad_clip"),
+        ("train.update_epochs=2", "train.num_epochs"),
+        ("total_timesteps=9k", "`steps`"),
+        ("archs.lstm.lstm_hidden_size=8", "`size`"),
+        ("envs.0.env_config.length=3", "`args`"),
+        ("archs.s={engine: rllib, core: rllib, rllib_model: {custom_options: {width: 8}}}", "custom_model_config"),
+    ],
+)
+def test_another_librarys_key_gets_our_name_and_no_guess(refusal, override, ours):
+    message = refusal(BASE, override)
+    assert ours in message and "Did you mean" not in message
+
+
+def test_an_rllib_experiment_file_is_recognised(refusal):
+    message = refusal("pole: {env: CartPole-v1, run: PPO, stop: {timesteps_total: 9}, config: {lr: 0.1}}")
+    assert "RLlib experiment file" in message and all(key in message for key in ("envs", "steps", "train"))

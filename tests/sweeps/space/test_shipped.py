@@ -100,5 +100,5 @@ def test_the_pages_examples_work(load):
     demo, matched = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
     assert [len(load(example).cells) for example in (demo, matched)] == [12, 5]
     overrides = re.findall(r"^\| `--set '?(.*?)'?` \|", PAGE, re.MULTILINE)
-    assert len(overrides) == 5
+    assert len(overrides) == 6
     assert {cell.info.arch_family for cell in load(demo, *overrides).cells} == {"lstm", "gtrxl", "gru"}

@@ -43,8 +43,9 @@ def test_a_broken_environment_fails_the_run_with_its_cause(tiny):
         trainer.train()
 
 
-def test_env_runners_find_the_users_files_stay_on_loopback_and_end(tiny, example_models):
+def test_env_runners_find_the_users_files_stay_on_loopback_and_end(tiny, example_models, tmp_path, monkeypatch):
     close_idle_children()
+    monkeypatch.setenv("HOME", str(tmp_path))
     env = {"id": "rllib_user_envs.py:Everything", "args": {"strict": False}, "obs_keys": ["body"]}
     model = {"custom_model": f"{example_models}:MaskedLSTM", "custom_model_config": {"size": 8}}
     before = set(psutil.Process().children(recursive=True))
@@ -57,6 +58,7 @@ def test_env_runners_find_the_users_files_stay_on_loopback_and_end(tiny, example
     assert sockets and all(ipaddress.ip_address(each.laddr.ip.removeprefix("::ffff:")).is_loopback for each in sockets)
     _, left = psutil.wait_procs(started, timeout=10)
     assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert not list(tmp_path.rglob("*token*"))
 
 
 def test_it_refuses_before_it_starts_anything(tiny):

@@ -1,0 +1,44 @@
+"""How many numbers a network holds and computes, from its shapes alone."""
+
+from math import prod
+from typing import NamedTuple
+
+from archs.network import Network
+from archs.vision import ImageEncoder
+
+
+class Sizes(NamedTuple):
+    params: int
+    state: int  # for one copy of the environment
+    activations: int  # what one step adds to a training pass, to be kept for the gradient
+    is_recurrent: bool
+
+
+def sizes_of(network: Network) -> Sizes:
+    """A layer is taken to keep its inputs and outputs, which holds roughly for any core."""
+    matrices = [weight.shape for weight in network.trainable_weights if len(weight.shape) == 2]
+    activations = sum(rows + columns for rows, columns in matrices)
+    for tower in network.towers:
+        activations += sum(map(_convolved, tower.vision)) + _attention_scores(
+            tower.core.options, network.spec.max_seq_len
+        )
+    state = sum(prod(part.shape[1:]) for part in network.initial_state(1))
+    core = network.towers[0].core
+    return Sizes(network.param_count, state, activations, core.reach(core.options) is None)
+
+
+def _convolved(encoder: ImageEncoder) -> int:
+    """The image as floats, and each convolution's patches and outputs."""
+    height, width, channels = encoder.channels_last
+    total = height * width * channels
+    for index, (kernel, stride) in enumerate(zip(encoder.kernels, encoder.strides, strict=True)):
+        height, width = -(-height // stride), -(-width // stride)
+        copies = 2 if index else 1  # no gradient flows to the image itself
+        total += height * width * (copies * prod(kernel.shape[:3]) + kernel.shape[3])
+    return total
+
+
+def _attention_scores(options: object, sequence: int) -> int:
+    """Each head scores its memory, and as much of the sequence again. The softmax keeps several copies."""
+    heads, memory = getattr(options, "num_heads", 0), getattr(options, "memory_length", 0)
+    return 3 * getattr(options, "layers", 1) * heads * (memory + min(memory, sequence))

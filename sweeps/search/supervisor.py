@@ -1,0 +1,138 @@
+"""A worker trains in a child process, and watches it from outside: for a stall, a death and a growing memory."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from sweeps.activity import STACK_SIGNAL, Activity
+from sweeps.child import Child, ChildDied
+from sweeps.search.messages import Job, Outcome, Update
+from sweeps.search.resources import MIB, WORKER_BYTES
+
+POLL_SECONDS = 0.25
+MOST_GROWTH = 768 * MIB  # beyond this, a process is replaced
+_FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
+
+
+class Supervisor:
+    """The child serves one job after another, so that it keeps what it has compiled."""
+
+    def __init__(self, scratch: Path) -> None:
+        scratch.mkdir(parents=True, exist_ok=True)
+        self._scratch = scratch.resolve()
+        self._activity = Activity(scratch / "activity")
+        self._child: Child | None = None
+        self._idle_bytes: int | None = None  # the child's size after its last run
+
+    def assign(self, job: Job) -> None:
+        self._job, self._is_new = job, True
+        self._is_waiting = False
+        self._steady_bytes: int | None = None  # the child's size once this run was under way
+
+    def advance(self) -> Update:
+        """The run's next update, or an empty one as soon as it enters another stage."""
+        try:
+            update = self._next_update()
+        except ChildDied as death:
+            update = Update(lost=str(death))
+        update.stage = self._stage = self._activity.stage
+        if update.lost is not None:
+            self.close()
+        update.forgot_shapes = self._child is None
+        return update
+
+    def close(self) -> None:
+        if self._child is not None:
+            self._child.kill()  # it holds nothing to save, and TensorFlow is slow to shut down
+        self._child = self._idle_bytes = None
+
+    def _next_update(self) -> Update:
+        child = self._started_child()
+        if not self._is_waiting:
+            child.send("advance")
+            self._is_waiting, self._last_moved = True, time.monotonic()
+        while not child.has_answered(POLL_SECONDS):
+            if self._has_stalled():
+                return Update(outcome=self._end_stalled(child))
+            if self._activity.stage != self._stage:
+                return Update()
+        self._is_waiting = False
+        update: Update = child.receive()
+        size = _resident_bytes(child)
+        update.resident_bytes = size + psutil.Process().memory_info().rss
+        if update.outcome is not None:
+            self._recycle_between_runs(size)
+        elif update.points:
+            self._recycle_within_run(child, size, update)
+        return update
+
+    def _started_child(self) -> Child:
+        if self._is_new:
+            self._activity.restart()
+            self._stage = self._activity.stage
+            if self._child is None or not self._child.alive:
+                self.close()
+                environment = os.environ | self._activity.environment
+                self._child = Child("sweeps.search.runner:Host", self._scratch, environment=environment)
+                self._child.receive()
+            self._child.call("assign", self._job)
+            self._is_new = False
+        assert self._child is not None
+        return self._child
+
+    def _has_stalled(self) -> bool:
+        if self._activity.has_moved() or not self._activity.stage.can_stall:
+            self._last_moved = time.monotonic()
+        limit = self._job.stall_seconds
+        return limit is not None and time.monotonic() - self._last_moved > limit
+
+    def _end_stalled(self, child: Child) -> Outcome:
+        stage = self._activity.stage
+        for process in child.processes():
+            with suppress(psutil.Error):
+                process.send_signal(STACK_SIGNAL)
+                time.sleep(0.05)  # one stack at a time
+        stacks = self._activity.stacks()
+        self.close()
+        error = (
+            f"No progress for {self._job.stall_seconds:g} s while {stage}{self._place_in(stacks)}. "
+            "If it is only slow, raise stall_seconds."
+        )
+        return Outcome("failed", error=error, traceback=f"{error}\n{stacks}")
+
+    def _place_in(self, stacks: str) -> str:
+        """The latest call in the user's own files, or else the latest call of the innermost process."""
+        own = [frame for frame in _FRAME.findall(stacks) if Path(frame[0]).is_relative_to(self._scratch)]
+        frames = own or _FRAME.findall(stacks.rpartition("Stack (")[2])
+        return next((f", in {name} ({Path(file).name}, line {line})" for file, line, name in frames), "")
+
+    def _recycle_between_runs(self, size: int) -> None:
+        """Compiled programs are never given back, and environments leak. Expect the next run to add as much again."""
+        fresh = WORKER_BYTES[self._job.spec.config.engine]
+        growth = max(size - (self._idle_bytes or fresh), 0)
+        self._idle_bytes = size
+        if size + growth > fresh + MOST_GROWTH:
+            self.close()
+
+    def _recycle_within_run(self, child: Child, size: int, update: Update) -> None:
+        """A run that keeps growing goes on from a checkpoint in a new process, if its engine has checkpoints."""
+        self._steady_bytes = self._steady_bytes or size
+        allowed = max(MOST_GROWTH, self._steady_bytes // 2)  # a large run's size also swings more
+        if size > self._steady_bytes + allowed and (checkpoint := child.call("checkpoint")):
+            update.checkpoint, steps = checkpoint, update.points[-1].steps
+            self.close()
+            bars = tuple(bar for bar in self._job.bars if bar[0] > steps)
+            self.assign(replace(self._job, checkpoint=checkpoint, bars=bars))
+
+
+def _resident_bytes(child: Child) -> int:
+    total = 0
+    for process in child.processes():
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total

@@ -1,0 +1,113 @@
+"""How much memory a run's settings ask for, beyond its processes' own, and which key to lower if it is too much.
+
+The factors count how many copies of each array are alive at the peak. `benchmarks/memory.py` checks them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+from archs.interface import Interface
+from sweeps.space.problems import KeyPath
+from sweeps.spec import RunConfig
+
+FLOAT_BYTES = 4
+EPISODE_BYTES = 200
+# The fused engine takes a gradient over this much of a minibatch at a time.
+PIECE_STEPS, PIECE_SEQUENCES = 512, 16
+
+_COPIES, _LENGTH = ("train", "num_envs"), ("train", "rollout_length")
+_NETWORK = (("params",), ("core_options",), ("model",), ("rllib_model",))
+# The keys on which each part depends, or their blocks. The first is named when none has been raised.
+KEYS: dict[str, tuple[KeyPath, ...]] = {
+    "weights": (("model", "fcnet_hiddens"), *_NETWORK),
+    "rollout": (_COPIES, _LENGTH),
+    "states": (_COPIES, _LENGTH, *_NETWORK),
+    "gradient": (("train", "max_seq_len"), *_NETWORK, _COPIES),
+    "environments": (_COPIES,),
+    "shuffles": (("train", "num_epochs"), _COPIES, _LENGTH),
+    "episodes": (("evaluation", "episodes"),),
+}
+_USUAL: dict[KeyPath, int] = {("params",): 10_000}  # for a key with no default; a width of 64 otherwise
+
+
+@dataclass(frozen=True)
+class Footprint:
+    draw: dict[str, Any]  # the cell's largest
+    size: int  # bytes
+    advice: str  # the key to lower, with its file and line
+
+
+def parts_of(config: RunConfig, interface: Interface, sizes: Mapping[str, int], bytes_per_copy: int) -> dict[str, int]:
+    """Bytes, by the names in `KEYS`. `sizes` are those of `archs.sizes`."""
+    train = config.train
+    sequences = train.batch_steps // train.max_seq_len
+    at_once = sequences // train.num_minibatches
+    if config.engine == "fused":
+        at_once = min(
+            at_once, max(-(-PIECE_STEPS // train.max_seq_len), PIECE_SEQUENCES if sizes["is_recurrent"] else 1)
+        )
+    # RLlib records the memory at every step, and the fused engine only where a sequence starts.
+    states = sequences if config.engine == "fused" else train.batch_steps
+    acting = train.num_envs * sizes["activations"] // 2
+    return {
+        "weights": 18 * FLOAT_BYTES * sizes["params"],
+        "rollout": train.batch_steps * _bytes_per_step(interface),
+        "states": FLOAT_BYTES * sizes["state"] * (3 * states + 6 * train.num_envs + 6 * at_once),
+        "gradient": FLOAT_BYTES * max(at_once * train.max_seq_len * sizes["activations"], acting),
+        "environments": train.num_envs * bytes_per_copy,
+        "shuffles": 3 * FLOAT_BYTES * train.num_epochs * sequences,
+        "episodes": EPISODE_BYTES * config.evaluation.episodes,
+    }
+
+
+def stock_sizes(config: RunConfig, interface: Interface) -> dict[str, int]:
+    """For RLlib's own models, which only a run can build: the dense layers and the memory, roughly."""
+    stock: dict[str, Any] = {"fcnet_hiddens": config.model.fcnet_hiddens} | config.rllib_model
+
+    def number(key: str, default: int) -> int:
+        return stock[key] if isinstance(stock.get(key), int) else default
+
+    hidden = stock["fcnet_hiddens"] if isinstance(stock["fcnet_hiddens"], list | tuple) else ()
+    widths = [interface.packed_specs[0][0][0], *(width for width in hidden if isinstance(width, int))]
+    cell = number("lstm_cell_size", 256) * bool(stock.get("use_lstm"))
+    dim, units = (
+        number("attention_dim", 64),
+        number("attention_num_transformer_units", 1) * bool(stock.get("use_attention")),
+    )
+    return {
+        "params": sum(map(prod, pairwise(widths))) + 4 * cell * (cell + widths[-1]) + 14 * units * dim**2,
+        "state": 2 * cell + units * dim,
+        "is_recurrent": bool(cell),
+        "activations": 2 * sum(widths)
+        + 10 * cell
+        + 30 * units * dim
+        + 4 * sum(field.width for field in interface.image_fields),
+    }
+
+
+def key_to_lower(part: str, values: Mapping[KeyPath, Any], defaults: Mapping[str, Mapping[str, Any]]) -> KeyPath:
+    """Of the keys in `values` on which this part depends, the one that is most times its default."""
+
+    def excess(path: KeyPath) -> float:
+        default = defaults.get(str(path[0]), {}).get(str(path[-1]))
+        return _largest_number(values[path]) / (_largest_number(default) or _USUAL.get(path, 64))
+
+    raised = [path for path in values if any(path[: len(key)] == key for key in KEYS[part]) and excess(path) > 1]
+    return max(raised, key=excess, default=KEYS[part][0])
+
+
+def _largest_number(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return max(map(_largest_number, value), default=0)
+    return value if type(value) is int else 0
+
+
+def _bytes_per_step(interface: Interface) -> int:
+    """The observation, the logits with their noise, and the reward, value, advantage and the like."""
+    ((vector,), _), *images = interface.packed_specs
+    pixels = sum(prod(shape) * (1 if dtype == "uint8" else FLOAT_BYTES) for shape, dtype in images)
+    logits = sum(interface.choice_sizes) + 2 * interface.continuous_size
+    return 5 * pixels // 2 + FLOAT_BYTES * (4 * vector + 8 * logits + 60)

@@ -1,0 +1,112 @@
+"""What other libraries' settings are called here."""
+
+_MINIBATCHES = "`train.num_minibatches`, a count"
+_BATCH = "`train.num_envs` times `train.rollout_length`"
+_NO_EARLY_STOP = "nearest to the penalty of `train.kl_coeff` and `train.kl_target`, since updates never stop early"
+
+RLLIB = {
+    "use_lstm": "`core: lstm` on an architecture",
+    "use_attention": "`core: gtrxl` on an architecture",
+    "custom_model": "`core: file.py:Class` on an architecture, or `rllib_model.custom_model` with `core: rllib`",
+    "custom_options": "`rllib_model.custom_model_config`",
+    "lstm_cell_size": "an architecture's `size`",
+    "lstm_use_prev_action": "`model.prev_actions`",
+    "lstm_use_prev_reward": "`model.prev_rewards`",
+    "lstm_use_prev_action_reward": "`model.prev_actions` and `model.prev_rewards`",
+    "attention_dim": "an architecture's `size`",
+    "attention_num_transformer_units": "an architecture's `layers`",
+    "attention_num_heads": "an architecture's `num_heads`",
+    "attention_head_dim": "an architecture's `head_dim`",
+    "attention_memory_inference": "an architecture's `memory_length`",
+    "attention_memory_training": "an architecture's `memory_length`",
+    "attention_position_wise_mlp_dim": "an architecture's `ff_size`",
+    "attention_init_gru_gate_bias": "an architecture's `gate_bias`",
+    "attention_use_n_prev_actions": "`model.prev_actions`",
+    "attention_use_n_prev_rewards": "`model.prev_rewards`",
+    "post_fcnet_activation": "`model.fcnet_activation`",
+    "num_sgd_iter": "`train.num_epochs`",
+    "sgd_minibatch_size": _MINIBATCHES,
+    "minibatch_size": _MINIBATCHES,
+    "train_batch_size": _BATCH,
+    "train_batch_size_per_learner": _BATCH,
+    "rollout_fragment_length": "`train.rollout_length`",
+    "sample_batch_size": "`train.rollout_length`",
+    "num_envs_per_worker": "`train.num_envs`",
+    "num_envs_per_env_runner": "`train.num_envs`",
+    "num_workers": "`train.num_env_runners`",
+    "num_rollout_workers": "`train.num_env_runners`",
+    "num_gpus": "the option --gpus-per-run",
+    "lambda_": "`train.lambda`",
+    "lr_schedule": "`train.lr: {linear: [start, end]}`",
+    "entropy_coeff_schedule": "`train.entropy_coeff: {linear: [start, end]}`",
+    "observation_filter": "`train.normalize_obs`",
+    "env": "an entry of `envs`",
+    "env_config": "an environment's `args`",
+    "horizon": "the wrapper `TimeLimit` on an environment",
+    "evaluation_duration": "`test.episodes`",
+    "evaluation_num_episodes": "`test.episodes`",
+    "num_samples": "`search.trials`",
+    "timesteps_total": "`steps`",
+    "num_env_steps_sampled_lifetime": "`steps`",
+}
+# With the keys of the RL Zoo's files, and of sb3-contrib's RecurrentPPO.
+SB3 = {
+    "n_steps": "`train.rollout_length`",
+    "n_envs": "`train.num_envs`",
+    "n_epochs": "`train.num_epochs`",
+    "n_timesteps": "`steps`",
+    "total_timesteps": "`steps`",
+    "batch_size": _MINIBATCHES,
+    "learning_rate": "`train.lr`",
+    "gae_lambda": "`train.lambda`",
+    "clip_range": "`train.clip_param`",
+    "clip_range_vf": "`train.vf_change_clip`",
+    "ent_coef": "`train.entropy_coeff`",
+    "vf_coef": "`train.vf_loss_coeff`",
+    "max_grad_norm": "`train.grad_clip`",
+    "target_kl": _NO_EARLY_STOP,
+    "normalize_advantage": "`train.normalize_advantages: minibatch`",
+    "normalize": "`train.normalize_obs` and `train.normalize_reward`",
+    "norm_obs": "`train.normalize_obs`",
+    "norm_reward": "`train.normalize_reward`",
+    "policy": "an architecture's `core`",
+    "policy_kwargs": "the `model` block and an architecture's own options",
+    "net_arch": "`model.head_hiddens`, or `model.fcnet_hiddens` for layers before the core",
+    "activation_fn": "`model.fcnet_activation`",
+    "ortho_init": "`model.orthogonal_gain`",
+    "lstm_hidden_size": "an architecture's `size`",
+    "n_lstm_layers": "an architecture's `layers`",
+    "shared_lstm": "`model.vf_share_layers`",
+    "enable_critic_lstm": "`model.vf_share_layers: false`",
+    "share_features_extractor": "`model.vf_share_layers`",
+    "frame_stack": "`core: frame_stack`, or the wrapper `FrameStackObservation`",
+    "env_kwargs": "an environment's `args`",
+    "env_wrapper": "an environment's `wrappers`",
+    "n_eval_episodes": "`test.episodes`",
+}
+CLEANRL = {
+    "env_id": "an entry of `envs`",
+    "exp_name": "`name`",
+    "num_steps": "`train.rollout_length`",
+    "update_epochs": "`train.num_epochs`",
+    "anneal_lr": "`train.lr: {linear: [start, 0]}`",
+    "norm_adv": "`train.normalize_advantages: minibatch`",
+    "clip_coef": "`train.clip_param`",
+    "clip_vloss": "`train.vf_change_clip`",
+    "trxl_dim": "an architecture's `size`",
+    "trxl_num_layers": "an architecture's `layers`",
+    "trxl_num_heads": "an architecture's `num_heads`",
+    "trxl_memory_length": "an architecture's `memory_length`",
+}
+# CleanRL shares these with SB3.
+_OF_BOTH = ("total_timesteps", "learning_rate", "gae_lambda", "ent_coef", "vf_coef", "max_grad_norm", "target_kl")
+
+
+def translation(key: str) -> str | None:
+    """A sentence that gives our name for another library's key. A flag's spelling, as in `--num-steps`, counts too."""
+    word = key.strip("-").replace("-", "_").lower()
+    for library, keys in (("RLlib's", RLLIB), ("SB3's", SB3), ("CleanRL's", CLEANRL)):
+        if word in keys:
+            owner = "SB3's and CleanRL's" if word in _OF_BOTH else library
+            return f"{owner} `{key}` is {keys[word]} here."
+    return None

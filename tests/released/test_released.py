@@ -1,0 +1,94 @@
+"""Stores and policies that the first release saved. `expected.json` holds what that release did with them."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import analysis
+import archs
+from sweeps.cli import main
+from sweeps.search.launch import Launch, launched
+from sweeps.search.plan import CellPlan
+from sweeps.search.resources import Demand
+from sweeps.search.runner import Runner
+from sweeps.space import load_space
+
+HERE = Path(__file__).parent
+EXPECTED = json.loads((HERE / "expected.json").read_text())
+ENVS = runpy.run_path(str(HERE / "released_envs.py"))
+FINISHED = {f"{run.arch} on {run.env}": run for run in analysis.load(HERE / "finished").runs.itertuples()}
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(HERE, tmp_path / "released")
+
+
+@pytest.mark.parametrize(("name", "state"), [("finished", "finished"), ("interrupted", "stopped")])
+def test_reading_a_store_leaves_it_as_it_was(copy, name, state, capsys):
+    folder = str(copy / name)
+    for command in (["status", folder], ["export", folder, "--table", "curves"], ["best", folder]):
+        assert main(command) == 0
+    assert f"{name}: {state}" in capsys.readouterr().out
+    assert (copy / name / "store.sqlite").read_bytes() == (HERE / name / "store.sqlite").read_bytes()
+
+
+def test_the_report_gives_the_stored_scores(copy):
+    assert main(["report", str(copy / "interrupted")]) == 0
+    scores = analysis.tables.scores(analysis.load(copy / "interrupted"))
+    runs = analysis.load(HERE / "interrupted").runs.query("phase == 'test' and status == 'done'")
+    assert dict(zip(scores.env, scores["mean"], strict=True)) == dict(zip(runs.env, runs.score, strict=True))
+    assert (copy / "interrupted/store.sqlite").read_bytes() == (HERE / "interrupted/store.sqlite").read_bytes()
+
+
+@pytest.mark.parametrize("cell", FINISHED)
+def test_a_policy_acts_as_it_did(cell):
+    run, random = FINISHED[cell], np.random.default_rng(0)
+    space = ENVS["Echo"](**json.loads(run.config)["env"]["args"]).observation_space
+    policy = archs.load_policy(HERE / "finished" / run.policy, deterministic=True)
+    actions = [np.ravel(policy.act(ENVS["draw"](space, random))).item() for _ in range(6)]
+    assert actions == pytest.approx(EXPECTED["actions"][run.run_id], rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "env", ["echo[sees=grey_stack]", "echo[sees=rgb_stack]", "echo[sees=ten_bits]", "whole", "wrapped"]
+)
+def test_evaluate_gives_the_stored_score_where_a_new_run_would_differ(env, capsys):
+    run = FINISHED[f"gru on {env}"]
+    assert main(["evaluate", str(HERE / "finished" / run.policy), "--code", str(HERE), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["score"] == pytest.approx(run.score, rel=1e-4, abs=1e-5)
+
+
+def test_a_finished_sweep_has_nothing_left_to_run(copy, capsys):
+    space, folder = copy / "finished.yaml", copy / "finished"
+    assert main(["run", "--space", str(space), "--out", str(folder), "--dry-run"]) == 0
+    assert f"0 runs ({len(FINISHED)} more have finished)" in capsys.readouterr().out
+    assert main(["run", "--space", str(space), "--out", str(copy / "new"), "--dry-run"]) == 2
+    assert "train.normalize_obs: true" in capsys.readouterr().err
+
+
+def test_an_interrupted_sweep_goes_on_and_restarts_only_what_was_corrected(copy):
+    space, folder, resumed = load_space(copy / "interrupted.yaml"), copy / "interrupted", {}
+    with launched(space, [CellPlan(space, cell) for cell in space.cells], folder, Launch("")) as coordinator:
+        while job := coordinator.start_job(Demand("fused", 1, 0, 0)):
+            resumed[job.spec.env] = job.checkpoint is not None
+            runner = Runner(job, copy / "code")
+            while job.spec.run_id in coordinator.active:
+                coordinator.record(job.spec.run_id, runner.advance())
+    assert resumed == {"stateless_pendulum": True, "vector": True, "wrapped": True, "stack": False, "drawn": False}
+
+    results = analysis.load(folder)
+    assert set(results.runs.status) == {"done"} and set(results.runs.run_id) == EXPECTED["resumed"].keys()
+    for run in results.runs[results.runs.env.map(resumed)].itertuples():
+        assert run.score == pytest.approx(EXPECTED["resumed"][run.run_id], rel=1e-3)
+    assert not results.curves.duplicated(["run_id", "steps"]).any()
+
+    assert main(["report", str(folder)]) == 0
+    report = (folder / "report/report.md").read_text(encoding="utf-8")
+    assert "1 run on stack, and read its images in another way" in report
+    assert "1 run on drawn, and evaluated on the levels" in report
+    assert "wrapped is wrapped in NormalizeReward" in report

@@ -1,0 +1,91 @@
+"""A real training process, watched from outside."""
+
+from contextlib import closing
+
+import psutil
+import pytest
+
+from sweeps.activity import Stage
+from sweeps.search import supervisor
+from sweeps.search.messages import Job
+from sweeps.search.resources import MIB
+from sweeps.spec import RunConfig, RunSpec
+
+TINY = {"num_envs": 4, "rollout_length": 8, "max_seq_len": 8, "num_epochs": 1, "num_minibatches": 1}
+SIMULATOR = b"""
+import os, time
+import gymnasium as gym
+LEAKED = []
+
+class Simulator(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, seconds=0, leak=0, dies=False):
+        self.seconds, self.leak, self.dies = seconds, leak, dies
+
+    def reset(self, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        time.sleep(self.seconds)
+        LEAKED.append(b"x" * self.leak)
+        if self.dies:
+            os._exit(7)
+        return 0, os.getpid(), True, False, {}
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Gives a run's updates. Its rewards are the id of the process that trained it."""
+
+    def run(iterations=1, stall_seconds=None, engine="fused", **args):
+        env, test = {"id": "simulator.py:Simulator", "args": args}, {"episodes": 4}
+        config = RunConfig(
+            engine=engine,
+            core="none",
+            env=env,
+            steps=32 * iterations,
+            train=TINY | {"reward_scale": 1e-6},
+            evaluation=test,
+        )
+        spec = RunSpec(arch="a", env="e", phase="search", trial=0, seed=0, config=config)
+        watcher.assign(Job(spec, 60, user_files={"simulator.py": SIMULATOR}, stall_seconds=stall_seconds))
+        updates = [watcher.advance()]
+        while not updates[-1].is_last:
+            updates.append(watcher.advance())
+        return updates
+
+    with closing(supervisor.Supervisor(tmp_path_factory.mktemp("worker"))) as watcher:
+        yield run
+
+
+def processes_of(updates):
+    return {round(point.return_mean) for update in updates for point in update.points}
+
+
+def test_a_slow_simulator_is_safe_and_a_hung_one_costs_its_run(run):
+    slow = run(seconds=0.3, stall_seconds=4)  # an iteration takes 9.6 seconds
+    assert slow[-1].outcome.status == "done"
+    assert {Stage.COMPILING, Stage.TRAINING, Stage.EVALUATING} <= {update.stage for update in slow}
+    hung = run(seconds=10**6, stall_seconds=4)[-1].outcome
+    assert hung.status == "failed" and "while training, in step (simulator.py, line 16)" in hung.error
+    assert not psutil.pid_exists(*processes_of(slow))
+
+
+def test_a_process_is_kept_until_it_has_grown_too_much(run):
+    first, leaking, after = run(), run(leak=20 * MIB), run()
+    assert processes_of(first) == processes_of(leaking) != processes_of(after)
+    assert leaking[-1].forgot_shapes and not first[-1].forgot_shapes
+
+
+def test_a_run_that_leaks_goes_on_from_a_checkpoint_in_a_new_process(run):
+    updates = run(iterations=5, seconds=0.035, leak=10 * MIB)
+    assert [point.steps for update in updates for point in update.points] == [32, 64, 96, 128, 160]
+    assert len(processes_of(updates)) == 2 and "Resumed from a checkpoint" in updates[-1].outcome.notes[0]
+
+
+@pytest.mark.parametrize("engine", ["fused", "rllib"])
+def test_a_process_that_dies_is_lost_and_not_failed(run, engine):
+    last = run(engine=engine, dies=True)[-1]
+    assert last.outcome is None and "exit code 7" in last.lost
