@@ -9,7 +9,7 @@ from sweeps.space import Cell
 from sweeps.spec import RunConfig
 
 MIB = 2**20
-DRIVER_BYTES = 900 * MIB  # with Ray's own processes
+DRIVER_BYTES = 640 * MIB  # with Ray's own processes
 WORKER_BYTES = {"fused": 1024 * MIB, "rllib": 1536 * MIB}
 HELPER_BYTES = 200 * MIB  # a process that steps environments
 SMALL_RUN_BYTES = 512 * MIB
