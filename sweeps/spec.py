@@ -174,6 +174,7 @@ class RunSpec(Settings):
     trial: int
     seed: int = Field(ge=0, lt=2**31)
     config: RunConfig
+    plain: bool = False  # no CPU shortcuts. It changes only time and rounding, so it is no part of the id
 
     @cached_property
     def run_id(self) -> str:

@@ -32,7 +32,7 @@ class Ledger:
         steps, checkpoint = saved or (0, None)
         if not self.db.execute("SELECT 1 FROM runs WHERE run_id = ?", [run_id]).fetchone():
             draw = plan.draws[spec.trial]
-            row = spec.model_dump(exclude={"config"}) | {"config": plan.cell.resolved(draw), "draw": draw}
+            row = spec.model_dump(exclude={"config", "plain"}) | {"config": plan.cell.resolved(draw), "draw": draw}
             self.store.put("runs", [row | {"run_id": run_id, "status": "running", "launch": self._launch}])
         self.db.execute("DELETE FROM curves WHERE run_id = ? AND steps > ?", [run_id, steps])
         self.db.execute(
