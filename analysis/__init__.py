@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-_HOMES = {"load": "analysis.results"}
+_HOMES = {"load": "analysis.loading"}
 __all__ = list(_HOMES)
 
 

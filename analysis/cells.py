@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+CellKey = tuple[str, str]  # arch, env
+
 
 class CellInfo(BaseModel):
     """Keys in `arch_grid`, `env_grid` and `searched` are the short names that appear in cell names and columns."""

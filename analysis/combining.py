@@ -1,23 +1,13 @@
 """Several stores as one. A name that means different things in two stores gets its folder's name added."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 
-from analysis.cells import CellInfo
+from analysis.cells import CellInfo, CellKey
 from analysis.clashes import find_clashes
-from analysis.results import CellKey, Results, with_grid_columns
-
-
-def store_labels(folders: Sequence[Path]) -> dict[Path, str]:
-    """The shortest ends of the paths that tell them apart. A folder given twice counts once."""
-    given = {folder.resolve(): folder for folder in folders}
-    depth = 1
-    while len({path.parts[-depth:] for path in given}) < len(given):
-        depth += 1
-    return {folder: "/".join(path.parts[-depth:]) for path, folder in given.items()}
+from analysis.results import Results, with_grid_columns
+from analysis.rules import SCORED
 
 
 def combine(parts: list[Results]) -> Results:
@@ -68,7 +58,7 @@ def _join(parts: list[Results], notes: tuple[str, ...]) -> Results:
     first_store = runs.groupby(["arch", "env", "phase"]).part.transform("min")
     runs = runs[(runs.phase == "test") | (runs.part == first_store)]
     # One seed of one configuration is one sample, however many stores hold it. A finished copy wins.
-    ranked = runs.assign(unfinished=~runs.status.isin(["done", "diverged"]))
+    ranked = runs.assign(unfinished=~runs.status.isin(SCORED))
     ranked = ranked.sort_values(["superseded", "unfinished"], kind="stable").drop_duplicates("run_id")
     retrained = (ranked.phase == "test") & (ranked.source == "trained") & ~ranked.superseded
     repeats = ranked[retrained].duplicated(["arch", "env", "seed"])

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from analysis.results import CellKey, Results
+from analysis.cells import CellKey
+from analysis.results import Results
 from analysis.text import setting
 
 Lines = dict[str, dict[str, list[tuple[Any, CellKey]]]]  # panel -> line -> (the key's value, cell)

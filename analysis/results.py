@@ -1,9 +1,8 @@
 """Stores read into DataFrames."""
 
 import json
-import sqlite3
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from analysis.cells import CellInfo
+from analysis.cells import CellInfo, CellKey
 from analysis.store import reading
 
-CellKey = tuple[str, str]
 ALL = "all"  # in a column of environments, the aggregate over them
 SOLVED = 0.9  # of the way up the score range
-_CHUNK_ROWS = 100_000
 
 
 class ScoreRange(NamedTuple):
@@ -91,14 +88,6 @@ class Results:
         return self.curves.groupby("run_id", sort=False).indices
 
 
-def load(folder: str | Path, *more: str | Path, curves: bool = True) -> Results:
-    """Read one results folder, or several as one. `curves=False` leaves that table empty, which is much faster."""
-    from analysis.combining import combine, store_labels
-
-    labels = store_labels([Path(path) for path in (folder, *more)])
-    return combine([_apart_from_aggregate(_read(path, label, curves)) for path, label in labels.items()])
-
-
 def with_grid_columns(frame: pd.DataFrame, cells: Mapping[CellKey, CellInfo]) -> pd.DataFrame:
     """Add a column for each gridded key. One whose name is taken, such as `steps`, becomes `grid_steps`."""
     arch_keys = {key for info in cells.values() for key in info.arch_grid}
@@ -113,49 +102,19 @@ def with_grid_columns(frame: pd.DataFrame, cells: Mapping[CellKey, CellInfo]) ->
     return frame.assign(**added)
 
 
-def _read(folder: Path, label: str, curves: bool) -> Results:
-    with reading(folder) as db:
-        db.row_factory = None
-        meta = {key: json.loads(value) for key, value in db.execute("SELECT key, value FROM meta")}
-        listed = db.execute("SELECT arch, env, info FROM cells ORDER BY position")
-        cells = {(arch, env): CellInfo.model_validate_json(info) for arch, env, info in listed}
-        runs = _table(db, "runs", "ORDER BY arch, env, phase, trial, seed")
+def read_results(folder: Path, label: str = "", curves: bool = True) -> Results:
+    """One store, under the very names that it holds. `label` is what the `store` columns call it."""
+    with reading(folder) as store:
+        cells, runs = store.cells(), store.table("runs")
         for arch, env in runs.loc[runs.superseded == 0, ["arch", "env"]].itertuples(index=False):
             if (arch, env) not in cells:
                 cells[arch, env] = CellInfo(arch_family=arch, env_family=env)
         return Results(
             runs=runs.assign(superseded=runs.superseded.astype(bool), store=label),
-            curves=_table(db, "curves", "ORDER BY run_id, steps" if curves else "LIMIT 0"),
-            evaluations=_table(db, "evaluations"),
-            throughput=_table(db, "throughput", "ORDER BY rowid").assign(store=label),
-            launches=_table(db, "launches").assign(store=label),
+            curves=store.table("curves", with_rows=curves),
+            evaluations=store.table("evaluations"),
+            throughput=store.table("throughput").assign(store=label),
+            launches=store.table("launches").assign(store=label),
             cells=cells,
-            meta={label: meta},
+            meta={label: store.meta()},
         )
-
-
-def _apart_from_aggregate(results: Results) -> Results:
-    """An environment named `all` is shown as `all (environment)`, so that nothing takes it for the aggregate."""
-    taken = {*results.envs, *results.runs.env, *results.throughput.env}
-    if ALL not in taken:
-        return results
-    name = ALL
-    while name in taken:
-        name += " (environment)"
-    return replace(
-        results,
-        runs=results.runs.replace({"env": {ALL: name}}),
-        throughput=results.throughput.replace({"env": {ALL: name}}),
-        cells={(arch, name if env == ALL else env): info for (arch, env), info in results.cells.items()},
-    )
-
-
-def _table(db: sqlite3.Connection, name: str, clause: str = "") -> pd.DataFrame:
-    """Types come from the schema, so that an empty table or column has them too."""
-    types = {
-        column: {"TEXT": "str", "REAL": "float64", "INTEGER": "int64" if required else "Int64"}[kind]
-        for _, column, kind, required, *_ in db.execute(f"PRAGMA table_info({name})")
-        if kind != "BLOB"
-    }
-    chunks = pd.read_sql_query(f"SELECT {', '.join(types)} FROM {name} {clause}", db, chunksize=_CHUNK_ROWS)
-    return pd.concat([chunk.astype(types) for chunk in chunks], ignore_index=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.results import ALL, Results, with_grid_columns
+from analysis.rules import BROKEN
 from analysis.stats import aggregates, verdicts
 from analysis.stats.intervals import binomial_interval, mean_interval
 
@@ -24,7 +25,7 @@ def scores(results: Results) -> pd.DataFrame:
         sample, status = results.samples.get((arch, env), np.empty(0)), statuses.get((arch, env), [])
         row: dict[str, Any] = {"arch": arch, "env": env, "n": len(sample), **costs.get((arch, env), {})}
         row["diverged"] = status.count("diverged")
-        row["failed"] = status.count("failed") + row["diverged"]
+        row["failed"] = sum(each in BROKEN for each in status)
         row["missing"] = max(results.cells[arch, env].test_seeds, len(status)) - len(sample)
         if len(sample):
             span = results.ranges[env]

@@ -1,13 +1,16 @@
-"""What the searches tried, what they chose, and which keys mattered."""
+"""The one view of stored trials: what the searches tried, what they chose, and which keys mattered."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from analysis.cells import CellKey
 from analysis.results import Results
+from analysis.rules import UNFINISHED, CellResults, RunResult, metric_value
 from analysis.text import is_number, setting
 
 MIN_TRIALS = 12  # for importance, which also needs TRIALS_PER_KEY for each searched key
@@ -15,24 +18,36 @@ TRIALS_PER_KEY = 3
 EDGE = 0.05  # of a continuous range
 
 
-def trials(results: Results) -> pd.DataFrame:
-    """One row per trial. `value` is the search metric's mean over seeds, and NaN unless all of them finished."""
-    runs = results.runs[(results.runs.phase == "search") & ~results.runs.superseded]
-    info = results.evaluations[results.evaluations.kind == "info"]
-    info_scores = dict(zip(zip(info.run_id, info.label, strict=True), info.score, strict=True))
-    by_trial: dict[tuple[str, str, int], list[Any]] = {}
+def cell_results(results: Results) -> dict[CellKey, CellResults]:
+    """Each cell's stored runs, judged by the same rules as in the sweep that made them."""
+    runs = results.runs[~results.runs.superseded]
+    searched_in = {(run.arch, run.env): run.store for run in runs[runs.phase == "search"].itertuples()}
+    cells = {}
+    for key, info in results.cells.items():
+        store = searched_in.get(key, next(iter(results.meta)))
+        search = results.meta[store].get("search") or {}
+        cells[key] = CellResults(info, search.get("seeds", 1), search.get("metric", "score"))
+
+    info_scores: dict[str, dict[str, float | None]] = defaultdict(dict)
+    for row in results.evaluations[results.evaluations.kind == "info"].itertuples():
+        info_scores[row.run_id][row.label] = _or_none(row.score)
     for run in runs.itertuples():
-        by_trial.setdefault((run.arch, run.env, run.trial), []).append(run)
-    rows = []
-    for key, seeds in by_trial.items():
-        search = results.meta[seeds[0].store].get("search") or {}
-        metric = search.get("metric", "score")
-        values = [
-            getattr(run, metric) if metric in ("score", "auc") else info_scores.get((run.run_id, metric), np.nan)
-            for run in seeds
-        ]
-        complete = len(seeds) >= search.get("seeds", 1) and all(run.status == "done" for run in seeds)
-        rows.append((*key, metric, np.mean(values) if complete else np.nan, json.loads(seeds[0].draw)))
+        cell = cells[run.arch, run.env]
+        if run.phase == "search":
+            cell.draws.setdefault(run.trial, json.loads(run.draw))
+        if run.status not in UNFINISHED:
+            value = metric_value(cell.metric, _or_none(run.score), _or_none(run.auc), info_scores[run.run_id])
+            cell.add(run.phase, run.trial, run.seed, RunResult(run.status, value, _or_none(run.auc)))
+    return cells
+
+
+def trials(results: Results) -> pd.DataFrame:
+    """One row per trial that has started. `value` is the search metric's mean, and NaN unless the trial is complete."""
+    rows = [
+        (arch, env, number, cell.metric, cell.trials[number].value if number in cell.trials else None, draw)
+        for (arch, env), cell in sorted(cell_results(results).items())
+        for number, draw in cell.draws.items()
+    ]
     return pd.DataFrame(rows, columns=["arch", "env", "trial", "metric", "value", "draw"]).astype({"value": float})
 
 
@@ -88,3 +103,8 @@ def explained_share(values: Sequence[Any], ranks: np.ndarray) -> float:
         return np.nan
     residuals = ranks - (np.bincount(groups, ranks) / sizes)[groups]
     return max(float(1 - (residuals**2).sum() / (len(ranks) - len(sizes)) / ranks.var(ddof=1)), 0.0)
+
+
+def _or_none(number: float) -> float | None:
+    """pandas reads an empty value as NaN."""
+    return None if np.isnan(number) else number

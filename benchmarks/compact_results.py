@@ -4,9 +4,7 @@ python benchmarks/compact_results.py results/gating results/reference/gating
 """
 
 import shutil
-import sqlite3
 import sys
-from contextlib import closing
 from pathlib import Path
 
 from analysis import store
@@ -18,17 +16,8 @@ MAIN_TABLES = ("scores", "pairs", "aggregate", "checkpoints", "throughput", "thr
 def compact(source: Path, target: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     (target / store.STORE_NAME).unlink(missing_ok=True)
-    with store.reading(source) as original, closing(sqlite3.connect(target / store.STORE_NAME)) as copy:
-        original.backup(copy)
-        copy.executescript(
-            """
-            DELETE FROM curves WHERE run_id IN (SELECT run_id FROM runs WHERE phase = 'search');
-            DELETE FROM checkpoints;
-            UPDATE runs SET policy = NULL;
-            PRAGMA journal_mode = DELETE;
-            VACUUM;
-            """
-        )
+    with store.reading(source) as original:
+        original.copy_compactly(target / store.STORE_NAME)
     wanted = [f"figures/{name}.png" for name in MAIN_FIGURES] + [f"{name}.csv" for name in MAIN_TABLES]
     for path in (source / "report" / name for name in wanted):
         if path.exists():

@@ -89,7 +89,7 @@ def main() -> int:
     edges = np.linspace(counts[0], counts[-1], 11)
     tenths = np.diff(np.interp(edges, counts, times)) / np.diff(edges) * args.cpus
     growth = {group: (memories[-1][group] - memories[0][group]) / (counts[-1] - counts[0]) for group in memories[0]}
-    print("Seconds of a core per run, by tenth:", *(f"{seconds:.3f}" for seconds in tenths))
+    print("Seconds of a CPU per run, by tenth:", *(f"{seconds:.3f}" for seconds in tenths))
     worked = np.diff(np.interp(edges, counts, used)) / np.diff(edges)
     print("Of which CPU time, which other programs do not inflate:", *(f"{seconds:.3f}" for seconds in worked))
     print("KB of growth per run:", ", ".join(f"{group} {size / 1e3:.1f}" for group, size in growth.items()))

@@ -40,7 +40,7 @@ def main() -> int:
         seconds = time.monotonic() - started
     busy = sum(length * share for length, share in timeline) / seconds
     print("Busy share, every 5 s:", *(f"{share:.0%}" for _, share in timeline))
-    print(f"{seconds:.0f} s, {psutil.cpu_count()} cores busy {busy:.1%} of the time, at most {peak / 1e9:.1f} GB")
+    print(f"{seconds:.0f} s, {psutil.cpu_count()} CPUs busy {busy:.1%} of the time, at most {peak / 1e9:.1f} GB")
     return driver.returncode or int(busy < LEAST_BUSY)
 
 

@@ -1,59 +1,89 @@
-"""An object that lives in a child process, which never outlives its parent."""
+"""An object that lives in a child process. Neither the child nor anything that it starts outlives the parent.
 
+This is the one way in which memsweep starts a process and talks to it.
+"""
+
+import atexit
+import logging
 import os
-import signal
-import socket
+import shutil
 import subprocess
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
+from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import Any
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 import psutil
 
+from analysis.errors import InputError
 from sweeps.engines.protocol import Diverged
 
 _GRACE_SECONDS = 10
+_KILL_SECONDS = 5
 
 
 class ChildDied(ChildProcessError):
     """A process crashed or was killed, which need not happen again."""
 
 
-_RERAISED: dict[str, type[Exception]] = {kind.__name__: kind for kind in (ChildDied, Diverged, ValueError)}
+class Request(NamedTuple):
+    """A call in the other direction, which `receive` returns when the child uses `ask_parent` or `tell_parent`."""
+
+    method: str
+    args: tuple[Any, ...]
+    wants_answer: bool
+
+
+_RERAISED = {kind.__name__: kind for kind in (ChildDied, Diverged, InputError, ValueError)}
 
 
 class Child:
     """Builds `module:Class` from `args` in a new interpreter. The first `receive` waits for that.
 
-    `environment` replaces this process's environment variables.
+    `environment` replaces this process's environment variables, and `import_path` its `sys.path`. What the child prints
+    goes to `log`, or else to our standard error. The folder `scratch` is removed when the child ends, in whatever way.
     """
 
-    def __init__(self, reference: str, *args: Any, environment: Mapping[str, str] | None = None) -> None:
-        ours, theirs = socket.socketpair()
+    def __init__(
+        self,
+        reference: str,
+        *args: Any,
+        environment: Mapping[str, str] | None = None,
+        import_path: Sequence[str] | None = None,
+        log: logging.Logger | None = None,
+        scratch: Path | None = None,
+    ) -> None:
+        self._connection, theirs = Pipe()
+        self._scratch = scratch
+        path = os.pathsep.join(filter(None, sys.path if import_path is None else import_path))
+        arguments = [str(theirs.fileno()), str(os.getpid()), reference, str(scratch or "")]
         # Not `multiprocessing`, which would run the parent's main script again or fork TensorFlow's threads.
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid()), reference],
+                [sys.executable, "-P", "-c", f"from {__name__} import main; main()", *arguments],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                stdout=2,  # its chatter must not land in a table that the parent prints
-                env={**(environment or os.environ), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                start_new_session=True,  # a group of its own, so that whatever it starts ends with it
+                stdout=subprocess.PIPE if log else 2,  # never our standard output, which may hold a table
+                stderr=subprocess.STDOUT,
+                env={**(environment or os.environ), "PYTHONPATH": path},
+                start_new_session=True,  # by which we find all that it starts
             )
-        self._connection = Connection(ours.detach())
-        self._connection.send(args)
+        if log:
+            threading.Thread(target=_copy_lines, args=[self._process.stdout, log], daemon=True).start()
         self._is_busy, self._is_gone = True, False
+        self._write(args)
 
     def send(self, method: str, *args: Any) -> None:
         self._is_busy = True
-        with suppress(OSError):  # `receive` reports a dead child
-            self._connection.send((method, args))
+        self._write((method, args))
 
     def receive(self) -> Any:
         try:
@@ -64,7 +94,7 @@ class Child:
         except (EOFError, OSError):
             self.close()
             raise ChildDied(f"A child process died with exit code {self._process.returncode}.") from None
-        self._is_busy = False
+        self._is_busy = isinstance(value, Request)
         if failure is None:
             return value
         kind, message = failure
@@ -80,42 +110,121 @@ class Child:
         self.send(method, *args)
         return self.receive()
 
+    def serve(self, request: Request, server: object) -> None:
+        """Call the method of `server` that the child asked for."""
+        answer = getattr(server, request.method)(*request.args)
+        if request.wants_answer:
+            self._write(answer)
+
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        # Not `poll`, which would reap a dead child. Until `kill` does that, no other process can be given its id.
+        return not self._is_gone and _is_alive(self._process.pid)
 
     def processes(self) -> list[psutil.Process]:
         """The child and all that it has started."""
-        with suppress(psutil.Error):
-            own = psutil.Process(self._process.pid)
-            return [own, *own.children(recursive=True)]
-        return []
+        return [] if self._is_gone else _with_descendants(self._process.pid)
 
     def close(self) -> None:
         """An idle child gets time to clean up. One in the middle of a call, as after Ctrl-C, is not waited for."""
         self._connection.close()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(1 if self._is_busy else _GRACE_SECONDS)
+        deadline = time.monotonic() + (1 if self._is_busy else _GRACE_SECONDS)
+        while self.alive and time.monotonic() < deadline:
+            time.sleep(0.01)
         self.kill()
 
     def kill(self) -> None:
-        """Also ends what the child has left behind in its group, or started outside it."""
-        if self._is_gone:
-            return
-        self._is_gone = True
-        for process in self.processes() if self.alive else ():
+        """End the child and all that it has started, at once."""
+        if not self._is_gone:
+            _clean_up(self._process.pid, self._scratch)
+            self._is_gone = True
+            self._process.wait()
+            self._connection.close()
+
+    def _write(self, message: Any) -> None:
+        with suppress(OSError):  # `receive` reports a dead child
+            self._connection.send(message)
+
+
+def _copy_lines(output: IO[bytes], log: logging.Logger) -> None:
+    with output:
+        for line in iter(partial(output.readline, 10_000), b""):
+            log.info("%s", line.decode(errors="replace").rstrip())
+
+
+def _clean_up(child: int, scratch: Path | None) -> None:
+    """Kill the child and all that it started, except the calling process, and remove its scratch folder."""
+    deadline = time.monotonic() + _KILL_SECONDS
+    while (survivors := _survivors(child)) and time.monotonic() < deadline:
+        for process in survivors:
             with suppress(psutil.Error):
                 process.kill()
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        self._connection.close()
+        time.sleep(0.01)
+    if scratch is not None:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os.killpg(0, signal.SIGKILL)
+def _survivors(child: int) -> set[psutil.Process]:
+    """The child's living descendants, including orphans, which are found by their session.
+
+    A session has the id of the process that began it, and only that process's descendants can be in it.
+    """
+    family = set(_with_descendants(child))
+    sessions = {child, *(process.pid for process in family)}
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if pid and os.getsid(pid) in sessions:
+                family.add(psutil.Process(pid))
+    return {process for process in family if process.pid != os.getpid() and _is_alive(process.pid)}
+
+
+def _with_descendants(pid: int) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return [process, *process.children(recursive=True)]
+    return []
+
+
+def _is_alive(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+# The rest runs in the child.
+
+_parent: Connection
+
+
+def tell_parent(method: str, *args: Any) -> None:
+    """Have the parent call a method, without waiting for it."""
+    _parent.send((None, Request(method, args, wants_answer=False)))
+
+
+def ask_parent(method: str, *args: Any) -> Any:
+    _parent.send((None, Request(method, args, wants_answer=True)))
+    return _parent.recv()
+
+
+def main() -> None:
+    global _parent
+    descriptor, parent_id, reference, scratch = sys.argv[1:]
+    os.set_inheritable(int(descriptor), False)
+    _parent = Connection(int(descriptor))
+
+    def clean_up() -> None:
+        _clean_up(os.getpid(), Path(scratch) if scratch else None)
+
+    def end_with_parent() -> None:
+        while os.getppid() == int(parent_id):  # this changes when the parent dies, even by `kill -9`
+            time.sleep(0.5)
+        clean_up()
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    atexit.register(clean_up)  # for a child that finds the pipe closed and exits before that thread wakes
+    with suppress(EOFError, ConnectionError):
+        _serve(_parent, reference)
 
 
 def _failure(error: Exception) -> tuple[tuple[str, str], str]:
@@ -142,9 +251,3 @@ def _serve(connection: Connection, reference: str) -> None:
             connection.send(reply)
     finally:
         served.close()
-
-
-if __name__ == "__main__":
-    threading.Thread(target=_end_with, args=[int(sys.argv[2])], daemon=True).start()
-    with suppress(EOFError, ConnectionError):
-        _serve(Connection(int(sys.argv[1])), sys.argv[3])

@@ -17,6 +17,7 @@ from archs.references import suggest
 
 COMMANDS = {
     "run": ("sweeps.commands.run", "Run a sweep, or resume or extend one"),
+    "resume": ("sweeps.commands.resume", "Go on with the sweep in a results folder"),
     "status": ("sweeps.commands.status", "Show how far a sweep has come"),
     "best": ("sweeps.commands.best", "Write a sweep's winners as a space file"),
     "list": ("sweeps.commands.listing", "List the shipped spaces, the cores and the built-in tasks"),
@@ -90,12 +91,12 @@ def _overview() -> argparse.ArgumentParser:
 
 @contextmanager
 def _signals_as_exceptions() -> Iterator[None]:
-    deaf_until = 0.0
+    ignored_until = 0.0
 
     def interrupt(number: int, frame: FrameType | None) -> None:
-        nonlocal deaf_until
-        if time.monotonic() >= deaf_until:  # an impatient second Ctrl-C must not cut the cleanup short
-            deaf_until = time.monotonic() + CLEANUP_SECONDS
+        nonlocal ignored_until
+        if time.monotonic() >= ignored_until:  # an impatient second Ctrl-C must not cut the cleanup short
+            ignored_until = time.monotonic() + CLEANUP_SECONDS
             raise Signalled(number)
 
     previous = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}

@@ -62,7 +62,7 @@ def test_the_driver_loads_neither_tensorflow_nor_ray():
 
 
 def test_the_process_that_runs_tune_loads_no_tensorflow():
-    loaded = loaded_by("import sweeps.search.experiment")
+    loaded = loaded_by("import sweeps.search.tune")
     assert "ray" in loaded and not loaded & TENSORFLOW
 
 

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from analysis.results import load
+    from analysis.loading import load
     from analysis.text import csv_text
 
     if args.format == "parquet" and sys.stdout.isatty():

@@ -53,8 +53,8 @@ def run(args: argparse.Namespace) -> int:
         options["per_episode"] = args.per_episode
     runs = read_logs(*args.paths, arch=args.arch, env=args.env, warn=warn, **options)
     outcomes = store_runs(runs, args.out, args.command_line, options, score_range=score_range, warn=warn)
-    with reading(args.out) as db:
-        stored = [old.run for old in stored_runs(db)]
+    with reading(args.out) as store:
+        stored = [old.run for old in stored_runs(store)]
     for line in _grouping(stored, runs):
         print(line)
     print(f"{outcomes['added']} added, {outcomes['updated']} updated, {outcomes['unchanged']} already in {args.out}")

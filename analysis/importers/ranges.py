@@ -24,8 +24,7 @@ def declare_ranges(store: Store, envs: set[str], given: Range | None, earlier: M
     for arch, env, info in _cells(store, imported=True):
         wanted = given if given and env in envs else earlier.get(env)
         if wanted != info.score_range:
-            updated = info.model_copy(update={"score_range": wanted}).model_dump_json()
-            store.db.execute("UPDATE cells SET info = ? WHERE arch = ? AND env = ?", (updated, arch, env))
+            store.update_cell((arch, env), info.model_copy(update={"score_range": wanted}))
             changed = True
     return changed
 
@@ -41,15 +40,13 @@ def _check(store: Store, envs: set[str], given: Range, earlier: Mapping[str, Ran
     for env in sorted(envs):
         if (old := earlier.get(env, given)) != given:
             warn(f"The score range of {env} was {old[0]:g} to {old[1]:g}. It changed for all of its runs.")
-        query = "SELECT COUNT(*) FROM runs WHERE env = ? AND source = 'imported' AND score NOT BETWEEN ? AND ?"
         slack = 1e-6 * (given[1] - given[0])  # event files hold float32
-        if outside := store.db.execute(query, (env, given[0] - slack, given[1] + slack)).fetchone()[0]:
+        scores = [run.score for run in store.runs(env=env, source="imported") if run.score is not None]
+        if outside := sum(not given[0] - slack <= score <= given[1] + slack for score in scores):
             warn(f"--score-range does not hold the score of {counted(outside, 'run')} on {env}.")
 
 
 def _cells(store: Store, *, imported: bool) -> list[tuple[str, str, CellInfo]]:
-    query = (
-        "SELECT arch, env, info FROM cells WHERE ? = EXISTS (SELECT 1 FROM runs "
-        "WHERE runs.arch = cells.arch AND runs.env = cells.env AND source = 'imported' AND NOT superseded)"
-    )
-    return [(arch, env, CellInfo.model_validate_json(info)) for arch, env, info in store.db.execute(query, (imported,))]
+    """The cells that hold imported runs, or else the others."""
+    with_imports = {run.cell for run in store.runs(source="imported", superseded=False)}
+    return [(*cell, info) for cell, info in store.cells().items() if (cell in with_imports) == imported]

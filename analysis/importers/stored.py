@@ -1,7 +1,6 @@
 """The runs that earlier imports stored, and which of them a log is."""
 
 import json
-import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from analysis.errors import InputError
 from analysis.importers.curves import CURVE_COLUMNS, agree
 from analysis.importers.logs import LoggedRun, Part
 from analysis.importers.metrics import is_evaluation
+from analysis.store import Run, StoreReader
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +35,8 @@ def config_of(run: LoggedRun, options: Mapping[str, Any]) -> dict[str, Any]:
     return {"import": dict(options), "settings": run.settings, **({"evaluation": True} if run.evaluation else {})}
 
 
-def stored_runs(db: sqlite3.Connection) -> list[StoredRun]:
-    rows = db.execute("SELECT * FROM runs WHERE source = 'imported' AND NOT superseded ORDER BY rowid").fetchall()
-    return [_stored_run(db, row) for row in rows]
+def stored_runs(store: StoreReader) -> list[StoredRun]:
+    return [_stored_run(store, row) for row in store.runs(source="imported", superseded=False)]
 
 
 def copies_of(run: LoggedRun, options: Mapping[str, Any], stored: list[StoredRun]) -> list[StoredRun]:
@@ -102,20 +101,20 @@ def _was_moved(run: LoggedRun, old: LoggedRun) -> bool:
     return run.started is not None and old.path.parts[-2:] in names and not old.path.exists()
 
 
-def _stored_run(db: sqlite3.Connection, row: sqlite3.Row) -> StoredRun:
-    config, origin = json.loads(row["config"]), json.loads(row["machine"] or "{}")
+def _stored_run(store: StoreReader, row: Run) -> StoredRun:
+    config, origin = json.loads(row.config), json.loads(row.machine or "{}")
     options, path = config.get("import", {}), Path(origin.get("log", ""))
-    query = f"SELECT {', '.join(CURVE_COLUMNS)} FROM curves WHERE run_id = ? ORDER BY steps"
-    points = [tuple(point) for point in db.execute(query, (row["run_id"],))]
+    points = store.curve(row.run_id, *CURVE_COLUMNS)
     curve = pd.DataFrame(points, columns=CURVE_COLUMNS, dtype=float).astype({"steps": "int64"})
     # Where the first release was given no name, it took that of one of the two folders above the log.
-    not_folders = {key: row[key] for key in ("arch", "env") if row[key].partition("[")[0] not in path.parts[-3:-1]}
+    names = {"arch": row.arch, "env": row.env}
+    not_folders = {key: name for key, name in names.items() if name.partition("[")[0] not in path.parts[-3:-1]}
     run = LoggedRun(
         path,
         curve,
         origin.get("identity", ""),
-        row["arch"],
-        row["env"],
+        row.arch,
+        row.env,
         seed=origin.get("seed"),
         named_seed=origin.get("named_seed", origin.get("identity", "").startswith("seed ")),
         settings=config.get("settings", {}),
@@ -127,4 +126,4 @@ def _stored_run(db: sqlite3.Connection, row: sqlite3.Row) -> StoredRun:
         guessed=tuple(origin.get("guessed", ())),
         lineage=tuple(origin.get("lineage", ())),
     )
-    return StoredRun(row["run_id"], row["seed"], options, run, from_first_release="guessed" not in origin)
+    return StoredRun(row.run_id, row.seed, options, run, from_first_release="guessed" not in origin)

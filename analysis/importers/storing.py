@@ -46,7 +46,7 @@ class _Import:
     def __init__(self, store: Store, command: str, options: Mapping[str, Any], warn: Warn) -> None:
         self.store, self.options, self.warn = store, options, warn
         self.launch = cache(lambda: store.add_launch(command, _versions(), {}))
-        self.stored = dict.fromkeys(stored_runs(store.db))  # a set that keeps its order
+        self.stored = dict.fromkeys(stored_runs(store))  # a set that keeps its order
         self.envs: set[str] = set()
 
     def add_all(self, runs: list[LoggedRun]) -> Counter[str]:
@@ -67,8 +67,7 @@ class _Import:
 
     def _add(self, run: LoggedRun, copies: list[StoredRun], others: list[StoredRun]) -> str:
         self.envs.add(run.env)
-        query = "SELECT 1 FROM runs WHERE arch = ? AND env = ? AND source != 'imported' AND NOT superseded"
-        if self.store.db.execute(query, cell_of(run)).fetchone():
+        if self.store.runs(arch=run.arch, env=run.env, source="trained", superseded=False):
             raise InputError(
                 f"{self.store.folder} holds trained runs of {run.arch} on {run.env}. Choose another --arch."
             )
@@ -108,20 +107,12 @@ class _Import:
         kept = next((old for old in replaced if cell_of(old.run) == cell_of(run)), None)
         new = StoredRun(kept.run_id, kept.seed, self.options, run) if kept else self._new(run)
         self.stored[new] = None
-        info = CellInfo(arch_family=run.arch, env_family=run.env).model_dump_json()
-        self.store.db.execute(
-            "INSERT OR IGNORE INTO cells (arch, env, position, info) "
-            "SELECT ?, ?, COALESCE(MAX(position) + 1, 0), ? FROM cells",
-            (run.arch, run.env, info),
-        )
+        self.store.append_cell(cell_of(run), CellInfo(arch_family=run.arch, env_family=run.env))
         row = {"run_id": new.run_id, "seed": new.seed, "arch": run.arch, "env": run.env, "phase": "test", "trial": 0}
         row |= {"status": "done", "source": "imported", "steps": run.steps, "score": run.score, "auc": run.auc}
         row |= {"seconds": float(run.curve.seconds.max()), "launch": self.launch()}
         self.store.put("runs", [row | {"config": config_of(run, self.options), "machine": origin_of(run)}])
-        self.store.db.executemany(
-            f"INSERT INTO curves (run_id, {', '.join(CURVE_COLUMNS)}) VALUES (?, ?, ?, ?, ?, ?)",
-            ((new.run_id, *point) for point in run.curve[CURVE_COLUMNS].itertuples(index=False)),
-        )
+        self.store.add_curve(new.run_id, CURVE_COLUMNS, run.curve[CURVE_COLUMNS].itertuples(index=False))
 
     def _new(self, run: LoggedRun) -> StoredRun:
         taken = {old.seed for old in self.stored if cell_of(old.run) == cell_of(run)}
@@ -133,17 +124,13 @@ class _Import:
 
     def _remove(self, old: StoredRun, successor: LoggedRun) -> None:
         del self.stored[old]
-        for table in ("curves", "runs"):
-            self.store.db.execute(f"DELETE FROM {table} WHERE run_id = ?", (old.run_id,))
+        self.store.delete_runs([old.run_id])
         if cell_of(old.run) != cell_of(successor):
             self.warn(
                 f"Logs that were stored as {old.run.arch} on {old.run.env} are now {successor.arch} on {successor.env}."
             )
-            self.store.db.execute(
-                "DELETE FROM cells WHERE arch = ? AND env = ? "
-                "AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.arch = cells.arch AND runs.env = cells.env)",
-                cell_of(old.run),
-            )
+            if not self.store.runs(arch=old.run.arch, env=old.run.env):
+                self.store.remove_cell(cell_of(old.run))
 
     def _warn_of_leftovers(self, runs: list[LoggedRun], others: list[StoredRun]) -> None:
         """Stored runs that this import did not replace, though they come from the same logs."""

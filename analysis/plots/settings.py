@@ -10,9 +10,10 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from analysis import text
+from analysis.cells import CellKey
 from analysis.grids import Heatmap
 from analysis.plots import marks, style
-from analysis.results import CellKey, Results
+from analysis.results import Results
 
 
 @style.styled

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from analysis.errors import InputError
+from analysis.loading import load
 from analysis.reporting.findings import Findings
 from analysis.reporting.page import Section, write_page
 from analysis.reporting.sections import (
@@ -17,7 +18,6 @@ from analysis.reporting.sections import (
     scores,
     throughput,
 )
-from analysis.results import load
 
 SECTIONS = {
     "The answer": answer.blocks,

@@ -7,6 +7,7 @@ import pandas as pd
 
 from analysis import text
 from analysis.reporting.findings import Findings
+from analysis.rules import UNFINISHED
 from analysis.stats.intervals import identical, splits
 
 ENOUGH_SEEDS = 5
@@ -36,7 +37,7 @@ def _cells(table: pd.DataFrame) -> str:
 def _seeds(findings: Findings) -> Iterator[str]:
     results, scores = findings.results, findings.scores
     current = results.runs[~results.runs.superseded]
-    if unfinished := int(current.status.isin(["running", "interrupted"]).sum()):
+    if unfinished := int(current.status.isin(UNFINISHED).sum()):
         yield f"The sweep is not finished: {text.counted(unfinished, 'run')} running or interrupted."
     if len(empty := scores[scores.n == 0]):
         yield f"No result for {_cells(empty)}."

@@ -13,26 +13,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from analysis.store import reading
-    from sweeps.search import terminal
-    from sweeps.search.pasting import command
-    from sweeps.search.standing import read_standings
+    from sweeps import terminal
     from sweeps.space import dump_document, winners_document
+    from sweeps.summary import read_sweep
 
-    with reading(args.folder) as db:
-        meta, cells = read_standings(db, args.folder)
+    sweep = read_sweep(args.folder)
+    meta, cells = sweep.meta, sweep.cells
     if meta["quick"]:
         terminal.say("warning: this was a --quick run, so its winners and its budgets mean little.", stderr=True)
     winners = {}
-    for cell in cells:
+    for (arch, env), cell in cells.items():
         if cell.best is None and cell.info.trials:
-            terminal.say(f"warning: {cell.arch} on {cell.env} has no complete trial, and is left out.", stderr=True)
+            terminal.say(f"warning: {arch} on {env} has no complete trial, and is left out.", stderr=True)
             continue
         if not cell.search_over:
-            terminal.say(
-                f"warning: {cell.arch} on {cell.env} is still searching; this is its best so far.", stderr=True
-            )
-        winners[cell.arch, cell.env] = cell.best.draw if cell.best else {}
+            terminal.say(f"warning: {arch} on {env} is still searching; this is its best so far.", stderr=True)
+        winners[arch, env] = cell.best.draw if cell.best else {}
     if not winners:
         terminal.say(f"error: no cell in {args.folder} has a winner.", stderr=True)
         return 1
@@ -47,5 +43,5 @@ def run(args: argparse.Namespace) -> int:
         if args.out is not None:
             raise InputError(f"Cannot write {path} ({error.strerror}). Choose another --out.") from error
     else:
-        terminal.say(f"Wrote {path}. To run it: {command('memsweep', 'run', '--space', path)}", stderr=True)
+        terminal.say(f"Wrote {path}. To run it: {terminal.command('memsweep', 'run', '--space', path)}", stderr=True)
     return 0 if len(winners) == len(cells) else 1

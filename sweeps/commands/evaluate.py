@@ -45,8 +45,8 @@ def run(args: argparse.Namespace) -> int:
     from sweeps.engines.evaluation import play, with_env_args
     from sweeps.envs.make import describe_env
     from sweeps.machine import usable_memory
-    from sweeps.search.terminal import say
     from sweeps.space.footprint import EPISODE_BYTES
+    from sweeps.terminal import say
 
     for option, lowest in (("episodes", 1), ("memory_length", 1), ("seed", 0)):
         if getattr(args, option) is not None and getattr(args, option) < lowest:

@@ -8,7 +8,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sweeps.search import terminal
+    from sweeps import terminal
     from sweeps.space import catalog
 
     shipped = catalog()

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from sweeps.commands.resuming import resumable
+from sweeps.commands.launching import resumable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from sweeps.reproduction.target import shipped_targets
-    from sweeps.search.terminal import console, table
+    from sweeps.terminal import console, table
 
     if args.target is None:
         rows = [(name, target.title, target.cost) for name, target in shipped_targets().items()]

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from analysis.importers import read_logs
-from analysis.results import load
+from analysis.loading import load
 from sweeps.reproduction.page import shown_checkpoints, write_report
 from sweeps.reproduction.target import load_protocol
 from sweeps.reproduction.verdict import judge
 from sweeps.search.sweep import run_sweep
-from sweeps.search.terminal import console, say, table
+from sweeps.terminal import console, say, table
 
 
 def reproduce(name: str, out: Path | None, overrides: Sequence[str], reference: Path | None, command: str) -> int:

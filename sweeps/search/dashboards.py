@@ -3,11 +3,11 @@
 import hashlib
 import re
 import shutil
-import sqlite3
+import struct
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,10 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.storages.journal._file import BaseJournalFileLock
 from optuna.trial import TrialState
 
-from analysis.store import Store
+from analysis.cells import CellKey
+from analysis.store import Run, Store
 from sweeps.engines.protocol import Progress
-from sweeps.search.events import file_header, scalars_record
-from sweeps.search.plan import CellPlan
+from sweeps.search.protocol import CellPlan
 from sweeps.search.sampling import quiet_optuna
 
 STUDIES_NAME = "optuna.log"
@@ -28,7 +28,7 @@ SCALARS = ("return_mean", "return_last100", "replay_error")
 STATES = {"done": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
 
 
-class HeldByTheStore(BaseJournalFileLock):
+class NoLock(BaseJournalFileLock):
     """The store's lock already keeps other writers out, and Optuna's own lock file would outlive a kill."""
 
     def acquire(self) -> bool:
@@ -39,74 +39,82 @@ class HeldByTheStore(BaseJournalFileLock):
 
 
 class Dashboards:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, plans: Sequence[CellPlan]) -> None:
+        """Catches up with the store, whatever an earlier launch left behind."""
         self._store = store
-        self._studies: dict[tuple[str, str], optuna.Study] = {}
-        self._told: dict[tuple[str, str], int] = {}
+        self._studies: dict[CellKey, optuna.Study] = {}
+        self._trials_copied: Counter[CellKey] = Counter()
         self._event_files: dict[str, Path] = {}
-
-    def rebuild(self, plans: Sequence[CellPlan]) -> None:
-        """Catch up with the store, whatever an earlier launch left behind."""
-        path = self._store.folder / STUDIES_NAME
-        path.unlink(missing_ok=True)
-        if searching := [plan for plan in plans if plan.trial_count]:
-            storage = JournalStorage(JournalFileBackend(str(path), HeldByTheStore()))
-            for plan in searching:
-                with quiet_optuna():
-                    name = f"{plan.cell.arch} on {plan.cell.env}"
-                    self._studies[plan.key] = optuna.create_study(
-                        storage=storage, study_name=name, direction="maximize"
-                    )
-                self.extend_study(plan)
-        query = "SELECT * FROM runs WHERE source = 'trained' AND NOT superseded"
-        current = {self._folder(run): run["run_id"] for run in self._store.db.execute(query)}
-        for folder in set((self._store.folder / CURVES_FOLDER).glob("*/*/*-r*")) - current.keys():
-            shutil.rmtree(folder, ignore_errors=True)
-        for folder, run_id in current.items():
-            if not (folder / "complete").exists():
-                self.begin_curve(run_id)
-                self.extend_curve(run_id, [], last=True)
+        self._rebuild_studies([plan for plan in plans if plan.info.trials])
+        self._rebuild_curves()
 
     def extend_study(self, plan: CellPlan) -> None:
-        for trial in plan.trials[self._told.get(plan.key, 0) :]:
+        for trial in plan.history[self._trials_copied[plan.key] :]:
             frozen = optuna.create_trial(
                 state=STATES.get(trial.status, TrialState.FAIL),
                 value=trial.value,
                 params=plan.sampler.params(trial.draw),
                 distributions=plan.sampler.distributions,
-                user_attrs={"status": trial.status, plan.search.metric: [run.value for run in trial.runs]},
+                user_attrs={"status": trial.status, plan.metric: [run.value for run in trial.runs]},
             )
             self._studies[plan.key].add_trial(frozen)
-        self._told[plan.key] = len(plan.trials)
+        self._trials_copied[plan.key] = len(plan.history)
 
-    def begin_curve(self, run_id: str) -> None:
+    def begin_curve(self, run: Run) -> None:
         """Start the run's event file afresh, from the points that the store holds."""
-        db = self._store.db
-        folder = self._folder(db.execute("SELECT * FROM runs WHERE run_id = ?", [run_id]).fetchone())
+        folder = self._folder(run)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        self._event_files[run_id] = folder / f"events.out.tfevents.{int(time.time())}.memsweep"
-        points = db.execute("SELECT * FROM curves WHERE run_id = ? ORDER BY steps", [run_id])
-        self._append(run_id, [file_header(), *map(_event, points)])
+        path = self._event_files[run.run_id] = folder / f"events.out.tfevents.{int(time.time())}.memsweep"
+        points = self._store.curve(run.run_id, "steps", *SCALARS)
+        _append_events(path, [{"file_version": "brain.Event:2"}, *(_event(*point) for point in points)])
 
     def extend_curve(self, run_id: str, points: Iterable[Progress], last: bool) -> None:
+        events = [_event(point.steps, *(getattr(point, tag) for tag in SCALARS)) for point in points]
         with suppress(FileNotFoundError):  # deleting these copies is no reason to stop a sweep
-            self._append(run_id, [_event(asdict(point)) for point in points])
+            _append_events(self._event_files[run_id], events)
             if last:
                 self._event_files.pop(run_id).with_name("complete").touch()
 
-    def _append(self, run_id: str, events: Iterable[bytes]) -> None:
-        with self._event_files[run_id].open("ab") as file:
-            file.writelines(events)
+    def _rebuild_studies(self, plans: Sequence[CellPlan]) -> None:
+        path = self._store.folder / STUDIES_NAME
+        path.unlink(missing_ok=True)
+        storage = JournalStorage(JournalFileBackend(str(path), NoLock())) if plans else None
+        for plan in plans:
+            name = f"{plan.cell.arch} on {plan.cell.env}"
+            with quiet_optuna():
+                self._studies[plan.key] = optuna.create_study(storage=storage, study_name=name, direction="maximize")
+            self.extend_study(plan)
 
-    def _folder(self, run: sqlite3.Row) -> Path:
-        role = f"trial{run['trial']}" if run["phase"] == "search" else "test"
-        parts = (_file_name(run["env"]), _file_name(run["arch"]), f"{role}-{run['run_id']}")
-        return self._store.folder.joinpath(CURVES_FOLDER, *parts)
+    def _rebuild_curves(self) -> None:
+        current = {self._folder(run): run for run in self._store.runs(source="trained", superseded=False)}
+        for folder in set((self._store.folder / CURVES_FOLDER).glob("*/*/*-r*")) - current.keys():
+            shutil.rmtree(folder, ignore_errors=True)
+        for folder, run in current.items():
+            if not (folder / "complete").exists():
+                self.begin_curve(run)
+                self.extend_curve(run.run_id, [], last=True)
+
+    def _folder(self, run: Run) -> Path:
+        role = f"trial{run.trial}" if run.phase == "search" else "test"
+        return self._store.folder / CURVES_FOLDER / _file_name(run.env) / _file_name(run.arch) / f"{role}-{run.run_id}"
 
 
-def _event(point: Mapping[str, Any]) -> bytes:
-    return scalars_record(point["steps"], {tag: point[tag] for tag in SCALARS if point[tag] is not None})
+def _event(steps: int, *scalars: float | None) -> dict[str, Any]:
+    values = [{"tag": tag, "simple_value": x} for tag, x in zip(SCALARS, scalars, strict=True) if x is not None]
+    return {"step": steps, "summary": {"value": values}}
+
+
+def _append_events(path: Path, events: Iterable[dict[str, Any]]) -> None:
+    """A record is the event's length and the event, each with its checksum. tensorboardX's writers cannot append."""
+    from tensorboardX.proto.event_pb2 import Event  # imports PyTorch if that is installed, which a dry run can spare
+    from tensorboardX.record_writer import masked_crc32c
+
+    with path.open("ab") as file:
+        for fields in events:
+            event = Event(wall_time=time.time(), **fields).SerializeToString()
+            for part in (struct.pack("<Q", len(event)), event):
+                file.write(part + struct.pack("<I", masked_crc32c(part)))
 
 
 def _file_name(name: str) -> str:

@@ -1,13 +1,18 @@
-"""What passes between the driver and a worker. Files travel as bytes, because the two need not share a disk."""
+"""The plain data that the parts of a sweep pass to each other.
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+A `Job` goes from the driver to a worker, and `Update`s come back. They hold files as bytes, because the two need not
+share a disk.
+"""
 
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from analysis.rules import Ending
 from sweeps.activity import Stage
 from sweeps.engines.protocol import ExtraScore, Progress
 from sweeps.spec import RunSpec
 
-Ending = Literal["done", "failed", "diverged", "pruned"]
+Thresholds = tuple[tuple[int, float], ...]  # (steps, return): a run whose recent return there is lower is pruned
 
 
 class SweepStopped(Exception):
@@ -15,17 +20,33 @@ class SweepStopped(Exception):
 
 
 @dataclass(frozen=True)
+class Options:
+    """The options of `memsweep run` that hold for one launch, and are no part of the space."""
+
+    cpus: int | None = None
+    gpus_per_run: float = 0
+    address: str | None = None
+    retry_failed: bool = False
+    accept_code_change: bool = False
+    plain: bool = False
+
+
+@dataclass(frozen=True)
 class Job:
     spec: RunSpec
     checkpoint_seconds: float
     checkpoint: bytes | None = None
-    bars: tuple[tuple[int, float], ...] = ()  # (steps, return): the run is pruned if it is below that return there
+    pruning_thresholds: Thresholds = ()
     user_files: dict[str, bytes] = field(default_factory=dict)  # empty for a worker that has had them before
     needs_gpu: bool = False
     stall_seconds: float | None = None
     # Only on the driver's own machine, where an environment expects to find its data files.
     space_folder: str | None = None
     working_folder: str | None = None
+
+    def resumed_from(self, steps: int, checkpoint: bytes) -> "Job":
+        still_ahead = tuple((at, lowest) for at, lowest in self.pruning_thresholds if at > steps)
+        return replace(self, checkpoint=checkpoint, pruning_thresholds=still_ahead)
 
 
 @dataclass(frozen=True)
@@ -50,7 +71,7 @@ class Update:
     machine: dict[str, Any] | None = None
     stage: Stage = Stage.TRAINING
     resident_bytes: int = 0
-    forgot_shapes: bool = False  # the process that held the worker's compiled programs has been ended
+    process_ended: bool = False  # the worker's training process is gone, and its compiled programs with it
     lost: str | None = None  # how one of the run's processes died; the run is then tried again
     stop: str | None = None  # why the sweep cannot go on, if the fault is the machine's and not the run's
 

@@ -1,34 +1,24 @@
-"""The child process that holds Ray.
+"""Starts the child process that holds Ray and runs `tune.py`, and answers its requests.
 
 Ray takes over signal handlers, reads its settings at import, prints freely, and puts the current folder on its
 workers' path. In a process of its own it does none of that to the caller, which may be a user's script or notebook.
 """
 
-import logging
 import os
 import secrets
-import shutil
 import socket
-import subprocess
-import sys
 import sysconfig
 import tempfile
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO
-
-import psutil
 
 from analysis.errors import InputError
-from sweeps.search.logs import log
+from sweeps.child import Child
+from sweeps.search.logs import LOG_PATH, log
+from sweeps.search.messages import SweepStopped
 from sweeps.search.resources import Node
+from sweeps.search.scheduler import Scheduler
 
+POLL_SECONDS = 0.5
 LONGEST_TEMP_FOLDER = 24  # Ray adds about 80 characters, and a socket's path may have 103
 SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -43,6 +33,39 @@ SETTINGS = {
     "TUNE_RESULT_BUFFER_LENGTH": "1",
     "PYTHONUNBUFFERED": "1",
 }
+
+
+class RayProcess:
+    """Starts a private Ray on `local_node`, or joins the cluster at `address`. Nothing of it outlives `close`."""
+
+    def __init__(self, address: str | None, local_node: Node, folder: Path) -> None:
+        self._log_path = folder / LOG_PATH
+        short_enough = len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMP_FOLDER
+        scratch = Path(tempfile.mkdtemp(prefix="ms", dir=None if short_enough else "/tmp"))
+        self._child = Child(
+            "sweeps.search.tune:run_experiment",
+            *(scratch, address, local_node),
+            environment=os.environ | SETTINGS | ({} if address else _private_ray(scratch)),
+            import_path=_import_path(),
+            log=log,
+            scratch=scratch,
+        )
+
+    def serve_request(self, scheduler: Scheduler) -> None:
+        """Let the scheduler answer Tune's next request, if one comes soon."""
+        if not self._child.has_answered(POLL_SECONDS):
+            return
+        try:
+            request = self._child.receive()
+        except InputError:
+            raise
+        except Exception:
+            log.exception("The experiment ended")
+            raise SweepStopped(f"Ray stopped unexpectedly. {self._log_path} may say why.") from None
+        self._child.serve(request, scheduler)
+
+    def close(self) -> None:
+        self._child.kill()  # it holds nothing that the store lacks
 
 
 def check_address(address: str) -> None:
@@ -60,107 +83,13 @@ def check_address(address: str) -> None:
         raise InputError(f"--address {address}: no Ray cluster answers there ({error}).") from None
 
 
-@contextmanager
-def ray_process(address: str | None, local_node: Node | None) -> Iterator[Connection]:
-    """Start the experiment and yield the pipe on which it asks for work. Nothing of it outlives the block."""
-    short_enough = len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMP_FOLDER
-    scratch = Path(tempfile.mkdtemp(prefix="ms", dir=None if short_enough else "/tmp"))
-    (scratch / "empty").mkdir()
-    ours, theirs = Pipe()
-    with theirs:
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
-            cwd=scratch / "empty",
-            env=os.environ | SETTINGS | ({} if address else _private_ray(scratch)) | _import_path(),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-        )
-    assert child.stdin is not None and child.stdout is not None
-    try:
-        threading.Thread(target=_copy_to_log, args=[child.stdout], daemon=True).start()
-        ours.send((scratch, address, local_node))
-        yield ours
-    finally:
-        _kill_session(child.pid)
-        child.wait()
-        child.stdin.close()
-        ours.close()
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def serve(descriptor: int) -> None:
-    """The child's main function."""
-    pipe = Connection(descriptor)
-    os.set_inheritable(descriptor, False)
-    scratch, address, local_node = pipe.recv()
-    # Not a daemon: if the experiment fails, this thread keeps the process until it has cleaned up.
-    threading.Thread(target=_follow_the_driver, args=[scratch]).start()
-    try:
-        from sweeps.search.experiment import run_experiment
-
-        run_experiment(pipe, scratch, address, local_node)
-    except BaseException:
-        logging.exception("The experiment ended")
-    finally:
-        pipe.close()
-
-
-def _follow_the_driver(scratch: Path) -> None:
-    """Our input closes when the driver dies, even by `kill -9`."""
-    os.read(0, 1)
-    _kill_session(os.getpid())
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)
-
-
-def _kill_session(leader: int) -> None:
-    """Kill the child and all that it started, this process aside. They hold nothing that the store lacks."""
-    deadline = time.monotonic() + 5
-    while (members := _session_members(leader)) and time.monotonic() < deadline:
-        for process in members:
-            with suppress(psutil.Error):
-                process.kill()
-        time.sleep(0.02)
-
-
-def _session_members(leader: int) -> set[psutil.Process]:
-    """Of the leader's session, and of those that its descendants lead, as each training process does."""
-    sessions, members = {leader}, set()
-    with suppress(psutil.Error):
-        members.update(psutil.Process(leader).children(recursive=True))
-    sessions.update(process.pid for process in members)
-    for process in psutil.process_iter():
-        with suppress(OSError):
-            if os.getsid(process.pid) in sessions:
-                members.add(process)
-    return {process for process in members if process.pid != os.getpid() and _is_alive(process)}
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
 def _private_ray(scratch: Path) -> dict[str, str]:
     """Listen on loopback alone, with a token for this launch, so that Ray writes none into the home folder."""
     return {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32), "TMPDIR": str(scratch)}
 
 
-def _import_path() -> dict[str, str]:
-    """The child starts in another folder, and in a clone that is not installed it must still find our packages."""
+def _import_path() -> list[str]:
+    """PYTHONPATH, with our packages first if they are in a clone. Unlike `sys.path`, not the user's own folder."""
     entries = [str(Path(entry).resolve()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     home = Path(__file__).resolve().parents[2]
-    if home != Path(sysconfig.get_path("purelib")).resolve():
-        entries.insert(0, str(home))
-    return {"PYTHONPATH": os.pathsep.join(entries)}
-
-
-def _copy_to_log(output: IO[bytes]) -> None:
-    with output:
-        for line in iter(partial(output.readline, 10_000), b""):
-            log.info("%s", line.decode(errors="replace").rstrip())
+    return entries if home == Path(sysconfig.get_path("purelib")).resolve() else [str(home), *entries]

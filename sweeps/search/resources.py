@@ -1,10 +1,13 @@
-"""What a run needs and what there is, and rough costs for planning."""
+"""The CPUs, GPUs and memory that a run needs, and how many runs fit on the machines that there are."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from analysis.errors import InputError
+from sweeps import machine
+from sweeps.search.messages import Options
 from sweeps.space import Cell
 from sweeps.spec import RunConfig
 
@@ -13,16 +16,11 @@ DRIVER_BYTES = 640 * MIB  # with Ray's own processes
 WORKER_BYTES = {"fused": 1024 * MIB, "rllib": 1536 * MIB}
 HELPER_BYTES = 200 * MIB  # a process that steps environments
 SMALL_RUN_BYTES = 512 * MIB
-START_SECONDS = 20.0
-COMPILE_SECONDS = 6.0
-FLOPS_PER_SECOND = 30e9
-HOST_STEP_SECONDS = 25e-6
-RLLIB_STEP_SECONDS = 1e-3
 
 
 @dataclass(frozen=True)
-class Demand:
-    """What one run takes. Runs with equal demands share workers."""
+class ResourceRequest:
+    """What one run takes. Runs with equal requests share workers."""
 
     engine: str
     own_cpus: int
@@ -30,9 +28,13 @@ class Demand:
     gpus: float
 
     @classmethod
-    def of(cls, config: RunConfig, gpus: float) -> "Demand":
+    def of(cls, config: RunConfig, gpus: float) -> "ResourceRequest":
         gpus = gpus if config.engine == "fused" else 0  # the rllib engine runs on CPUs
         return cls(config.engine, 1 + config.env.workers, config.train.num_env_runners, gpus)
+
+    @classmethod
+    def typical(cls, cell: Cell, gpus: float) -> "ResourceRequest":
+        return cls.of(cell.config(cell.typical_draw), gpus)
 
     @property
     def cpus(self) -> int:
@@ -43,8 +45,8 @@ class Demand:
         return WORKER_BYTES[self.engine] * (1 + self.runners) + HELPER_BYTES * (self.own_cpus - 1)
 
     def bundles(self) -> list[dict[str, float]]:
-        """Tune hands an idle actor to any trial that asks for the same resources. A token amount of memory tells
-        the engines apart, so that no actor holds on to the memory of both."""
+        """The request as Tune takes it. Tune hands an idle actor to any trial that asks for the same resources, so
+        each engine asks for its own token amount of memory. Otherwise one actor would hold the memory of both."""
         token = MIB * (1 + list(WORKER_BYTES).index(self.engine))
         return [{"CPU": self.cpus, "GPU": self.gpus, "memory": token}]
 
@@ -54,60 +56,94 @@ class Node:
     cpus: float
     gpus: float
     memory: float  # to share among runs
-    capacity: float = math.inf  # the most that one run can have
+    memory_per_run: float = math.inf  # the most that one run can have
 
 
-def check_fit(demand: Demand, nodes: Sequence[Node], cell: str) -> None:
+class Capacity:
+    """Whether there is room for another run. What a run needs in memory is estimated at first, and then measured."""
+
+    def __init__(self, cells: Iterable[Cell], gpus_per_run: float, cpu_limit: int | None) -> None:
+        self.nodes: list[Node] = []
+        self._cpu_limit = cpu_limit or math.inf
+        self._memory: dict[ResourceRequest, int] = {}
+        self._checked: set[ResourceRequest] = set()
+        for cell in cells:
+            self.expect_memory(ResourceRequest.typical(cell, gpus_per_run), estimate_memory(cell))
+
+    def set_nodes(self, nodes: Sequence[Node]) -> None:
+        self.nodes = [replace(node, cpus=min(node.cpus, self._cpu_limit)) for node in nodes]
+
+    def expect_memory(self, request: ResourceRequest, size: int) -> None:
+        self._memory[request] = max(self._memory.get(request, 0), size)
+
+    def has_room(self, request: ResourceRequest, taken: Iterable[ResourceRequest]) -> bool:
+        """Each run takes its share of the nodes: a quarter, if four of its kind would fill them."""
+        if request not in self._checked:  # only once, since a node that leaves later may come back
+            check_fit(request, self.nodes, "this space")
+            self._checked.add(request)
+        counts = Counter([request, *taken])
+        most = {each: runs_at_once(each, self.nodes, self._memory.get(each, each.least_memory)) for each in counts}
+        share = sum(count / max(most[each], 1) for each, count in counts.items())
+        cpus = sum(count * each.cpus for each, count in counts.items())
+        return most[request] > 0 and share <= 1 + 1e-9 and cpus <= self._cpu_limit
+
+
+def this_node(options: Options) -> Node:
+    """What the options let a sweep use of this machine. Refuses options that are out of range."""
+    cpus, gpus_per_run, usable = options.cpus, options.gpus_per_run, machine.usable_cpus()
+    if not 0 <= gpus_per_run <= 1 or 0 < gpus_per_run < 0.01:
+        raise InputError(f"--gpus-per-run is a run's share of one GPU, from 0.01 to 1, not {gpus_per_run:g}.")
+    if cpus is not None and (cpus < 1 or (options.address is None and cpus > usable)):
+        raise InputError(f"--cpus {cpus} is out of range: this process may use from 1 to {usable}.")
+    gpus = len(machine.visible_gpus()) if gpus_per_run else 0
+    memory = machine.usable_memory() - DRIVER_BYTES
+    node = Node(cpus or usable, gpus, memory, memory_per_run=min(memory, machine.process_memory_limit()))
+    if options.address is None:
+        check_fit(ResourceRequest("fused", 1, 0, gpus_per_run), [node], "any space")
+    return node
+
+
+def check_fit(request: ResourceRequest, nodes: Sequence[Node], cell: str) -> None:
     """Refuse at once what would otherwise wait for ever."""
     most_gpus = max((node.gpus for node in nodes), default=0)
-    if demand.gpus > most_gpus:
+    if request.gpus > most_gpus:
         raise InputError(
-            f"--gpus-per-run {demand.gpus:g} needs a GPU, and there is none to use. Leave the option out, or run "
+            f"--gpus-per-run {request.gpus:g} needs a GPU, and there is none to use. Leave the option out, or run "
             "where `nvidia-smi` lists one, after pip install '.[gpu]' in the checkout."
         )
-    most_cpus = max((node.cpus for node in nodes if node.gpus >= demand.gpus), default=0)
-    if demand.cpus > most_cpus:
+    most_cpus = max((node.cpus for node in nodes if node.gpus >= request.gpus), default=0)
+    if request.cpus > most_cpus:
         raise InputError(
-            f"A run of {cell} needs {demand.cpus} CPUs on one machine (1, and one for each of `workers` and "
+            f"A run of {cell} needs {request.cpus} CPUs on one machine (1, and one for each of `workers` and "
             f"`num_env_runners`), but has {most_cpus:g} to use. Lower those, or raise --cpus."
         )
 
 
-def runs_at_once(demand: Demand, nodes: Sequence[Node], memory_per_run: float) -> int:
-    """Memory can bring a node down to one run, but not to none: the figure for a run is only an estimate."""
+def runs_at_once(request: ResourceRequest, nodes: Sequence[Node], memory_per_run: float) -> int:
+    """Lack of memory can limit a node to one run, but never to none, because a run's need is only an estimate."""
     total = 0
     for node in nodes:
-        limits = [node.cpus // demand.cpus, max(node.memory // memory_per_run, 1)]
-        if demand.gpus:
-            limits.append(int(node.gpus) * int(1 / demand.gpus + 1e-9))
+        limits = [node.cpus // request.cpus, max(node.memory // memory_per_run, 1)]
+        if request.gpus:
+            limits.append(int(node.gpus) * int(1 / request.gpus + 1e-9))
         total += int(min(limits))
     return total
 
 
 def estimate_memory(cell: Cell) -> int:
     """The peak of the cell's largest run: its processes with TensorFlow loaded, and what its settings add."""
-    return Demand.of(cell.config(cell.footprint.draw), 0).least_memory + cell.footprint.size
+    return ResourceRequest.of(cell.config(cell.footprint.draw), 0).least_memory + cell.footprint.size
 
 
 def fits_memory(cell: Cell, nodes: Sequence[Node]) -> bool:
     """A small run is always tried: lowering its settings would gain little, and the estimate is only that."""
-    return cell.footprint.size < SMALL_RUN_BYTES or any(estimate_memory(cell) <= node.capacity for node in nodes)
+    return cell.footprint.size < SMALL_RUN_BYTES or any(estimate_memory(cell) <= node.memory_per_run for node in nodes)
 
 
 def check_memory(cell: Cell, nodes: Sequence[Node]) -> None:
     if not fits_memory(cell, nodes):
-        most = max(0, *(node.capacity for node in nodes))
+        most = max(0, *(node.memory_per_run for node in nodes))
         raise InputError(
             f"{cell.footprint.advice} A run of {cell.arch} on {cell.env} would need about "
             f"{estimate_memory(cell) / 1e9:,.1f} GB of memory, and {most / 1e9:,.1f} GB are free for it."
         )
-
-
-def estimate_seconds(config: RunConfig, params: int | None, compiled_task: bool) -> float:
-    """Training one run on one core. Each weight costs 2 operations to act, and 6 in each epoch."""
-    per_step = (params or 0) * (2 + 6 * config.train.num_epochs) / FLOPS_PER_SECOND
-    if config.engine == "rllib":
-        per_step += RLLIB_STEP_SECONDS
-    elif not compiled_task:
-        per_step += HOST_STEP_SECONDS
-    return per_step * config.iterations * config.train.batch_steps

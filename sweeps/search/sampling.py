@@ -10,12 +10,11 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from sweeps.search import seeds
-from sweeps.search.trials import Draw, Trial
+from analysis.rules import Draw, Trial, derive_seed
 from sweeps.space import Distribution
 
-# Optuna's own 10 would leave a small search wholly random. Like the rest, this must not depend on `search.trials`.
-TPE_STARTUP_TRIALS = 4
+# None of these may depend on `search.trials`, or an extended sweep would differ from a fresh one.
+TPE_STARTUP_TRIALS = 4  # Optuna's own 10 would leave a small search wholly random
 TPE_BEST_KEPT, TPE_LATEST_KEPT = 25, 75
 TPE_ATTEMPTS = 4
 
@@ -24,19 +23,19 @@ class Sampler:
     def __init__(self, searched: Mapping[str, Distribution], defaults: Draw, space_seed: int, env: str) -> None:
         self.searched = dict(sorted(searched.items()))
         self.distributions = {key: _distribution(each) for key, each in self.searched.items()}
-        self._defaults = _plain(defaults)
-        # Without the architecture, so that rivals on one environment try the same learning rates.
+        self._defaults = _as_stored(defaults)
+        # The architecture is left out, so that all architectures on one environment try the same learning rates.
         self._seed = (space_seed, env)
         self._seen: set[str] = set()
         self._study: optuna.Study | None = None
-        self._told = 0
+        self._trials_in_study = 0
         self.size = prod(map(_size, self.distributions.values()))
 
     def draw(self, trial: int, history: Sequence[Trial]) -> Draw:
         """By TPE once the history is long enough, else at random. Repeats a draw only when no other is left."""
         for attempt in count():
             if len(history) >= TPE_STARTUP_TRIALS and attempt < TPE_ATTEMPTS:
-                params = self._ask_tpe(seeds.derive(*self._seed, trial, attempt), history)
+                params = self._ask_tpe(derive_seed(*self._seed, trial, attempt), history)
             else:
                 params = {key: self._ask_random(key, trial, attempt) for key in self.searched}
             draw = {key: self._from_param(key, param) for key, param in params.items()}
@@ -56,32 +55,32 @@ class Sampler:
     def _from_param(self, key: str, param: Any) -> Any:
         if self.searched[key].kind != "choice":
             return param
-        return _plain(next(value for value in self.searched[key].values if _label(value) == param))
+        return _as_stored(next(value for value in self.searched[key].values if _label(value) == param))
 
     def _ask_random(self, key: str, trial: int, attempt: int) -> Any:
         with quiet_optuna():
-            sampler = optuna.samplers.RandomSampler(seed=seeds.derive(*self._seed, key, trial, attempt))
+            sampler = optuna.samplers.RandomSampler(seed=derive_seed(*self._seed, key, trial, attempt))
             return optuna.create_study(sampler=sampler).ask({key: self.distributions[key]}).params[key]
 
     def _ask_tpe(self, seed: int, history: Sequence[Trial]) -> dict[str, Any]:
         with quiet_optuna():
-            if self._study is None or self._told != len(history):
-                self._study, self._told = self._study_of(history), len(history)
+            if self._study is None or self._trials_in_study != len(history):
+                self._study, self._trials_in_study = self._study_of(history), len(history)
             self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=TPE_STARTUP_TRIALS)
             asked = self._study.ask(self.distributions)
-            # TPE ignores a failed trial, so a resumed sweep, which never asked for this one, draws the same next.
+            # TPE ignores failed trials. So this question leaves no trace, and a resumed sweep makes the same draws.
             self._study.tell(asked, state=optuna.trial.TrialState.FAIL)
             return asked.params
 
     def _study_of(self, history: Sequence[Trial]) -> optuna.Study:
         if len(history) > TPE_BEST_KEPT + TPE_LATEST_KEPT:  # so that a late trial costs no more than an early one
-            best = sorted(history[:-TPE_LATEST_KEPT], key=lambda trial: trial.merit)[-TPE_BEST_KEPT:]
+            best = sorted(history[:-TPE_LATEST_KEPT], key=lambda trial: trial.sort_key)[-TPE_BEST_KEPT:]
             history = [*best, *history[-TPE_LATEST_KEPT:]]
-        # TPE reads only the order of values. Told ranks, it sees ties broken by auc and steers away from failures.
-        ranks = {merit: rank for rank, merit in enumerate(sorted({trial.merit for trial in history}))}
+        # TPE uses only the order of the values. We give it ranks, so that auc breaks ties and failures rank last.
+        ranks = {key: rank for rank, key in enumerate(sorted({trial.sort_key for trial in history}))}
         study = optuna.create_study(direction="maximize")
         for trial in history:
-            params, value = self.params(trial.draw), ranks[trial.merit]
+            params, value = self.params(trial.draw), ranks[trial.sort_key]
             study.add_trial(optuna.create_trial(params=params, distributions=self.distributions, value=value))
         return study
 
@@ -122,6 +121,6 @@ def _text(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
 
 
-def _plain(value: Any) -> Any:
+def _as_stored(value: Any) -> Any:
     """The value as it will come back from the store."""
     return json.loads(json.dumps(value))

@@ -1,28 +1,28 @@
 """`run_sweep`: from a space to a report."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from analysis.errors import InputError
+from analysis.store import is_out_of_space, writing
 from analysis.text import counted
-from sweeps import machine
-from sweeps.search import terminal
-from sweeps.search.admission import refuse_new_normalizers, refuse_oversized
-from sweeps.search.coordinator import Coordinator
-from sweeps.search.dispatcher import Dispatcher
-from sweeps.search.display import showing
-from sweeps.search.forecast import print_forecast
-from sweeps.search.launch import Launch, full_disk_as_a_stop, launched, rehearse
-from sweeps.search.logs import LOG_PATH
-from sweeps.search.messages import SweepStopped
-from sweeps.search.plan import CellPlan
-from sweeps.search.ray_process import check_address, ray_process
-from sweeps.search.resources import DRIVER_BYTES, Demand, Node, check_fit
-from sweeps.search.summary import print_causes, print_scores
+from sweeps import machine, terminal
+from sweeps.search import resources, resume
+from sweeps.search.dry_run import print_forecast
+from sweeps.search.first_release import refuse_new_normalizers
+from sweeps.search.logs import logging_to
+from sweeps.search.messages import Options, SweepStopped
+from sweeps.search.progress import showing_progress
+from sweeps.search.protocol import CellPlan
+from sweeps.search.ray_process import RayProcess, check_address
+from sweeps.search.recorder import Recorder
+from sweeps.search.resources import Node, ResourceRequest
+from sweeps.search.scheduler import Scheduler
 from sweeps.space import Space, load_space
+from sweeps.summary import print_summary
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ def run_sweep(
     address: str | None = None,
     retry_failed: bool = False,
     accept_code_change: bool = False,
+    plain: bool = False,
     report: bool = True,
     command: str | None = None,
 ) -> SweepResult:
@@ -55,7 +56,8 @@ def run_sweep(
 
     Raises InputError before any training, and SweepStopped or KeyboardInterrupt once all workers have gone.
     """
-    node = _this_node(cpus, gpus_per_run, address)
+    options = Options(cpus, gpus_per_run, address, retry_failed, accept_code_change, plain)
+    node = resources.this_node(options)
     if address is not None and not dry_run:
         check_address(address)
     if not isinstance(space, Space):
@@ -65,69 +67,69 @@ def run_sweep(
     for warning in space.warnings:
         terminal.say(f"warning: {warning}", stderr=True)
     folder = Path(out) if out is not None else Path("results", space.name + "-quick" * space.quick)
-    plans = [CellPlan(space, cell) for cell in space.cells]
     refuse_new_normalizers(space, folder)
     if address is None:
-        refuse_oversized(space, folder, node, accept_code_change)
-        for cell in space.cells:
-            check_fit(Demand.of(cell.config(cell.typical_draw), gpus_per_run), [node], f"{cell.arch} on {cell.env}")
+        _refuse_what_cannot_fit(space, folder, node, options)
     if dry_run:
-        rehearse(space, plans, folder, accept_code_change)
-        print_forecast(plans, node, gpus_per_run)
+        print_forecast(resume.preview(space, folder, options), node, gpus_per_run)
         return SweepResult(folder)
 
-    launch = Launch(
-        command or f"run_sweep({space.name!r})", retry_failed, accept_code_change, gpus_per_run, not address
-    )
-    with launched(space, plans, folder, launch) as coordinator:
+    with launch(space, folder, options, command or f"run_sweep({space.name!r})") as scheduler:
+        plans = scheduler.plans.values()
         left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
         terminal.say(f"{space.name}: {counted(len(plans), 'cell')}, {left} of {total} runs to do, in {folder}")
-        if coordinator.unfinished:
-            _drive(coordinator, address, node, cpus, folder)
+        if scheduler.unfinished:
+            with closing(RayProcess(address, node, folder)) as ray, showing_progress(scheduler) as display:
+                while scheduler.unfinished:
+                    ray.serve_request(scheduler)
+                    display.refresh()
 
     missing = tuple(plan.key for plan in plans if not plan.has_result)
-    print_scores(folder)
-    print_causes(folder)
+    print_summary(folder)
     if not report:
         return SweepResult(folder, missing)
     from analysis.reporting import write_report  # slow to import
 
-    with full_disk_as_a_stop(folder):
+    with _stopping_on_a_full_disk(folder):
         page = write_report([folder])
     terminal.say(f"Report: {page}")
     return SweepResult(folder, missing, page)
 
 
-def _drive(coordinator: Coordinator, address: str | None, node: Node, cpus: int | None, folder: Path) -> None:
-    """Answer the experiment until no run is left."""
-    dispatcher = Dispatcher(coordinator, cpus)
-    gone = f"Ray stopped unexpectedly. {folder / LOG_PATH} may say why."
-    with ray_process(address, None if address else node) as pipe, showing(coordinator) as display:
-        while coordinator.unfinished:
+@contextmanager
+def launch(space: Space, folder: Path, options: Options, command: str) -> Iterator[Scheduler]:
+    """Take the folder over for this space, and leave it fit to resume whatever happens."""
+    plans = [CellPlan(space, cell) for cell in space.cells]
+    with _stopping_on_a_full_disk(folder), writing(folder) as store:
+        changes = resume.find_changes(store, space, plans, options)
+        number = store.add_launch(command, machine.versions(), machine.hardware(), changes.notes)
+        resume.apply_changes(store, number, space, plans, changes)
+        for note in changes.notes:
+            terminal.say(f"The report will say: {note}", stderr=True)
+        with logging_to(folder):
             try:
-                request = pipe.recv() if pipe.poll(0.5) else None
-            except (EOFError, OSError):
-                raise SweepStopped(gone) from None
-            if request is not None:
-                method, arguments, wants_answer = request
-                if method == "refuse":
-                    raise InputError(f"--address {address}: {arguments[0]}") if address else SweepStopped(gone)
-                answer = getattr(dispatcher, method)(*arguments)
-                if wants_answer:
-                    with suppress(OSError):  # the next read finds the pipe closed
-                        pipe.send(answer)
-            display.refresh()
+                yield Scheduler(space, plans, Recorder(store, number, plans, space.folder), options)
+            except BaseException:
+                store.abandon()
+                raise
 
 
-def _this_node(cpus: int | None, gpus_per_run: float, address: str | None) -> Node:
-    if not 0 <= gpus_per_run <= 1 or 0 < gpus_per_run < 0.01:
-        raise InputError(f"--gpus-per-run is a run's share of one GPU, from 0.01 to 1, not {gpus_per_run:g}.")
-    usable = machine.usable_cpus()
-    if cpus is not None and (cpus < 1 or (address is None and cpus > usable)):
-        raise InputError(f"--cpus {cpus} is out of range: this process may use from 1 to {usable}.")
-    gpus = len(machine.visible_gpus()) if gpus_per_run else 0
-    memory = machine.usable_memory() - DRIVER_BYTES
-    node = Node(cpus or usable, gpus, memory, capacity=min(memory, machine.process_memory_limit()))
-    if address is None:
-        check_fit(Demand("fused", 1, 0, gpus_per_run), [node], "any space")
-    return node
+def _refuse_what_cannot_fit(space: Space, folder: Path, node: Node, options: Options) -> None:
+    """Memory matters only where runs are left, so a sweep that a larger machine finished can be opened here."""
+    if not all(resources.fits_memory(cell, [node]) for cell in space.cells):
+        for plan in resume.preview(space, folder, options):
+            if plan.runs_left:
+                resources.check_memory(plan.cell, [node])
+    for cell in space.cells:
+        request = ResourceRequest.typical(cell, options.gpus_per_run)
+        resources.check_fit(request, [node], f"{cell.arch} on {cell.env}")
+
+
+@contextmanager
+def _stopping_on_a_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_space(error):
+            raise
+        raise SweepStopped(f"The disk that holds {folder} is full ({error}). Free some space.") from error

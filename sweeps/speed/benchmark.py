@@ -11,8 +11,8 @@ from analysis import store
 from sweeps import machine
 from sweeps.child import Child
 from sweeps.engines.rllib.trainer import child_environment
-from sweeps.search.terminal import console, say, table
 from sweeps.speed.points import Point
+from sweeps.terminal import console, say, table
 
 MOST_AT_ONCE = 12
 BYTES_PER_POINT = 1_500_000_000

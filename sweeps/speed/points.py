@@ -16,7 +16,6 @@ from analysis.errors import InputError
 from archs.references import suggest
 from sweeps.engines.rllib import support
 from sweeps.envs.make import describe_env
-from sweeps.search.terminal import say
 from sweeps.space import Cell, Space, load_space
 from sweeps.space.loading import build_space, read_document
 from sweeps.space.probe import Probe
@@ -24,6 +23,7 @@ from sweeps.space.scalars import parse_word
 from sweeps.spec import RunConfig
 from sweeps.speed import peers
 from sweeps.speed.devices import Device
+from sweeps.terminal import say
 
 REFERENCE = Path(__file__).with_name("reference.yaml")
 ENGINES = ("fused", "rllib")

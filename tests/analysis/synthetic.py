@@ -89,8 +89,9 @@ def _run(store, rng, cell, phase, trial, seed, draw, skill, points):
     seconds = cell["seconds"] * rng.uniform(0.95, 1.05)
     row = {"run_id": run_id, "phase": phase, "trial": trial, "seed": seed, "status": "done", "draw": draw}
     store.put("runs", [cell | row | {"score": curve[-1], "auc": curve.mean(), "seconds": seconds}])
-    rows = [(run_id, 2048 * (i + 1), seconds * progress[i], 40, y, y, 1e-7) for i, y in enumerate(curve.tolist())]
-    store.db.executemany("INSERT INTO curves VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+    columns = ["steps", "seconds", "episodes", "return_mean", "return_last100", "replay_error"]
+    rows = [(2048 * (i + 1), seconds * progress[i], 40, y, y, 1e-7) for i, y in enumerate(curve.tolist())]
+    store.add_curve(run_id, columns, rows)
     return curve[-1]
 
 

@@ -3,19 +3,23 @@
 import json
 import runpy
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import analysis
 import archs
+from analysis.store import FORMAT_VERSION, reading, writing
 from sweeps.cli import main
-from sweeps.search.launch import Launch, launched
-from sweeps.search.plan import CellPlan
-from sweeps.search.resources import Demand
-from sweeps.search.runner import Runner
-from sweeps.space import load_space
+from sweeps.commands.resume import stored_space
+from sweeps.search.messages import Options
+from sweeps.search.resources import ResourceRequest
+from sweeps.search.sweep import launch
+from sweeps.search.training import Runner
 
 HERE = Path(__file__).parent
 EXPECTED = json.loads((HERE / "expected.json").read_text())
@@ -28,6 +32,14 @@ def copy(tmp_path):
     return shutil.copytree(HERE, tmp_path / "released")
 
 
+def layout(folder):
+    with reading(folder) as store:
+        tables = [name for (name,) in store.execute("SELECT name FROM sqlite_master ORDER BY name")]
+        columns = "SELECT name, type, `notnull`, NULLIF(dflt_value, 'NULL'), pk FROM pragma_table_info(?)"
+        described = {table: [*map(tuple, store.execute(columns, [table]))] for table in tables}
+        return store.execute("PRAGMA user_version").fetchone()[0], described
+
+
 @pytest.mark.parametrize(("name", "state"), [("finished", "finished"), ("interrupted", "stopped")])
 def test_reading_a_store_leaves_it_as_it_was(copy, name, state, capsys):
     folder = str(copy / name)
@@ -35,6 +47,30 @@ def test_reading_a_store_leaves_it_as_it_was(copy, name, state, capsys):
         assert main(command) == 0
     assert f"{name}: {state}" in capsys.readouterr().out
     assert (copy / name / "store.sqlite").read_bytes() == (HERE / name / "store.sqlite").read_bytes()
+
+
+def test_an_old_store_reads_the_same_before_and_after_its_migration(copy):
+    before = analysis.load(copy / "interrupted")
+    assert set(before.runs.repeat) == {0} and len(before.curves) and before.curves.grad_norm.isna().all()
+    assert {"backend", "pack", "plain"} <= set(before.throughput)
+    with writing(copy / "interrupted"), writing(copy / "new"):
+        assert layout(copy / "interrupted")[0] == 1  # until the writer commits
+    assert layout(copy / "interrupted") == layout(copy / "new")
+    after = analysis.load(copy / "interrupted")
+    for table in ("runs", "curves", "evaluations", "throughput", "launches"):
+        pd.testing.assert_frame_equal(getattr(before, table), getattr(after, table))
+
+
+def test_a_dry_run_a_refusal_and_a_kill_leave_the_old_format(copy, capsys):
+    folder = copy / "interrupted"
+    assert main(["resume", str(folder), "--dry-run"]) == 0
+    assert "5 cells, 5 runs (7 more have finished)" in capsys.readouterr().out
+    assert (folder / "store.sqlite").read_bytes() == (HERE / "interrupted/store.sqlite").read_bytes()
+    assert main(["resume", str(folder), "--set", "seed=1"]) == 2
+    assert "seed: was 0, is now 1" in capsys.readouterr().err
+    killed = "import os, sys, analysis.store\nwith analysis.store.writing(sys.argv[1]): os._exit(9)"
+    assert subprocess.call([sys.executable, "-c", killed, folder], cwd=HERE.parents[1]) == 9
+    assert layout(folder) == layout(HERE / "interrupted") and layout(folder)[0] == 1
 
 
 def test_the_report_gives_the_stored_scores(copy):
@@ -72,13 +108,13 @@ def test_a_finished_sweep_has_nothing_left_to_run(copy, capsys):
 
 
 def test_an_interrupted_sweep_goes_on_and_restarts_only_what_was_corrected(copy):
-    space, folder, resumed = load_space(copy / "interrupted.yaml"), copy / "interrupted", {}
-    with launched(space, [CellPlan(space, cell) for cell in space.cells], folder, Launch("")) as coordinator:
-        while job := coordinator.start_job(Demand("fused", 1, 0, 0)):
+    space, folder, resumed = stored_space(copy / "interrupted", []), copy / "interrupted", {}
+    with launch(space, folder, Options(), "") as scheduler:
+        while job := scheduler.start_job(ResourceRequest("fused", 1, 0, 0)):
             resumed[job.spec.env] = job.checkpoint is not None
             runner = Runner(job, copy / "code")
-            while job.spec.run_id in coordinator.active:
-                coordinator.record(job.spec.run_id, runner.advance())
+            while job.spec.run_id in scheduler.active:
+                scheduler.record(job.spec.run_id, runner.advance())
     assert resumed == {"stateless_pendulum": True, "vector": True, "wrapped": True, "stack": False, "drawn": False}
 
     results = analysis.load(folder)
@@ -86,6 +122,7 @@ def test_an_interrupted_sweep_goes_on_and_restarts_only_what_was_corrected(copy)
     for run in results.runs[results.runs.env.map(resumed)].itertuples():
         assert run.score == pytest.approx(EXPECTED["resumed"][run.run_id], rel=1e-3)
     assert not results.curves.duplicated(["run_id", "steps"]).any()
+    assert layout(folder)[0] == FORMAT_VERSION
 
     assert main(["report", str(folder)]) == 0
     report = (folder / "report/report.md").read_text(encoding="utf-8")

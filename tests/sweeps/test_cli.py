@@ -38,6 +38,7 @@ def folder(tmp_path, monkeypatch):
         ("run --space small.yaml --address no-port", "HOST:PORT"),
         ("run --space small.yaml --out small.yaml", "Cannot write to small.yaml"),
         ("status nowhere", "holds no store.sqlite"),
+        ("resume nowhere", "holds no store.sqlite"),
         ("best nowhere", "holds no store.sqlite"),
     ],
 )

@@ -11,6 +11,7 @@ from analysis import text
 from analysis.reporting.findings import Findings
 from analysis.reporting.page import Block, Bullets, Code, Paragraph, Table
 from analysis.results import Results
+from analysis.rules import ENDED_AS_PLANNED
 
 _ERROR_LENGTH = 200
 
@@ -38,7 +39,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     yield Bullets([f"{text.counted(count, 'run')}: {note}" for note, count in notes.value_counts().items()])
     if pd.notna(largest := results.curves.replay_error[results.curves.run_id.isin(runs.run_id)].max()):
         yield Paragraph(f"A log-probability differed between acting and training by at most {largest:.2g}.")
-    if len(troubled := runs[~runs.status.isin(["done", "pruned"])]):
+    if len(troubled := runs[~runs.status.isin(ENDED_AS_PLANNED)]):
         columns = ["env", "arch", "phase", "trial", "seed", "status", "steps"]
         shown = troubled[columns].rename(columns=str.capitalize).assign(Error=[_gist(e) for e in troubled.error])
         caption = "Every failed, diverged or unfinished run. The CSV has each whole error."

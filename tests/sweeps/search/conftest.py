@@ -1,4 +1,4 @@
-"""A sweep without Ray: the real store, plans, dispatcher and runner, with workers that act in a random order."""
+"""A sweep without Ray: the real store, plans, scheduler and runner, with workers that act in a random order."""
 
 import math
 import pickle
@@ -12,11 +12,10 @@ import pytest
 from analysis.store import reading
 from sweeps import engines
 from sweeps.engines.protocol import Evaluation, ExtraScore, Progress
-from sweeps.search.dispatcher import Dispatcher
-from sweeps.search.launch import Launch, launched
-from sweeps.search.plan import CellPlan
+from sweeps.search.messages import Options
 from sweeps.search.resources import Node
-from sweeps.search.runner import Runner
+from sweeps.search.sweep import launch
+from sweeps.search.training import Runner
 from sweeps.space.loading import build_space, read_document
 from sweeps.space.probe import Probe
 
@@ -79,19 +78,17 @@ class Bench:
 
     def run(self, space, out="out", cpus=2, order=0, events=math.inf, dies=lambda job: False, **options):
         """Sweep until nothing is left, or as if killed after some events. Returns the plans."""
-        plans = [CellPlan(space, cell) for cell in space.cells]
         chance, ids = random.Random(order), map(str, count())
         self.started, idle, slots, runners = [], [], {}, {}
-        with launched(space, plans, self.root / out, Launch("memsweep run --space demo", **options)) as coordinator:
-            dispatcher = Dispatcher(coordinator)
-            dispatcher.set_nodes([Node(cpus, 0, 1e12)])
-            while coordinator.unfinished and events > 0:
+        with launch(space, self.root / out, Options(**options), "memsweep run --space demo") as scheduler:
+            scheduler.set_nodes([Node(cpus, 0, 1e12)])
+            while scheduler.unfinished and events > 0:
                 events -= 1
-                while dispatcher.open_slot(slot := next(ids)):
+                while scheduler.open_slot(slot := next(ids)):
                     slots[slot] = idle.pop() if idle else f"worker{slot}"
                 slot = chance.choice(list(slots))
                 if slot not in runners:
-                    answer = dispatcher.claim(slot, slots[slot])
+                    answer = scheduler.claim(slot, slots[slot])
                     if isinstance(answer, bytes):
                         job = pickle.loads(answer)
                         self.started.append((slots[slot], job))
@@ -99,15 +96,15 @@ class Bench:
                     elif not answer:
                         del slots[slot]
                 elif dies(runners[slot][0]):
-                    dispatcher.lose(slot, "It was killed.")
+                    scheduler.lose(slot, "It was killed.")
                     del slots[slot], runners[slot]
                 else:
                     update = runners[slot][1].advance()
-                    dispatcher.report(slot, pickle.dumps(update))
+                    scheduler.report(slot, pickle.dumps(update))
                     if update.outcome:
                         idle.append(slots.pop(slot))
                         del runners[slot]
-        return plans
+        return list(scheduler.plans.values())
 
     def rows(self, query, out="out"):
         with reading(self.root / out) as db:

@@ -19,10 +19,10 @@ from analysis.errors import InputError
 from analysis.store import reading
 from sweeps import engines
 from sweeps.cli import main
-from sweeps.search.launch import Launch, launched
-from sweeps.search.plan import CellPlan
-from sweeps.search.resources import Demand
-from sweeps.search.runner import Runner
+from sweeps.search.messages import Options
+from sweeps.search.resources import ResourceRequest
+from sweeps.search.sweep import launch
+from sweeps.search.training import Runner
 from sweeps.space import load_space
 
 SCRIPT = [sys.executable, str(Path(engines.__file__).parents[1] / "run.py")]
@@ -99,8 +99,10 @@ class Lab:
         (self.folder / "lab.json").write_text(json.dumps({"test": {"seeds": 1, "episodes": 8}} | space))
 
     def start(self, command, *options):
+        return self.start_as_typed([*command, "--space", "lab.json", *options])
+
+    def start_as_typed(self, words):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
-        words = [*command, "--space", "lab.json", *options]
         return subprocess.Popen(words, cwd=self.folder, env=self.environment, **pipes)
 
     def processes(self):
@@ -144,12 +146,11 @@ def still_alive(processes):
 
 
 def sweep_in_this_process(space, folder):
-    plans = [CellPlan(space, cell) for cell in space.cells]
-    with launched(space, plans, folder, Launch("")) as coordinator:
-        while job := coordinator.start_job(Demand("fused", 1, 0, 0)):
+    with launch(space, folder, Options(), "") as scheduler:
+        while job := scheduler.start_job(ResourceRequest("fused", 1, 0, 0)):
             runner = Runner(job, folder / "code")
-            while job.spec.run_id in coordinator.active:
-                coordinator.record(job.spec.run_id, runner.advance())
+            while job.spec.run_id in scheduler.active:
+                scheduler.record(job.spec.run_id, runner.advance())
 
 
 def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, capsys):
@@ -180,7 +181,7 @@ def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, caps
             assert ("running",) not in lab.rows("SELECT status FROM runs")
         assert len(processes) > 4 and not still_alive(processes)
 
-    driver = lab.start(INSTALLED)
+    driver = lab.start_as_typed([INSTALLED[0], "resume", "results/lab"])
     wait_until(lambda: lab.rows("SELECT 1 FROM runs WHERE status = 'running'"), driver)
     with pytest.raises(InputError, match="Another command is writing"):
         sweep_in_this_process(space, lab.out)
@@ -192,7 +193,7 @@ def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, caps
     assert "7/7 runs" in output and "Report: results/lab/report/index.html" in output
     assert not lab.processes() and not list(lab.temp.iterdir())
     assert sorted(path.name for path in lab.out.glob("store*")) == ["store.sqlite"]
-    assert lab.rows("SELECT command FROM launches")[-1] == ("memsweep run --space lab.json",)
+    assert lab.rows("SELECT command FROM launches")[-1] == ("memsweep resume results/lab",)
 
     sweep_in_this_process(space, lab.folder / "alone")
     assert results_of(lab.out) == results_of(lab.folder / "alone")

@@ -1,21 +1,23 @@
-"""The protocol, through the real store and dispatcher with scripted trainers."""
+"""The protocol, through the real store and scheduler with scripted trainers."""
 
 import json
 import math
 import random
+from collections import Counter
 from statistics import fmean
 
 import pytest
 
+from analysis.rules import RunResult, Trial
 from sweeps.engines.protocol import Diverged
+from sweeps.search.protocol import median_thresholds, pruning_checks, returns_at
 from sweeps.search.sampling import Sampler
-from sweeps.search.trials import RunResult, Trial
 
 PRUNING = "search.prune={grace_steps: 256, every_steps: 256}"
 
 
 @pytest.mark.parametrize("settings", [(), (PRUNING, "search.seeds=2", "search.batch=3"), ("search.sampler=random",)])
-def test_cores_order_kills_and_deaths_change_nothing(bench, settings):
+def test_cpus_order_kills_and_deaths_change_nothing(bench, settings):
     space = bench.space(*settings)
     bench.run(space, "alone", cpus=1)
     bench.run(space, "wide", cpus=7, order=1)
@@ -105,7 +107,7 @@ def test_an_info_metric_can_decide(bench):
 
 
 def test_pruning_spares_the_first_batch_the_grace_period_and_test_runs(bench):
-    by_trial = [0.4, 0.8, 0.5, 0.7, 0.65, 0.9, 0.7]  # bars: none, then 0.6, 0.7 and 0.75 of the final return
+    by_trial = [0.4, 0.8, 0.5, 0.7, 0.65, 0.9, 0.7]  # thresholds: none, then 0.6, 0.7 and 0.75 of the final return
     bench.script = lambda spec: by_trial[spec.trial] if spec.phase == "search" else -1.0
     bench.run(bench.space(PRUNING, archs={"m": {"core": "none"}}))
     assert bench.rows("SELECT trial, steps, score FROM runs WHERE status = 'pruned' ORDER BY trial") == [
@@ -127,7 +129,7 @@ def test_one_good_seed_among_failures_loses_to_three_fair_ones(bench):
 
     bench.script = script
     (plan,) = bench.run(bench.space("search.trials=2", "search.seeds=3", archs={"m": {"core": "none"}}), cpus=1)
-    assert [[run.value for run in trial.runs] for trial in plan.trials] == [[0.9, None, None], [0.8] * 3]
+    assert [Counter(run.value for run in trial.runs) for trial in plan.history] == [{0.9: 1, None: 2}, {0.8: 3}]
     assert bench.rows("SELECT trial FROM runs WHERE phase = 'test'") == [(1,), (1,)]
 
 
@@ -168,3 +170,24 @@ def test_a_tpe_draw_does_not_depend_on_which_were_asked_before(bench):
     history = [Trial(trial, used.draw(trial, []), (RunResult("done", trial % 7, 0.0),)) for trial in range(120)]
     draws = [used.draw(trial, history) for trial in range(120, 124)]
     assert fresh.draw(123, history) == draws[-1] != draws[-2]
+
+
+def test_pruning_checks_start_after_the_grace_and_are_bounded():
+    assert list(pruning_checks(30, 25, 100)) == [30, 55, 80]
+    assert list(pruning_checks(0, 40, 100)) == [40, 80]
+    assert len(pruning_checks(1, 1, 10**9)) <= 200
+
+
+def test_a_pruning_threshold_is_the_median_of_complete_trials_worst_seeds():
+    assert returns_at([15, 20, 99], [(10, 1.0), (20, 2.0), (30, 3.0)]) == (2.0, 2.0, None)
+
+    def done(returns):
+        return RunResult("done", 1, 0.0, returns)
+
+    trials = [
+        Trial(0, {}, (done((1.0, None)), done((9.0, None)))),
+        Trial(1, {}, (done((2.0, None)),)),
+        Trial(2, {}, (done((7.0, None)),)),
+        Trial(3, {}, (RunResult("pruned", None, None, (-50.0, 0.0)),)),
+    ]
+    assert median_thresholds([100, 200], trials) == ((100, 2.0),)

@@ -5,10 +5,7 @@ import shlex
 import subprocess
 import sys
 
-import pytest
-
 from sweeps.cli import main
-from sweeps.search.pasting import how_to_resume
 
 
 def pasted(printed):
@@ -19,18 +16,14 @@ def test_status_resumes_a_folder_where_it_is_now(bench, capsys):
     bench.run(bench.space(), events=9)
     moved = (bench.root / "out").rename(bench.root / "Ann's $HOME")
     assert main(["status", str(moved)]) == 0
-    assert pasted(capsys.readouterr().out) == ["memsweep", "run", "--space", "demo", "--out", str(moved)]
+    assert pasted(capsys.readouterr().out) == ["memsweep", "resume", str(moved)]
 
 
-@pytest.mark.parametrize("out", ["--out old", "--out=old", "--ou 'the old'", ""])
-def test_the_command_to_resume_finds_the_space_from_another_folder(out, tmp_path, monkeypatch):
-    (tmp_path / "my work/results").mkdir(parents=True)
-    (tmp_path / "my work/s.yaml").touch()
-    monkeypatch.chdir(tmp_path)
-    launched_as = f"python sweeps/run.py {out} --space s.yaml --set 'train.lr={{choice: [1, 2]}}'"
-    printed = how_to_resume(launched_as, tmp_path / "my work/results", {"space_folder": ".."})
-    options = ["--set", "train.lr={choice: [1, 2]}", "--out", str(tmp_path / "my work/results")]
-    assert pasted(printed) == ["memsweep", "run", "--space", "my work/s.yaml", *options]
+def test_a_folder_that_starts_with_a_dash_is_not_taken_for_an_option(bench, capsys, monkeypatch):
+    bench.run(bench.space(), "-out", events=9)
+    monkeypatch.chdir(bench.root)
+    assert main(["status", "./-out"]) == 0
+    assert pasted(capsys.readouterr().out) == ["memsweep", "resume", "./-out"]
 
 
 def test_best_quotes_its_path(bench, capsys):
@@ -53,9 +46,7 @@ def test_names_that_the_terminal_cannot_encode(bench):
 
 
 def test_a_closed_output_stops_nothing(tmp_path):
-    script = (
-        "import sys; from sweeps.search.terminal import say; input(); say('a'); say('b'); print('on', file=sys.stderr)"
-    )
+    script = "import sys; from sweeps.terminal import say; input(); say('a'); say('b'); print('on', file=sys.stderr)"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
         process.stdout.close()

@@ -10,15 +10,17 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from rich.console import Console
 from rich.live import Live
 
+from analysis import load
 from analysis.store import writing
+from analysis.trials import trials as tried
 from sweeps import run_sweep
 from sweeps.cli import main
 from sweeps.engines.protocol import Diverged, Progress
-from sweeps.search import display
-from sweeps.search.launch import Launch, launched
-from sweeps.search.messages import Outcome, Update
-from sweeps.search.plan import CellPlan
-from sweeps.search.resources import Demand
+from sweeps.search import progress
+from sweeps.search.messages import Options, Outcome, Update
+from sweeps.search.protocol import CellPlan
+from sweeps.search.resources import ResourceRequest
+from sweeps.search.sweep import launch
 from sweeps.space.loading import build_space, read_document
 
 
@@ -28,7 +30,7 @@ def test_status_tells_running_from_stopped_and_finished(bench, capsys):
     assert main(["status", str(folder)]) == 0
     stopped = capsys.readouterr().out
     assert "demo: stopped. Runs: 3 done, 1 interrupted; 15 to go." in stopped
-    assert "memsweep run --space demo" in stopped
+    assert f"memsweep resume {folder}" in stopped
     with writing(folder):
         main(["status", str(folder)])
     running = capsys.readouterr().out
@@ -78,16 +80,15 @@ def test_a_dry_run_counts_what_is_left_and_writes_nothing(bench, capsys):
 
 
 def test_the_display_estimates_the_time_left_from_the_speed_so_far(bench, monkeypatch):
-    monkeypatch.setattr(display, "REFRESH_SECONDS", 0)
+    monkeypatch.setattr(progress, "REFRESH_SECONDS", 0)
     space, screen = bench.space(), io.StringIO()
-    plans = [CellPlan(space, cell) for cell in space.cells]
     live = Live(console=Console(file=screen, force_terminal=True, width=100), auto_refresh=False)
-    with launched(space, plans, bench.root / "out", Launch("")) as coordinator, live:
-        first, second = (coordinator.start_job(Demand("fused", 1, 0, 0)).spec.run_id for _ in range(2))
-        shown = display.Display(coordinator, live)
-        coordinator.record(first, Update([Progress(512, 30.0, 1, 0.25, 0.25, 0.0)]))
+    with launch(space, bench.root / "out", Options(), "") as scheduler, live:
+        first, second = (scheduler.start_job(ResourceRequest("fused", 1, 0, 0)).spec.run_id for _ in range(2))
+        shown = progress.Display(scheduler, live)
+        scheduler.record(first, Update([Progress(512, 30.0, 1, 0.25, 0.25, 0.0)]))
         shown.refresh()
-        coordinator.record(second, Update(outcome=Outcome("failed")))
+        scheduler.record(second, Update(outcome=Outcome("failed")))
         shown.refresh()
     # A run takes 60 s, and two workers share 17.5 of them, and then 16.5.
     assert re.search(r"0/18 runs in \d+ s, about 9 min left.*1/18 runs in \d+ s, about 8 min", screen.getvalue(), re.S)
@@ -126,3 +127,19 @@ def test_status_counts_a_diverged_seed_at_the_bottom_of_the_range(bench, capsys)
     bench.run(space)
     main(["status", str(bench.root / "out")])
     assert re.search(r"4/4 +0\.2\b", capsys.readouterr().out)  # (3 x 0.6 - 1) / 4
+
+
+def test_the_sweep_status_and_the_report_agree_on_trials_and_runs_left(bench, capsys):
+    envs = [{"id": "CartPole-v1", "name": "all", "info_metrics": ["success"]}]
+    settings = ("search.metric=success", "search.seeds=2", "search.prune={grace_steps: 256}")
+    for trials, events in ((3, 10**6), (6, 12)):
+        plans = bench.run(bench.space(*settings, f"search.trials={trials}", envs=envs), events=events)
+        main(["status", str(bench.root / "out")])
+        shown = capsys.readouterr().out
+        assert f"; {sum(plan.runs_left for plan in plans)} to go." in shown
+        reported = tried(load(bench.root / "out")).dropna(subset="value")
+        for plan in plans:
+            assert re.search(rf"{plan.cell.arch} +{len(plan.trials)}/{trials} +{plan.best.number} .* 2/2", shown)
+            values = {number: trial.value for number, trial in plan.trials.items() if trial.status == "done"}
+            assert reported[reported.arch == plan.cell.arch].set_index("trial").value.to_dict() == values
+    assert "stopped" in shown

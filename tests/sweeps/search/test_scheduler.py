@@ -7,27 +7,23 @@ from dataclasses import replace
 import pytest
 
 from analysis.errors import InputError
-from sweeps.search.dispatcher import Dispatcher
-from sweeps.search.launch import Launch, launched
-from sweeps.search.messages import Job, SweepStopped, Update
-from sweeps.search.plan import CellPlan
-from sweeps.search.resources import Demand, Node
-from sweeps.search.runner import Runner, unpack
+from sweeps.search.messages import Job, Options, SweepStopped, Update
+from sweeps.search.resources import Node, ResourceRequest
+from sweeps.search.sweep import launch
+from sweeps.search.training import Runner, unpack_user_files
 
 GIB = 2**30
 
 
 @contextmanager
-def dispatching(bench, space, nodes, cpu_limit=None, **options):
-    plans = [CellPlan(space, cell) for cell in space.cells]
-    with launched(space, plans, bench.root / "out", Launch("", **options)) as coordinator:
-        dispatcher = Dispatcher(coordinator, cpu_limit)
-        dispatcher.set_nodes(nodes)
-        yield dispatcher
+def scheduling(bench, space, nodes, **options):
+    with launch(space, bench.root / "out", Options(**options), "") as scheduler:
+        scheduler.set_nodes(nodes)
+        yield scheduler
 
 
-def open_all(dispatcher, prefix=""):
-    return [bundles for slot in range(100) if (bundles := dispatcher.open_slot(f"{prefix}{slot}"))]
+def open_all(scheduler, prefix=""):
+    return [bundles for slot in range(100) if (bundles := scheduler.open_slot(f"{prefix}{slot}"))]
 
 
 @pytest.mark.parametrize(
@@ -38,43 +34,43 @@ def open_all(dispatcher, prefix=""):
         ([Node(8, 0, 2.5 * GIB)], {}, 2),
         ([Node(8, 0, 0.1 * GIB)], {}, 1),
         ([Node(0, 0, GIB), Node(2, 0, 9 * GIB), Node(3, 0, 9 * GIB)], {}, 5),
-        ([Node(4, 0, 9 * GIB)] * 2, {"cpu_limit": 3}, 3),
+        ([Node(4, 0, 9 * GIB)] * 2, {"cpus": 3}, 3),
         ([Node(8, 1, 64 * GIB), Node(8, 0, 64 * GIB)], {"gpus_per_run": 0.25}, 4),
         ([Node(8, 2, 64 * GIB)], {"gpus_per_run": 0.4}, 4),  # a run cannot straddle two GPUs
     ],
 )
 def test_cpus_memory_and_gpus_each_limit_the_runs_at_once(bench, nodes, options, expected):
-    with dispatching(bench, bench.space(), nodes, **options) as dispatcher:
-        opened = open_all(dispatcher)
+    with scheduling(bench, bench.space(), nodes, **options) as scheduler:
+        opened = open_all(scheduler)
     assert len(opened) == expected
     assert opened[0][0]["GPU"] == options.get("gpus_per_run", 0)
 
 
 def test_measured_memory_replaces_the_estimate(bench):
-    with dispatching(bench, bench.space(), [Node(1, 0, 9 * GIB)]) as dispatcher:
-        open_all(dispatcher)
-        dispatcher.claim("0", "worker")
-        dispatcher.report("0", pickle.dumps(Update(resident_bytes=4 * GIB)))
-        dispatcher.set_nodes([Node(8, 0, 9 * GIB)])
-        assert len(open_all(dispatcher, "more")) == 1
+    with scheduling(bench, bench.space(), [Node(1, 0, 9 * GIB)]) as scheduler:
+        open_all(scheduler)
+        scheduler.claim("0", "worker")
+        scheduler.report("0", pickle.dumps(Update(resident_bytes=4 * GIB)))
+        scheduler.set_nodes([Node(8, 0, 9 * GIB)])
+        assert len(open_all(scheduler, "more")) == 1
 
 
 def test_more_than_any_node_has_is_refused_at_once(bench):
     nodes = [Node(2, 0, 9 * GIB)] * 4
     with (
         pytest.raises(InputError, match="needs a GPU"),
-        dispatching(bench, bench.space(), nodes, gpus_per_run=1) as each,
+        scheduling(bench, bench.space(), nodes, gpus_per_run=1) as each,
     ):
         open_all(each)
     space = bench.space(envs=[{"id": "CartPole-v1", "workers": 2}])
-    with pytest.raises(InputError, match="needs 3 CPUs"), dispatching(bench, space, nodes) as each:
+    with pytest.raises(InputError, match="needs 3 CPUs"), scheduling(bench, space, nodes) as each:
         open_all(each)
 
 
 def test_workers_that_never_start_stop_the_sweep(bench):
     with (
         pytest.raises(SweepStopped, match="do not start"),
-        dispatching(bench, bench.space(), [Node(1, 0, GIB)]) as each,
+        scheduling(bench, bench.space(), [Node(1, 0, GIB)]) as each,
     ):
         for slot in map(str, range(20)):
             each.open_slot(slot)
@@ -85,7 +81,7 @@ def test_kinds_of_run_take_turns_and_never_share_a_worker(bench):
     envs = ["tmaze", {"id": "CartPole-v1", "workers": 1}]
     archs = {"ours": {"core": "none"}, "theirs": {"core": "none", "engine": "rllib"}}
     assert all(plan.has_result for plan in bench.run(bench.space(envs=envs, archs=archs)))
-    assert Demand("fused", 1, 0, 0).bundles() != Demand("rllib", 1, 0, 0).bundles()
+    assert ResourceRequest("fused", 1, 0, 0).bundles() != ResourceRequest("rllib", 1, 0, 0).bundles()
 
 
 def test_a_shape_is_rarely_compiled_twice(bench):
@@ -99,7 +95,7 @@ def test_a_shape_is_rarely_compiled_twice(bench):
 
 def test_a_cluster_job_holds_the_code_once_and_no_path_of_the_driver(bench):
     space = replace(bench.space(), user_files={"maze.py": b"size = 3"}, folder=bench.root)
-    bench.run(space, cpus=1, local=False)
+    bench.run(space, cpus=1, address="auto")
     assert [bool(job.user_files) for _, job in bench.started] == [True] + [False] * 17
     assert not any(bytes(bench.root) in pickle.dumps(job) for _, job in bench.started)
 
@@ -109,18 +105,29 @@ def test_code_is_frozen_at_the_launch_and_data_beside_it_stays_in_reach(tmp_path
     (tmp_path / "lab/maze.py").write_text("edited since")
     (tmp_path / "lab/walls.txt").write_text("###")
     job = Job(None, 1.0, user_files={"../maze.py": b"as launched"}, space_folder=str(tmp_path / "lab/spaces"))
-    root = unpack(job, tmp_path / "worker")
+    root = unpack_user_files(job, tmp_path / "worker")
     assert (root / "../maze.py").resolve().is_relative_to(tmp_path / "worker")
     assert (root / "../maze.py").read_text() == "as launched"
     assert (root / "../walls.txt").read_text() == "###"
-    assert unpack(replace(job, user_files={}), tmp_path / "worker") == root
+    assert unpack_user_files(replace(job, user_files={}), tmp_path / "worker") == root
 
 
 def test_a_gpu_that_tensorflow_cannot_see_stops_the_sweep(bench, monkeypatch):
     monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda kind: [])
-    with dispatching(bench, bench.space(), [Node(1, 1, 9 * GIB)], gpus_per_run=0.5) as dispatcher:
-        open_all(dispatcher)
-        update = Runner(pickle.loads(dispatcher.claim("0", "worker")), bench.root / "worker").advance()
+    with scheduling(bench, bench.space(), [Node(1, 1, 9 * GIB)], gpus_per_run=0.5) as scheduler:
+        open_all(scheduler)
+        update = Runner(pickle.loads(scheduler.claim("0", "worker")), bench.root / "worker").advance()
         with pytest.raises(SweepStopped, match="sees no GPU"):
-            dispatcher.report("0", pickle.dumps(update))
+            scheduler.report("0", pickle.dumps(update))
     assert bench.rows("SELECT * FROM runs WHERE status = 'failed'") == []
+
+
+def test_plain_reaches_the_engine_is_recorded_and_may_change_on_a_resume(bench):
+    space, seen = bench.space("search.trials=2"), {}
+    bench.script = lambda spec: seen.setdefault(spec.run_id, spec.plain) * 0.0
+    bench.run(space, cpus=1, events=9 * 3, plain=True)
+    bench.run(space)
+    assert sorted(seen.values()) == [False] * 5 + [True] * 3
+    assert dict(bench.rows("SELECT run_id, machine ->> 'plain' FROM runs")) == seen
+    bench.run(space, "fresh")
+    assert bench.results() == bench.results("fresh")

@@ -12,22 +12,23 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from analysis.cells import CellKey
 from analysis.text import compact, number
+from sweeps import terminal
 from sweeps.activity import Stage
-from sweeps.search import terminal
-from sweeps.search.coordinator import ActiveRun, Coordinator, describe
-from sweeps.search.trials import CellKey
+from sweeps.search.logs import describe
+from sweeps.search.scheduler import ActiveRun, Scheduler
 
 REFRESH_SECONDS = 0.5
 HEARTBEAT_SECONDS = 60
 MOST_RUNS_SHOWN = 12
 
 
-class Pace:
-    """Time left: each cell's training speed, plus what recent runs have spent on compiling and evaluating."""
+class TimeEstimate:
+    """The time left, from each cell's training speed and what recent runs spent on compiling and evaluating."""
 
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
         self._step_seconds: dict[CellKey, float] = {}
         self._overheads: deque[float] = deque(maxlen=30)
         self._workers = 1
@@ -39,7 +40,7 @@ class Pace:
             self._overheads.append(max(time.monotonic() - run.started - run.latest.seconds, 0))
 
     def seconds_left(self) -> float | None:
-        plans, active = self._coordinator.unfinished, self._coordinator.active.values()
+        plans, active = self._scheduler.unfinished, self._scheduler.active.values()
         steps_left = {cell: plan.runs_left * (plan.cell.info.steps or 0) for cell, plan in plans.items()}
         for run in active:
             if run.latest is not None:
@@ -65,18 +66,18 @@ class Pace:
 
 
 class Display:
-    def __init__(self, coordinator: Coordinator, live: Live | None) -> None:
-        self._coordinator = coordinator
+    def __init__(self, scheduler: Scheduler, live: Live | None) -> None:
+        self._scheduler = scheduler
         self._live = live
-        self._pace = Pace(coordinator)
-        self._total = sum(plan.run_count for plan in coordinator.plans.values())
+        self._estimate = TimeEstimate(scheduler)
+        self._total = sum(plan.run_count for plan in scheduler.plans.values())
         self._started = self._last_shown = time.monotonic()
 
     def refresh(self) -> None:
         now = time.monotonic()
-        ended, self._coordinator.ended = self._coordinator.ended, []
+        ended, self._scheduler.ended = self._scheduler.ended, []
         for run, outcome in ended:
-            self._pace.add(run)
+            self._estimate.add(run)
             if self._live is None:
                 score = "" if outcome.score is None else f", score {outcome.score:.4g}"
                 terminal.say(f"{self._summary()} | {describe(run.spec)}: {outcome.status}{score}")
@@ -85,24 +86,24 @@ class Display:
             self._live.update(self._picture(), refresh=True)
             self._last_shown = now
         elif now - self._last_shown >= HEARTBEAT_SECONDS:
-            stages = Counter(run.stage for run in self._coordinator.active.values())
+            stages = Counter(run.stage for run in self._scheduler.active.values())
             doing = ", ".join(f"{count} {stage}" for stage, count in sorted(stages.items()))
             terminal.say(f"{self._summary()} | {doing or 'waiting for workers'}")
             self._last_shown = now
 
     @property
     def _finished(self) -> int:
-        return self._total - sum(plan.runs_left for plan in self._coordinator.unfinished.values())
+        return self._total - sum(plan.runs_left for plan in self._scheduler.unfinished.values())
 
     def _summary(self) -> str:
-        left = self._pace.seconds_left()
+        left = self._estimate.seconds_left()
         estimate = f", about {terminal.duration(left)} left" if left else ""
         return f"{self._finished}/{self._total} runs in {terminal.duration(time.monotonic() - self._started)}{estimate}"
 
     def _picture(self) -> Group:
         heading = Table.grid(padding=(0, 2))
         heading.add_row(ProgressBar(self._total, self._finished, width=30), terminal.plain(self._summary()))
-        active = self._coordinator.active.values()
+        active = self._scheduler.active.values()
         if not active:
             return Group(heading, terminal.plain("Waiting for workers"))
         rows = [
@@ -118,10 +119,10 @@ class Display:
 
 
 @contextmanager
-def showing(coordinator: Coordinator) -> Iterator[Display]:
+def showing_progress(scheduler: Scheduler) -> Iterator[Display]:
     console = terminal.console()
     if not console.is_terminal or console.is_dumb_terminal:
-        yield Display(coordinator, None)
+        yield Display(scheduler, None)
         return
     with Live(console=console, auto_refresh=False, transient=True) as live:
-        yield Display(coordinator, live)
+        yield Display(scheduler, live)

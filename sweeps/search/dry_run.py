@@ -4,31 +4,39 @@ from collections.abc import Sequence
 from math import prod
 
 from analysis.text import compact, counted
+from sweeps import terminal
 from sweeps.envs.tasks import compiled_task
-from sweeps.search import resources, terminal
-from sweeps.search.plan import CellPlan
-from sweeps.search.resources import Demand, Node
+from sweeps.search import resources
+from sweeps.search.protocol import CellPlan
+from sweeps.search.resources import Node, ResourceRequest
+from sweeps.spec import RunConfig
+
+START_SECONDS = 20.0
+COMPILE_SECONDS = 6.0
+FLOPS_PER_SECOND = 30e9
+HOST_STEP_SECONDS = 25e-6
+RLLIB_STEP_SECONDS = 1e-3
 
 
 def print_forecast(plans: Sequence[CellPlan], node: Node, gpus_per_run: float) -> None:
     """`plans` know what a folder already holds, so the figures are for the runs that are left."""
     rows = []
     steps = memory = most_at_once = 0
-    seconds = resources.START_SECONDS
+    seconds = START_SECONDS
     for plan in plans:
         cell, config = plan.cell, plan.cell.config(plan.cell.typical_draw)
-        training = resources.estimate_seconds(config, cell.params, compiled_task(config.env) is not None)
-        cell_seconds = plan.runs_left * training + min(_shapes(plan), plan.runs_left) * resources.COMPILE_SECONDS
+        training = _training_seconds(config, cell.params)
+        cell_seconds = plan.runs_left * training + min(_shapes(plan), plan.runs_left) * COMPILE_SECONDS
         run_memory = resources.estimate_memory(cell)
-        at_once = resources.runs_at_once(Demand.of(config, gpus_per_run), [node], run_memory)
+        at_once = resources.runs_at_once(ResourceRequest.of(config, gpus_per_run), [node], run_memory)
         at_once = max(min(at_once, sum(each.runs_left for each in plans)), 1)
         seconds += cell_seconds / at_once
         memory, most_at_once = max(memory, run_memory * at_once), max(most_at_once, at_once)
         steps += plan.runs_left * config.steps
         params = "" if cell.params is None else f"{cell.params:,}"
-        counts = (plan.trial_count, plan.runs_left, f"{config.steps:,}")
+        counts = (plan.info.trials, plan.runs_left, f"{config.steps:,}")
         rows.append((cell.arch, cell.env, params, *counts, terminal.duration(cell_seconds)))
-    headings = ["arch", "env", ">parameters", ">trials", ">runs", ">steps per run", ">time on one core"]
+    headings = ["arch", "env", ">parameters", ">trials", ">runs", ">steps per run", ">time on one CPU"]
     terminal.console().print(terminal.table(headings, rows))
     left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
     stored = f" ({total - left:,} more have finished)" if left < total else ""
@@ -46,8 +54,18 @@ def _shapes(plan: CellPlan) -> int:
     cell = plan.cell
     typical = cell.config(cell.typical_draw).shape_key()
     options = [
-        len(each.values) if each.kind == "choice" else plan.trial_count
+        len(each.values) if each.kind == "choice" else plan.info.trials
         for key, each in cell.searched.items()
         if any(cell.config(cell.typical_draw | {key: value}).shape_key() != typical for value in each.values)
     ]
-    return min(prod(options), max(plan.trial_count, 1)) + 1
+    return min(prod(options), max(plan.info.trials, 1)) + 1
+
+
+def _training_seconds(config: RunConfig, params: int | None) -> float:
+    """For one run on one CPU. Each weight costs 2 operations to act, and 6 in each epoch."""
+    per_step = (params or 0) * (2 + 6 * config.train.num_epochs) / FLOPS_PER_SECOND
+    if config.engine == "rllib":
+        per_step += RLLIB_STEP_SECONDS
+    elif compiled_task(config.env) is None:
+        per_step += HOST_STEP_SECONDS
+    return per_step * config.iterations * config.train.batch_steps

@@ -1,4 +1,4 @@
-"""Carrying out one job in a worker, a little at a time. Knows nothing of Ray."""
+"""The training process: it carries out a job with an engine, about a second at a time. It knows nothing of Ray."""
 
 import math
 import os
@@ -23,21 +23,21 @@ RESTART_NOTE = "Resumed from a checkpoint. The environment could not be saved, s
 
 
 class Runner:
-    """Time decides only when an update or a checkpoint is sent, never what is computed."""
+    """One job. The clock decides only when an update or a checkpoint is sent, never what is computed."""
 
     def __init__(self, job: Job, scratch: Path) -> None:
         self._job = job
         self._scratch = scratch
         self._code_root: Path | None = None
         self._trainer: Trainer | None = None
-        self._bars = list(job.bars)
+        self._thresholds = list(job.pruning_thresholds)
         self._checkpointed = time.monotonic()
 
     def advance(self) -> Update:
         """Train for about a second. The update that ends the run has an outcome."""
         update = Update()
         try:
-            self._code_root = self._code_root or unpack(self._job, self._scratch)
+            self._code_root = self._code_root or unpack_user_files(self._job, self._scratch)
             folder = self._job.working_folder
             with using_code_root(self._code_root), chdir(folder) if folder else nullcontext():
                 update.outcome = self._train(update)
@@ -55,13 +55,13 @@ class Runner:
         return update
 
     def checkpoint(self) -> bytes | None:
-        """Of the last update's last point."""
+        """Taken at the last point of the last update."""
         return None if self._trainer is None else self._trainer.checkpoint()
 
     def _train(self, update: Update) -> Outcome | None:
         if self._trainer is None:
             self._trainer = engines.start(self._job.spec, self._job.checkpoint)
-            update.params, update.machine = self._trainer.params, _this_machine()
+            update.params, update.machine = self._trainer.params, _this_machine() | {"plain": self._job.spec.plain}
             if self._job.needs_gpu and not import_module("tensorflow").config.list_physical_devices("GPU"):
                 update.stop = "A worker's TensorFlow sees no GPU. In its checkout, run pip install '.[gpu]'."
                 return None
@@ -71,7 +71,7 @@ class Runner:
             update.points.append(trainer.train())
             if trainer.finished:
                 return self._evaluate(trainer)
-            if self._falls_short(update.points[-1]):
+            if self._is_pruned(update.points[-1]):
                 return Outcome("pruned")
             if time.monotonic() >= deadline:
                 break
@@ -80,10 +80,10 @@ class Runner:
             self._checkpointed = time.monotonic()
         return None
 
-    def _falls_short(self, point: Progress) -> bool:
-        while self._bars and self._bars[0][0] <= point.steps:
-            _, bar = self._bars.pop(0)
-            if point.return_last100 is not None and point.return_last100 < bar:
+    def _is_pruned(self, point: Progress) -> bool:
+        while self._thresholds and self._thresholds[0][0] <= point.steps:
+            _, threshold = self._thresholds.pop(0)
+            if point.return_last100 is not None and point.return_last100 < threshold:
                 return True
         return False
 
@@ -109,8 +109,8 @@ class Runner:
         return (cause + place).replace(root, "")
 
 
-class Host:
-    """What a supervisor's child process serves: one job after another."""
+class TrainingProcess:
+    """The object that a worker's child process serves. It takes one job after another."""
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
@@ -123,7 +123,7 @@ class Host:
         """A runner closes its trainer when the run ends."""
 
 
-def unpack(job: Job, scratch: Path) -> Path:
+def unpack_user_files(job: Job, scratch: Path) -> Path:
     """Write out the user's files as they were at the launch, so that a later edit cannot reach a running sweep."""
     unpacked = scratch / "root"
     if not unpacked.exists():
@@ -143,7 +143,7 @@ def unpack(job: Job, scratch: Path) -> Path:
 
 
 def _link_the_rest(original: Path, copy: Path) -> None:
-    """Data files beside the user's code stay within its reach."""
+    """Link whatever else lies beside the user's code, so that the code still finds its data files."""
     for entry in original.iterdir() if original.is_dir() else ():
         if entry.name != "__pycache__" and not os.path.lexists(copy / entry.name):
             (copy / entry.name).symlink_to(entry.resolve())

@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from sweeps.activity import Stage
-from sweeps.search import supervisor
 from sweeps.search.messages import Job
 from sweeps.search.resources import MIB
+from sweeps.search.worker import Worker
 from sweeps.spec import RunConfig, RunSpec
 
 TINY = {"num_envs": 4, "rollout_length": 8, "max_seq_len": 8, "num_epochs": 1, "num_minibatches": 1}
@@ -50,13 +50,13 @@ def run(tmp_path_factory):
             evaluation=test,
         )
         spec = RunSpec(arch="a", env="e", phase="search", trial=0, seed=0, config=config)
-        watcher.assign(Job(spec, 60, user_files={"simulator.py": SIMULATOR}, stall_seconds=stall_seconds))
-        updates = [watcher.advance()]
+        worker.assign(Job(spec, 60, user_files={"simulator.py": SIMULATOR}, stall_seconds=stall_seconds))
+        updates = [worker.advance()]
         while not updates[-1].is_last:
-            updates.append(watcher.advance())
+            updates.append(worker.advance())
         return updates
 
-    with closing(supervisor.Supervisor(tmp_path_factory.mktemp("worker"))) as watcher:
+    with closing(Worker(tmp_path_factory.mktemp("worker"))) as worker:
         yield run
 
 
@@ -76,7 +76,7 @@ def test_a_slow_simulator_is_safe_and_a_hung_one_costs_its_run(run):
 def test_a_process_is_kept_until_it_has_grown_too_much(run):
     first, leaking, after = run(), run(leak=20 * MIB), run()
     assert processes_of(first) == processes_of(leaking) != processes_of(after)
-    assert leaking[-1].forgot_shapes and not first[-1].forgot_shapes
+    assert leaking[-1].process_ended and not first[-1].process_ended
 
 
 def test_a_run_that_leaks_goes_on_from_a_checkpoint_in_a_new_process(run):

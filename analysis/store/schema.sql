@@ -1,4 +1,5 @@
--- Format 1 of the results store. Columns marked JSON hold JSON text.
+-- Format 2 of the results store. Columns marked JSON hold JSON text.
+-- A new column goes last in its table, where the migration in schema.py adds it to an older store.
 
 -- name, quick, space (the document after --set), compare (pairs of arch names, or null), search, test
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL /* JSON */);
@@ -42,7 +43,9 @@ CREATE TABLE runs (
     superseded INTEGER NOT NULL DEFAULT 0,
     notes TEXT NOT NULL DEFAULT '[]', -- JSON: sentences
     launch INTEGER REFERENCES launches, -- the launch that first started it
-    machine TEXT -- JSON: the worker's versions and hardware
+    machine TEXT, -- JSON: the worker's versions and hardware, and whether the run was `plain`
+    -- Since format 2:
+    repeat INTEGER NOT NULL DEFAULT 0 -- which of its cell's independent searches the run belongs to
 );
 CREATE INDEX runs_by_cell ON runs (arch, env, phase, trial);
 
@@ -54,6 +57,14 @@ CREATE TABLE curves (
     return_mean REAL,
     return_last100 REAL,
     replay_error REAL,
+    -- Since format 2:
+    episode_length REAL,
+    entropy REAL,
+    value_loss REAL,
+    explained_variance REAL,
+    approx_kl REAL,
+    clip_fraction REAL,
+    grad_norm REAL,
     PRIMARY KEY (run_id, steps)
 ) WITHOUT ROWID;
 
@@ -97,5 +108,9 @@ CREATE TABLE throughput (
     peak_bytes INTEGER,
     params INTEGER,
     flops_per_step REAL,
-    matmul_share REAL -- of the device's measured matrix-product rate
+    matmul_share REAL, -- of the device's measured matrix-product rate
+    -- Since format 2:
+    backend TEXT,
+    pack INTEGER, -- runs trained together in one program
+    plain INTEGER -- 1 if the CPU shortcuts were off
 );

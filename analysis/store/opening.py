@@ -1,54 +1,26 @@
-"""The SQLite file in a results folder: opening it safely, and writing rows."""
+"""Opening a store safely: for any number of readers and one writer, whatever an earlier command left behind."""
 
 import errno
-import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from datetime import UTC, datetime
-from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from analysis.errors import InputError
+from analysis.store.reader import StoreReader
+from analysis.store.schema import check_format, create_tables, migrate
+from analysis.store.writer import Store
 
-FORMAT_VERSION = 1
 STORE_NAME = "store.sqlite"
 LOCK_NAME = ".lock"
-APPLICATION_ID = 0x4D535750  # "MSWP"
-
-
-class Store:
-    """A writable store. Changes last once `commit` is called, or the `writing` block ends without an error."""
-
-    def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
-        self.folder = folder
-        self.db = db
-
-    def put(self, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
-        """Insert or replace rows. The table and column names are ours, never a user's. Lists and dicts become JSON."""
-        for row in rows:
-            statement = f"INSERT OR REPLACE INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
-            self.db.execute(statement, [_storable(value) for value in row.values()])
-
-    def set_meta(self, **values: Any) -> None:
-        self.put("meta", [{"key": key, "value": json.dumps(value)} for key, value in values.items()])
-
-    def add_launch(self, command: str, versions: Mapping[str, Any], hardware: Mapping[str, Any]) -> int:
-        started = datetime.now(UTC).isoformat(timespec="seconds")
-        self.put("launches", [{"started": started, "command": command, "versions": versions, "hardware": hardware}])
-        return self.db.execute("SELECT MAX(launch) FROM launches").fetchone()[0]
-
-    def commit(self) -> None:
-        self.db.commit()
 
 
 @contextmanager
-def reading(folder: str | Path) -> Iterator[sqlite3.Connection]:
+def reading(folder: str | Path) -> Iterator[StoreReader]:
     """A read-only, consistent view, also while a sweep writes."""
     path = Path(folder) / STORE_NAME
     if not path.is_file():
@@ -61,8 +33,8 @@ def reading(folder: str | Path) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(address, uri=True, timeout=60)) as db:
             db.row_factory = sqlite3.Row
             db.execute("BEGIN")
-            _check_format(db, path)
-            yield db
+            check_format(db, path)
+            yield StoreReader(Path(folder), db)
     except sqlite3.DatabaseError as error:
         if _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR):
             raise InputError(f"Cannot read {path} ({error}). Check its permissions and the free space.") from error
@@ -81,23 +53,20 @@ def writing(folder: str | Path) -> Iterator[Store]:
             stack.enter_context(FileLock(folder / LOCK_NAME, timeout=1))
             if not path.exists():
                 _create(path)
-            with reading(folder) as db:
-                if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            with reading(folder) as reader:
+                if (verdict := reader.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                     raise sqlite3.DatabaseError(verdict)
             db = stack.enter_context(closing(sqlite3.connect(path, timeout=60)))
             db.row_factory = sqlite3.Row
             db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=16000000;")
+            stack.callback(_seal, db)
+            migrate(db)
         except Timeout:
             raise InputError(f"Another command is writing to {folder}. Wait for it, or choose another --out.") from None
         except (OSError, sqlite3.OperationalError) as error:
             raise InputError(f"Cannot write to {folder} ({error}). Mend that, or choose another --out.") from error
-        stack.callback(_seal, db)
         yield Store(folder, db)
         db.commit()
-
-
-def read_meta(db: sqlite3.Connection) -> dict[str, Any]:
-    return {key: json.loads(value) for key, value in db.execute("SELECT key, value FROM meta")}
 
 
 def is_being_written(folder: str | Path) -> bool:
@@ -131,10 +100,7 @@ def _create(path: Path) -> None:
     for leftover in (draft, _beside(draft, "-journal"), *(_beside(path, end) for end in ("-wal", "-shm", "-journal"))):
         leftover.unlink(missing_ok=True)
     with closing(sqlite3.connect(draft)) as db:
-        db.executescript(
-            f"PRAGMA auto_vacuum = INCREMENTAL; BEGIN; PRAGMA application_id = {APPLICATION_ID}; "
-            f"PRAGMA user_version = {FORMAT_VERSION}; {files('analysis').joinpath('schema.sql').read_text()} COMMIT;"
-        )
+        create_tables(db)
     draft.replace(path)
 
 
@@ -156,17 +122,3 @@ def _roll_back_half_a_write(path: Path) -> None:
     if _beside(path, "-journal").exists():
         with closing(sqlite3.connect(path, timeout=60)) as db:
             db.execute("PRAGMA user_version").fetchall()
-
-
-def _check_format(db: sqlite3.Connection, path: Path) -> None:
-    if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-        raise InputError(f"{path} is not a memsweep store and was left as it is. Choose another folder.")
-    version = db.execute("PRAGMA user_version").fetchone()[0]
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}, but this release reads up to {FORMAT_VERSION}. Upgrade memsweep."
-        )
-
-
-def _storable(value: Any) -> Any:
-    return json.dumps(value) if isinstance(value, Mapping | list | tuple) else value

@@ -1,11 +1,11 @@
 import pytest
 
-from sweeps.search import seeds
-from sweeps.search.trials import RunResult, Trial, area_under_curve, best_trial, marks_at, pruning_bars, pruning_checks
+from analysis.cells import CellInfo
+from analysis.rules import CellResults, RunResult, Trial, area_under_curve, best_trial, seeds_for_test, seeds_for_trial
 
 
-def done(value, auc=0.0, marks=()):
-    return RunResult("done", value, auc, marks)
+def done(value, auc=0.0):
+    return RunResult("done", value, auc)
 
 
 def winner(*runs_of_each_trial):
@@ -41,29 +41,23 @@ def test_auc_weighs_each_return_by_the_steps_behind_it():
     assert area_under_curve([(10, None)]) is None
 
 
-def test_pruning_checks_start_after_the_grace_and_are_bounded():
-    assert list(pruning_checks(30, 25, 100)) == [30, 55, 80]
-    assert list(pruning_checks(0, 40, 100)) == [40, 80]
-    assert len(pruning_checks(1, 1, 10**9)) <= 200
-
-
-def test_a_bar_is_the_median_of_complete_trials_worst_seeds():
-    assert marks_at([15, 20, 99], [(10, 1.0), (20, 2.0), (30, 3.0)]) == (2.0, 2.0, None)
-    trials = [
-        Trial(0, {}, (done(1, marks=(1.0, None)), done(1, marks=(9.0, None)))),
-        Trial(1, {}, (done(1, marks=(2.0, None)),)),
-        Trial(2, {}, (done(1, marks=(7.0, None)),)),
-        Trial(3, {}, (RunResult("pruned", None, None, (-50.0, 0.0)),)),
-    ]
-    assert pruning_bars([100, 200], trials) == ((100, 2.0),)
-
-
 def test_seeds_are_distinct_stable_and_valid():
     drawn = []
     for space_seed in (0, 1, 2**63 - 1):
-        drawn += seeds.for_test(space_seed, 200)
-        drawn += [seed for trial in range(50) for seed in seeds.for_trial(space_seed, trial, 4)]
+        drawn += seeds_for_test(space_seed, 200)
+        drawn += [seed for trial in range(50) for seed in seeds_for_trial(space_seed, trial, 4)]
     assert len(set(drawn)) == len(drawn)
     assert min(drawn) >= 0 and max(drawn) < 2**31
     # Stored sweeps can be extended only as long as these stay.
-    assert seeds.for_test(0, 2) == [905228638, 495095757] == seeds.for_test(0, 9)[:2]
+    assert seeds_for_test(0, 2) == [905228638, 495095757] == seeds_for_test(0, 9)[:2]
+
+
+@pytest.mark.parametrize(("last", "winner", "runs_left"), [(done(0.1), 0, 3), (done(0.9), 1, 2)])
+def test_test_runs_count_only_once_their_trial_has_won(last, winner, runs_left):
+    cell = CellResults(CellInfo(arch_family="a", env_family="e", trials=2, test_seeds=3), 1, "score")
+    cell.draws = {0: {}, 1: {}}
+    cell.add("search", 0, 7, done(0.5))
+    cell.add("test", 1, 8, done(0.5))
+    assert (cell.best.number, cell.winner, cell.runs_left, cell.has_result) == (0, None, 4, False)
+    cell.add("search", 1, 9, last)
+    assert (cell.winner, cell.runs_left, cell.has_result) == (winner, runs_left, winner == 1)

@@ -1,10 +1,11 @@
-"""Runs that the first release made in a way that has since been corrected, in a folder that now goes on."""
+"""Folders in which the first release made runs in a way that has since been corrected, or is now refused."""
 
-import sqlite3
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from analysis.store import read_meta
+from analysis.errors import InputError
+from analysis.store import STORE_NAME, StoreReader, reading
 from analysis.text import counted
 from sweeps.space import Space
 
@@ -18,17 +19,16 @@ class Corrections:
     notes: list[str] = field(default_factory=list)
 
 
-def find_corrections(db: sqlite3.Connection, space: Space) -> Corrections:
+def find_corrections(store: StoreReader, space: Space) -> Corrections:
     """An environment with runs but no record was last run by the first release."""
-    found = Corrections(read_meta(db).get("corrected", {}))
+    found = Corrections(store.meta().get("corrected", {}))
     for env, caveats in space.caveats.items():
         if env in found.record:
             continue
-        query = "SELECT status FROM runs WHERE env = ? AND source = 'trained'"
-        statuses = [status for (status,) in db.execute(query, [env])]
-        finished = sum(status in ("done", "pruned", "diverged") for status in statuses)
+        runs = store.runs(env=env, source="trained")
+        finished = sum(run.status in ("done", "pruned", "diverged") for run in runs)
         found.record[env] = "none" if not caveats.corrections else "later" if finished else "all"
-        if caveats.corrections and statuses:
+        if caveats.corrections and runs:
             found.restarted_envs.append(env)
         if caveats.corrections and finished:
             found.notes.append(
@@ -42,3 +42,13 @@ def find_corrections(db: sqlite3.Connection, space: Space) -> Corrections:
                 "saved policies never get, so its scores are not to be trusted. Sweep it again without that."
             )
     return found
+
+
+def refuse_new_normalizers(space: Space, folder: Path) -> None:
+    """Gymnasium's normalising wrappers are refused, unless the folder already holds runs on that environment."""
+    refusals = {env: caveats.refusal for env, caveats in space.caveats.items() if caveats.refusal}
+    if refusals and (folder / STORE_NAME).exists():
+        with reading(folder) as store:
+            refusals = {env: refusal for env, refusal in refusals.items() if not store.runs(env=env, source="trained")}
+    if refusals:
+        raise InputError("\n  ".join(dict.fromkeys(refusals.values())))

@@ -1,6 +1,7 @@
 """Printing. Names and errors come from users, so they are shown as plain text, never as markup or control codes."""
 
 import os
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ PIPED_WIDTH = 240
 _IN_ASCII = str.maketrans({MINUS: "-", ABSENT: "-", TIMES: "x"})
 
 
-class PatientConsole(Console):
+class PipeSafeConsole(Console):
     def on_broken_pipe(self) -> None:
         """A reader that has left, as in `memsweep run ... | head -1`, is no reason to stop the work."""
         with Path(os.devnull).open("wb") as nowhere:
@@ -24,7 +25,7 @@ class PatientConsole(Console):
 
 
 def console(stderr: bool = False) -> Console:
-    made = PatientConsole(stderr=stderr, markup=False, highlight=False, emoji=False)
+    made = PipeSafeConsole(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not made.is_terminal and not made.is_jupyter:
         made.width = PIPED_WIDTH
     return made
@@ -52,6 +53,11 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for row in rows:
         made.add_row(*map(plain, row))
     return made
+
+
+def command(*words: str | Path) -> str:
+    """A command that can be pasted into a shell. A path that starts with a dash would be read as an option."""
+    return shlex.join(f"./{word}" if isinstance(word, Path) and str(word)[0] == "-" else str(word) for word in words)
 
 
 def duration(seconds: float) -> str:

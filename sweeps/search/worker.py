@@ -4,7 +4,6 @@ import os
 import re
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -19,7 +18,7 @@ MOST_GROWTH = 768 * MIB  # beyond this, a process is replaced
 _FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
 
 
-class Supervisor:
+class Worker:
     """The child serves one job after another, so that it keeps what it has compiled."""
 
     def __init__(self, scratch: Path) -> None:
@@ -30,7 +29,7 @@ class Supervisor:
         self._idle_bytes: int | None = None  # the child's size after its last run
 
     def assign(self, job: Job) -> None:
-        self._job, self._is_new = job, True
+        self._job, self._job_is_new = job, True
         self._is_waiting = False
         self._steady_bytes: int | None = None  # the child's size once this run was under way
 
@@ -43,7 +42,7 @@ class Supervisor:
         update.stage = self._stage = self._activity.stage
         if update.lost is not None:
             self.close()
-        update.forgot_shapes = self._child is None
+        update.process_ended = self._child is None
         return update
 
     def close(self) -> None:
@@ -72,16 +71,16 @@ class Supervisor:
         return update
 
     def _started_child(self) -> Child:
-        if self._is_new:
+        if self._job_is_new:
             self._activity.restart()
             self._stage = self._activity.stage
             if self._child is None or not self._child.alive:
                 self.close()
                 environment = os.environ | self._activity.environment
-                self._child = Child("sweeps.search.runner:Host", self._scratch, environment=environment)
+                self._child = Child("sweeps.search.training:TrainingProcess", self._scratch, environment=environment)
                 self._child.receive()
             self._child.call("assign", self._job)
-            self._is_new = False
+            self._job_is_new = False
         assert self._child is not None
         return self._child
 
@@ -112,7 +111,10 @@ class Supervisor:
         return next((f", in {name} ({Path(file).name}, line {line})" for file, line, name in frames), "")
 
     def _recycle_between_runs(self, size: int) -> None:
-        """Compiled programs are never given back, and environments leak. Expect the next run to add as much again."""
+        """End the child if another run that grows as much as the last would make it too large.
+
+        It grows because compiled programs are never freed, and because some environments leak.
+        """
         fresh = WORKER_BYTES[self._job.spec.config.engine]
         growth = max(size - (self._idle_bytes or fresh), 0)
         self._idle_bytes = size
@@ -124,10 +126,9 @@ class Supervisor:
         self._steady_bytes = self._steady_bytes or size
         allowed = max(MOST_GROWTH, self._steady_bytes // 2)  # a large run's size also swings more
         if size > self._steady_bytes + allowed and (checkpoint := child.call("checkpoint")):
-            update.checkpoint, steps = checkpoint, update.points[-1].steps
+            update.checkpoint = checkpoint
             self.close()
-            bars = tuple(bar for bar in self._job.bars if bar[0] > steps)
-            self.assign(replace(self._job, checkpoint=checkpoint, bars=bars))
+            self.assign(self._job.resumed_from(update.points[-1].steps, checkpoint))
 
 
 def _resident_bytes(child: Child) -> int:

@@ -1,0 +1,23 @@
+"""The SQLite file in a results folder. All of memsweep's SQL is in this package.
+
+`reading` gives a `StoreReader`, which has the queries. `writing` gives a `Store`, which also has the changes.
+"""
+
+from analysis.store.opening import STORE_NAME, is_being_written, is_out_of_space, reading, writing
+from analysis.store.reader import Checkpoint, Run, StoreReader, read_meta
+from analysis.store.schema import FORMAT_VERSION
+from analysis.store.writer import Store
+
+__all__ = [
+    "FORMAT_VERSION",
+    "STORE_NAME",
+    "Checkpoint",
+    "Run",
+    "Store",
+    "StoreReader",
+    "is_being_written",
+    "is_out_of_space",
+    "read_meta",
+    "reading",
+    "writing",
+]

@@ -1,0 +1,79 @@
+"""The store's format, which `schema.sql` defines, and how a store of an older format differs from it.
+
+So far a new format has only added columns. A reader fills them in with their defaults, and a writer adds them.
+"""
+
+import sqlite3
+from contextlib import closing
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from analysis.errors import InputError
+
+FORMAT_VERSION = 2
+APPLICATION_ID = 0x4D535750  # "MSWP"
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    required: bool
+    default: str  # as SQL
+
+
+def create_tables(db: sqlite3.Connection) -> None:
+    db.executescript(
+        f"PRAGMA auto_vacuum = INCREMENTAL; BEGIN; PRAGMA application_id = {APPLICATION_ID}; "
+        f"PRAGMA user_version = {FORMAT_VERSION}; {files('analysis').joinpath('store/schema.sql').read_text()} COMMIT;"
+    )
+
+
+@cache
+def current_tables() -> dict[str, list[Column]]:
+    with closing(sqlite3.connect(":memory:")) as db:
+        create_tables(db)
+        names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        return {name: _columns(db, name) for (name,) in names}
+
+
+def missing_columns(db: sqlite3.Connection, table: str) -> list[Column]:
+    """The columns of the current format that this store's table lacks."""
+    if _version(db) == FORMAT_VERSION:
+        return []
+    present = {column.name for column in _columns(db, table)}
+    return [column for column in current_tables()[table] if column.name not in present]
+
+
+def check_format(db: sqlite3.Connection, path: Path) -> None:
+    if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise InputError(f"{path} is not a memsweep store and was left as it is. Choose another folder.")
+    if (version := _version(db)) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, but this release reads up to {FORMAT_VERSION}. Upgrade memsweep."
+        )
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Bring an older store to the current format, in a transaction that is left open.
+
+    The migration then lasts only if the command's first changes do, so a refused command leaves the old format.
+    """
+    if _version(db) == FORMAT_VERSION:
+        return
+    db.execute("BEGIN IMMEDIATE")
+    for table in current_tables():
+        for column in missing_columns(db, table):
+            constraint = "NOT NULL" if column.required else ""
+            db.execute(f"ALTER TABLE {table} ADD {column.name} {column.type} {constraint} DEFAULT {column.default}")
+    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def _columns(db: sqlite3.Connection, table: str) -> list[Column]:
+    described = db.execute(f"PRAGMA table_info({table})")
+    return [Column(name, kind, bool(required), default or "NULL") for _, name, kind, required, default, _ in described]

@@ -1,0 +1,47 @@
+"""What the commands that launch a sweep share: their options, and what they say when they have to stop."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--set",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change a key of the space, as in archs.gtrxl.size=128",
+    )
+    add("--dry-run", action="store_true", help="print the cells, runs and steps with a rough cost, and stop")
+    add("--cpus", type=int, metavar="N", help="use at most this many CPUs (default: all that are usable)")
+    add("--gpus-per-run", type=float, default=0, metavar="F", help="each run's share of a GPU; 0.25 packs four on one")
+    add("--address", metavar="RAY_ADDRESS", help="run on an existing Ray cluster: its head's HOST:PORT, or `auto`")
+    add("--retry-failed", action="store_true", help="run failed runs again")
+    add("--accept-code-change", action="store_true", help="go on although your files changed; the report says so")
+    add("--plain", action="store_true", help="train without the CPU shortcuts, which changes only time and rounding")
+
+
+def launch_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Those arguments as keywords of `run_sweep`, except `--set`."""
+    names = ("dry_run", "cpus", "gpus_per_run", "address", "retry_failed", "accept_code_change", "plain")
+    return {name: getattr(args, name) for name in names}
+
+
+def resumable(work: Callable[[], int], command: str) -> int:
+    """The exit code of `work`. If it stops early, print the command that resumes it."""
+    resume = f"Finished runs are kept.\nTo resume, run: {command}"
+    try:
+        from sweeps.search.messages import SweepStopped
+
+        try:
+            return work()
+        except SweepStopped as stop:
+            print(f"error: {stop} {resume}", file=sys.stderr)
+            return 1
+    except KeyboardInterrupt:
+        print(f"\nInterrupted. {resume}", file=sys.stderr)
+        raise

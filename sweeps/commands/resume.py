@@ -1,0 +1,72 @@
+"""`memsweep resume`"""
+
+import argparse
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from analysis.errors import InputError
+from sweeps.commands.launching import add_launch_arguments, launch_options, resumable
+
+if TYPE_CHECKING:
+    from sweeps.space import Space
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "The space comes from the folder, with every earlier --set and --quick. Other options are not kept."
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a sweep's results folder")
+    add_launch_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from sweeps.search.sweep import run_sweep
+
+    space = stored_space(args.folder, args.set)
+    return resumable(
+        lambda: run_sweep(space, args.folder, command=args.command_line, **launch_options(args)).exit_code,
+        _command_without_set(args),
+    )
+
+
+def stored_space(folder: Path, overrides: list[str]) -> "Space":
+    """The stored document already has `--set` and `--quick` applied, so it is read as it is and not shrunk again."""
+    from sweeps.space.loading import build_space, read_document
+    from sweeps.space.probe import Probe
+    from sweeps.summary import read_sweep_meta
+
+    meta = read_sweep_meta(folder)
+    # The store knows the way from itself to the space's folder, which is wrong once only one of the two has moved.
+    # The first release stored no way for a space without files of its own.
+    recorded = (folder.resolve() / meta["space_folder"]).resolve() if meta["space_folder"] else Path.cwd()
+    missing = {
+        place: [name for name in meta["code"] if not (place / name).is_file()]
+        for place in (recorded, Path.cwd())
+        if place.is_dir()
+    }
+    space_folder = min(missing, key=lambda place: len(missing[place]))
+
+    document, _, problems = read_document(meta["space"], overrides)
+    problems.source = f"The space in {folder}"
+    try:
+        with closing(Probe(space_folder)) as probe:
+            return replace(build_space(document, space_folder, problems, probe), quick=meta["quick"])
+    except InputError as error:
+        if not missing[space_folder]:
+            raise
+        raise InputError(
+            f"{error}\nThe sweep used {', '.join(missing[space_folder])}, from {recorded}. "
+            "If that has moved, run this command in the space's new folder."
+        ) from error
+
+
+def _command_without_set(args: argparse.Namespace) -> str:
+    """The folder now holds the changes, and one such as `envs.0=null` must not be made a second time."""
+    from sweeps.terminal import command
+
+    words = []
+    for name, value in launch_options(args).items():
+        if value:
+            flag = f"--{name.replace('_', '-')}"
+            words += [flag] if value is True else [flag, str(value)]
+    return command("memsweep", "resume", args.folder, *words)

@@ -1,0 +1,118 @@
+"""Which runs a cell may start next, from its first trial to its last test run. `analysis.rules` judges the results.
+
+A plan knows only which runs have finished, and how. It does not know in which order or in which launch they did, so
+any number of CPUs, a resumed sweep and an extended one all make the same runs.
+"""
+
+import json
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from statistics import median
+
+from analysis import rules
+from analysis.rules import CellResults, Phase, RunResult, Trial
+from analysis.store import Run, StoreReader
+from sweeps.search.messages import Thresholds
+from sweeps.search.sampling import TPE_STARTUP_TRIALS, Sampler
+from sweeps.space import Cell, Space
+from sweeps.spec import RunConfig, RunSpec
+
+MOST_QUEUED_RUNS = 32  # of one cell; further trials are drawn only when there is room
+MOST_PRUNING_CHECKS = 200
+
+
+class CellPlan(CellResults):
+    """A cell's results so far, and the runs that follow from them."""
+
+    def __init__(self, space: Space, cell: Cell) -> None:
+        super().__init__(cell.info, space.search.seeds, space.search.metric)
+        self.cell = cell
+        self.key = (cell.arch, cell.env)
+        self.sampler = Sampler(cell.searched, cell.default_draw, space.seed, cell.env)
+        self.test_seeds = rules.seeds_for_test(space.seed, space.test.seeds)
+        self._search = space.search
+        self._space_seed = space.seed
+        self._next_trial = 0
+        self._tests_handed_out = False
+        prune = space.search.prune
+        self._checks = pruning_checks(prune.grace_steps, prune.every_steps, cell.info.steps or 0) if prune else ()
+        self.history: list[Trial] = []  # the finished trials in order, up to the first that is not
+
+    def read(self, store: StoreReader, run: Run) -> None:
+        """Take note of a stored run. New results come this way too, so that a resumed sweep sees the same numbers."""
+        self.draws.setdefault(run.trial, json.loads(run.draw))
+        if run.status in rules.UNFINISHED:
+            return
+        value = rules.metric_value(self.metric, run.score, run.auc, store.info_scores(run.run_id))
+        curve = store.curve(run.run_id, "steps", "return_last100") if self._checks else []
+        self.add(run.phase, run.trial, run.seed, RunResult(run.status, value, run.auc, returns_at(self._checks, curve)))
+        while len(self.history) in self.trials:
+            self.history.append(self.trials[len(self.history)])
+
+    def next_runs(self, queued: int) -> list[RunSpec]:
+        """The unfinished runs that can start now, each handed out once. `queued` earlier ones have yet to start."""
+        runs: list[RunSpec] = []
+        while self._next_trial < self.info.trials and self.history_needed(self._next_trial) <= len(self.history):
+            if queued + len(runs) >= MOST_QUEUED_RUNS:
+                return runs
+            self._draw(self._next_trial)
+            seeds = rules.seeds_for_trial(self._space_seed, self._next_trial, self.search_seeds)
+            runs += self._unfinished_runs("search", self._next_trial, seeds)
+            self._next_trial += 1
+        if not self._tests_handed_out and (winner := self.winner) is not None:
+            self._tests_handed_out = True
+            self.draws.setdefault(winner, {})  # a cell with nothing to search has drawn nothing
+            runs += self._unfinished_runs("test", winner, self.test_seeds)
+        return runs
+
+    def history_needed(self, trial: int) -> int:
+        """How many trials must finish before this one starts: all earlier batches, if it learns from them."""
+        earlier = trial - trial % self._search.batch
+        learns = self._search.prune or (self._search.sampler == "tpe" and earlier >= TPE_STARTUP_TRIALS)
+        return earlier if learns else 0
+
+    def pruning_thresholds(self, spec: RunSpec) -> Thresholds:
+        if spec.phase == "test" or not self._checks:
+            return ()
+        return median_thresholds(self._checks, self.history[: self.history_needed(spec.trial)])
+
+    def spec(self, phase: Phase, trial: int, seed: int, config: RunConfig) -> RunSpec:
+        return RunSpec(arch=self.cell.arch, env=self.cell.env, phase=phase, trial=trial, seed=seed, config=config)
+
+    def _draw(self, trial: int) -> None:
+        """A trial that an earlier launch started keeps its stored draw."""
+        if trial not in self.draws:
+            history = self.history[: self.history_needed(trial)] if self._search.sampler == "tpe" else []
+            self.draws[trial] = self.sampler.draw(trial, history)
+        self.sampler.remember(self.draws[trial])
+
+    def _unfinished_runs(self, phase: Phase, trial: int, seeds: Iterable[int]) -> list[RunSpec]:
+        missing = [seed for seed in seeds if not self.has_finished(phase, trial, seed)]
+        if not missing:
+            return []
+        config = self.cell.config(self.draws[trial])
+        return [self.spec(phase, trial, seed, config) for seed in missing]
+
+
+def pruning_checks(grace_steps: int, every_steps: int, run_steps: int) -> range:
+    """The steps at which a search run may be pruned."""
+    stride = max(every_steps, -(-run_steps // MOST_PRUNING_CHECKS))
+    return range(grace_steps or stride, run_steps, stride)
+
+
+def returns_at(checks: Sequence[int], curve: Sequence[tuple[int, float | None]]) -> tuple[float | None, ...]:
+    """The curve's value at the first point that reaches each check."""
+    places = (bisect_left(curve, check, key=lambda point: point[0]) for check in checks)
+    return tuple(curve[place][1] if place < len(curve) else None for place in places)
+
+
+def median_thresholds(checks: Sequence[int], earlier: Iterable[Trial]) -> Thresholds:
+    """The median rule. One pruned seed rules its trial out, so each earlier trial counts with its worst seed."""
+    complete = [trial for trial in earlier if trial.status == "done"]
+    thresholds = []
+    for index, steps in enumerate(checks):
+        by_trial = ([run.returns_at_checks[index] for run in trial.runs] for trial in complete)
+        known = ([value for value in returns if value is not None] for returns in by_trial)
+        if worst := [min(returns) for returns in known if returns]:
+            thresholds.append((steps, median(worst)))
+    return tuple(thresholds)

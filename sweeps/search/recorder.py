@@ -1,0 +1,110 @@
+"""Writes what happens to each run into the results folder: the store, the policies, the dashboards and the log.
+
+Each event is one commit, so the store is fit to resume from whenever the driver is killed.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from analysis.rules import area_under_curve
+from analysis.store import Checkpoint, Store
+from sweeps.search.dashboards import Dashboards
+from sweeps.search.logs import describe, log
+from sweeps.search.messages import Outcome, Update
+from sweeps.search.protocol import CellPlan
+from sweeps.spec import RunSpec
+
+POLICY_FOLDER = "policies"
+
+
+class Recorder:
+    def __init__(self, store: Store, launch: int, plans: Sequence[CellPlan], code_root: Path) -> None:
+        """Takes over from earlier launches, and tells the plans about their runs."""
+        self._store, self._launch, self._code_root = store, launch, code_root
+        store.interrupt_running()
+        for plan in plans:
+            for run in store.runs(arch=plan.cell.arch, env=plan.cell.env):
+                plan.read(store, run)
+            if plan.search_over:
+                store.set_winner(plan.key, plan.winner)
+        store.commit()
+        self._dashboards = Dashboards(store, plans)
+
+    def start(self, plan: CellPlan, spec: RunSpec) -> Checkpoint | None:
+        """Mark the run as running. Returns the checkpoint from which it goes on, if it has one."""
+        store, run_id, draw = self._store, spec.run_id, plan.draws[spec.trial]
+        if not store.runs(run_id=run_id):
+            row = spec.model_dump(include={"arch", "env", "phase", "trial", "seed"})
+            row |= {"run_id": run_id, "config": plan.cell.resolved(draw), "draw": draw}
+            store.put("runs", [row | {"status": "running", "launch": self._launch}])
+        checkpoint = store.checkpoint(run_id)
+        steps = checkpoint.steps if checkpoint else 0
+        store.restart_run(run_id, steps)
+        store.commit()
+        self._dashboards.begin_curve(store.run(run_id))
+        log.info("%s starts at step %d: %s", run_id, steps, describe(spec))
+        return checkpoint
+
+    def record(self, plan: CellPlan, spec: RunSpec, update: Update) -> None:
+        """Store a run's progress. If the run has ended, its plan learns the result."""
+        store, run_id = self._store, spec.run_id
+        store.put("curves", ({"run_id": run_id, **asdict(point)} for point in update.points))
+        if update.machine is not None:
+            store.update_run(run_id, params=update.params, machine=update.machine)
+        if update.points:
+            last = update.points[-1]
+            store.update_run(run_id, steps=last.steps, seconds=last.seconds)
+            if update.checkpoint is not None:
+                store.save_checkpoint(run_id, Checkpoint(last.steps, update.checkpoint))
+        if update.outcome is not None:
+            self._finish(spec, update.outcome)
+            plan.read(store, store.run(run_id))
+            if spec.phase == "search" and plan.search_over:
+                store.set_winner(plan.key, plan.winner)
+        store.commit()
+        self._dashboards.extend_curve(run_id, update.points, last=update.outcome is not None)
+        self._dashboards.extend_study(plan)
+
+    def interrupt(self, run_id: str) -> None:
+        self._store.update_run(run_id, status="interrupted")
+        self._store.commit()
+
+    def _finish(self, spec: RunSpec, outcome: Outcome) -> None:
+        store, run_id = self._store, spec.run_id
+        store.put("evaluations", ({"run_id": run_id, **asdict(extra)} for extra in outcome.extras))
+        store.delete_checkpoint(run_id)
+        store.update_run(
+            run_id,
+            status=outcome.status,
+            score=outcome.score,
+            auc=area_under_curve(store.curve(run_id, "steps", "return_mean")) if outcome.status == "done" else None,
+            error=outcome.error,
+            policy=self._save_policy(spec, outcome.policy_files) if outcome.policy_files else None,
+            notes=outcome.notes,
+        )
+        log.info("%s ended as %s: %s", run_id, outcome.status, outcome.traceback or outcome.error or outcome.score)
+
+    def _save_policy(self, spec: RunSpec, files: dict[str, bytes]) -> str:
+        """The files reach the disk before the row that names them does."""
+        relative = f"{POLICY_FOLDER}/{spec.run_id}"
+        folder = self._store.folder / relative
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        code_root = str(self._code_root) if _uses_user_code(spec) else None
+        origin = {"spec": spec.model_dump(mode="json", by_alias=True, exclude={"plain"}), "code_root": code_root}
+        for name, content in (files | {"origin.json": json.dumps(origin, indent=2).encode()}).items():
+            with (folder / name).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        return relative
+
+
+def _uses_user_code(spec: RunSpec) -> bool:
+    config = spec.config
+    names = [config.core, config.env.id, *(wrapper.id for wrapper in config.env.wrappers)]
+    return any(":" in str(name) for name in [*names, *config.rllib_model.values()])

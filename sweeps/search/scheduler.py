@@ -1,0 +1,253 @@
+"""The scheduler decides what runs next: how many workers there are, and which run each of them gets.
+
+Its choices affect speed and never results, which each cell's `CellPlan` alone decides. It knows nothing of Ray, whose
+process calls `set_nodes`, `open_slot`, `claim`, `report` and `lose`.
+
+A slot is one Tune trial, which makes one run. It is opened with only a request for resources, and gets its run once
+its worker is up. By then we know which programs that worker has compiled. And a worker with nothing to do can wait for
+a batch of trials to end, instead of being shut down.
+"""
+
+import pickle
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from analysis.cells import CellKey
+from sweeps.activity import Stage
+from sweeps.engines.protocol import Progress
+from sweeps.search.logs import log
+from sweeps.search.messages import Job, Options, Outcome, SweepStopped, Update
+from sweeps.search.protocol import CellPlan
+from sweeps.search.recorder import Recorder
+from sweeps.search.resources import Capacity, Node, ResourceRequest, check_memory
+from sweeps.space import Space
+from sweeps.spec import RunSpec
+
+RETRIES = 2  # of a run whose process dies
+MOST_FAILED_STARTS = 8
+IDLE_SECONDS = 120
+SHAPES_PER_WORKER = 16  # as many as the fused engine keeps compiled
+
+
+@dataclass
+class Slot:
+    request: ResourceRequest
+    worker: str | None = None
+    run_id: str | None = None
+    idle_since: float = 0.0
+
+
+@dataclass
+class ActiveRun:
+    spec: RunSpec
+    resumed: bool
+    started: float = field(default_factory=time.monotonic)
+    latest: Progress | None = None
+    stage: Stage = Stage.STARTING
+
+
+class RunGroup(NamedTuple):
+    """Runs between which the scheduler has no preference. Those of one shape share a compiled program."""
+
+    cell: CellKey
+    phase: str
+    shape: str
+
+
+class RunQueue:
+    """The runs that are ready to start."""
+
+    def __init__(self) -> None:
+        self._groups: dict[ResourceRequest, dict[RunGroup, deque[RunSpec]]] = defaultdict(dict)
+        self.per_cell: Counter[CellKey] = Counter()
+        self.per_request: Counter[ResourceRequest] = Counter()
+
+    def add(self, spec: RunSpec, request: ResourceRequest) -> None:
+        group = RunGroup((spec.arch, spec.env), spec.phase, spec.config.shape_key())
+        self._groups[request].setdefault(group, deque()).append(spec)
+        self.per_cell[group.cell] += 1
+        self.per_request[request] += 1
+
+    def take(self, request: ResourceRequest, priority: Callable[[RunGroup, int], Any]) -> RunSpec | None:
+        """The oldest run of the group with the highest priority, which may depend on the group's size."""
+        groups = self._groups[request]
+        if not groups:
+            return None
+        group = max(groups, key=lambda each: priority(each, len(groups[each])))
+        spec = groups[group].popleft()
+        if not groups[group]:
+            del groups[group]
+        self.per_cell[group.cell] -= 1
+        self.per_request[request] -= 1
+        return spec
+
+
+class Scheduler:
+    def __init__(self, space: Space, plans: Sequence[CellPlan], recorder: Recorder, options: Options) -> None:
+        self.plans = {plan.key: plan for plan in plans}
+        self.unfinished = dict(self.plans)
+        self.active: dict[str, ActiveRun] = {}
+        self.ended: list[tuple[ActiveRun, Outcome]] = []  # until the display takes them
+        self._space, self._recorder, self._options = space, recorder, options
+        self._working_folder = str(Path.cwd())
+        self._queue = RunQueue()
+        self._slots: dict[str, Slot] = {}
+        self._just_freed: list[Slot] = []
+        self._compiled: dict[str | None, list[str]] = {}  # each worker's shapes, the latest last
+        self._deaths: Counter[str] = Counter()
+        self._failed_starts = 0
+        for plan in plans:
+            self._queue_next_runs(plan)
+        self._capacity = Capacity([plan.cell for plan in self.unfinished.values()], options.gpus_per_run, options.cpus)
+
+    # Slots: what Tune asks and tells.
+
+    def set_nodes(self, nodes: Sequence[Node]) -> None:
+        if nodes and not self._capacity.nodes:
+            for plan in self.unfinished.values():
+                check_memory(plan.cell, nodes)
+        self._capacity.set_nodes(nodes)
+
+    def open_slot(self, slot_id: str) -> list[dict[str, float]] | None:
+        """The resources of a new slot, if one is wanted and fits."""
+        request = self._wanted_request()
+        if request is None:
+            return None
+        self._slots[slot_id] = Slot(request)
+        return request.bundles()
+
+    def claim(self, slot_id: str, worker: str) -> bytes | bool:
+        """A pickled job for the slot's worker. If there is none, whether the worker should wait for one."""
+        slot = self._slots[slot_id]
+        if slot.worker is None:
+            slot.worker, slot.idle_since, self._failed_starts = worker, time.monotonic(), 0
+        if job := self.start_job(slot.request, worker):
+            slot.run_id = job.spec.run_id
+            return pickle.dumps(job)
+        others_need_the_room = any(self._queue.per_request.values())
+        if others_need_the_room or time.monotonic() - slot.idle_since > IDLE_SECONDS:
+            del self._slots[slot_id]
+            self._compiled.pop(worker, None)
+            return False
+        return True
+
+    def report(self, slot_id: str, pickled_update: bytes) -> None:
+        update: Update = pickle.loads(pickled_update)  # from our own worker
+        slot = self._slots[slot_id]
+        assert slot.run_id is not None
+        self._capacity.expect_memory(slot.request, update.resident_bytes)
+        self.record(slot.run_id, update)
+        if update.process_ended:
+            self._compiled.pop(slot.worker, None)
+        if update.is_last:
+            self._just_freed.append(self._slots.pop(slot_id))
+
+    def lose(self, slot_id: str, reason: str) -> None:
+        """The slot's worker died, or never started."""
+        slot = self._slots.pop(slot_id, None)
+        if slot is None:
+            return
+        self._compiled.pop(slot.worker, None)
+        if slot.run_id is not None:
+            self._retry(slot.run_id, reason)
+        elif slot.worker is None:
+            self._failed_starts += 1
+            if self._failed_starts > max(MOST_FAILED_STARTS, 2 * len(self._slots)):
+                raise SweepStopped("Ray's workers do not start. Every node needs this version of memsweep installed.")
+
+    def _wanted_request(self) -> ResourceRequest | None:
+        taken = [slot.request for slot in self._slots.values()]
+        if self._just_freed:  # Tune shuts a worker down, with its compiled programs, unless a slot asks for it now
+            freed = self._just_freed.pop()
+            if self.unfinished and self._capacity.has_room(freed.request, taken):
+                return freed.request
+            self._compiled.pop(freed.worker, None)
+        waiting_slots = Counter(slot.request for slot in self._slots.values() if slot.run_id is None)
+        for request in self._queue.per_request - waiting_slots:
+            if self._capacity.has_room(request, taken):
+                return request
+        return None
+
+    # Runs: from the queue to the store.
+
+    def start_job(self, request: ResourceRequest, worker: str = "") -> Job | None:
+        """Start the queued run that suits the worker best."""
+        spec = self._queue.take(request, self._priority_for(worker))
+        if spec is None:
+            return None
+        plan = self.plans[spec.arch, spec.env]
+        checkpoint = self._recorder.start(plan, spec)
+        self._queue_next_runs(plan)
+        self.active[spec.run_id] = ActiveRun(spec, resumed=checkpoint is not None)
+
+        shape, compiled = spec.config.shape_key(), self._compiled.get(worker, [])
+        self._compiled[worker] = [*(other for other in compiled if other != shape), shape][-SHAPES_PER_WORKER:]
+        job = Job(
+            spec.model_copy(update={"plain": self._options.plain}),
+            self._space.checkpoint_seconds,
+            pruning_thresholds=plan.pruning_thresholds(spec),
+            user_files={} if compiled else self._space.user_files,  # a worker keeps them from its first job
+            needs_gpu=request.gpus > 0,
+            stall_seconds=self._space.stall_seconds,
+        )
+        if self._options.address is None:
+            job = replace(job, space_folder=str(self._space.folder), working_folder=self._working_folder)
+        return job.resumed_from(*checkpoint) if checkpoint else job
+
+    def record(self, run_id: str, update: Update) -> None:
+        if update.stop is not None:
+            raise SweepStopped(update.stop)
+        if update.lost is not None:
+            self._retry(run_id, update.lost)
+            return
+        run = self.active[run_id]
+        plan = self.plans[run.spec.arch, run.spec.env]
+        self._recorder.record(plan, run.spec, update)
+        run.stage = update.stage
+        if update.points:
+            run.latest = update.points[-1]
+        if update.outcome is not None:
+            self.ended.append((self.active.pop(run_id), update.outcome))
+            self._queue_next_runs(plan)
+
+    def _priority_for(self, worker: str) -> Callable[[RunGroup, int], tuple[Any, ...]]:
+        """Compiling a shape takes about as long as a short run. So a worker prefers a shape that it has compiled,
+        then one that no worker has, and takes another worker's only to avoid standing idle."""
+        own_shapes = self._compiled.get(worker, [])
+        known_shapes = set().union(*self._compiled.values())
+        # We work on a few cells at a time: enough that no worker waits for a batch of trials to end, and so few that
+        # a winner's program is still compiled when its test runs start. The one with most left to search goes first.
+        current_cells = set(islice(self.unfinished, 2 * max(len(self._slots), 1)))
+
+        def priority(group: RunGroup, size: int) -> tuple[Any, ...]:
+            urgency = self.plans[group.cell].search_runs_left if group.cell in current_cells else -1
+            if group.shape in own_shapes:
+                return (2, group.phase == "search", urgency)
+            return (0, size) if group.shape in known_shapes else (1, urgency)
+
+        return priority
+
+    def _retry(self, run_id: str, reason: str) -> None:
+        """The run's process died. It goes on from its checkpoint, unless that has happened too often."""
+        self._deaths[run_id] += 1
+        log.warning("%s lost its process (%s)", run_id, reason)
+        if self._deaths[run_id] > RETRIES:
+            error = f"Its process died {RETRIES + 1} times. {reason}"
+            self.record(run_id, Update(outcome=Outcome("failed", error=error)))
+        else:
+            self._recorder.interrupt(run_id)
+            self._enqueue(self.active.pop(run_id).spec)
+
+    def _queue_next_runs(self, plan: CellPlan) -> None:
+        for spec in plan.next_runs(queued=self._queue.per_cell[plan.key]):
+            self._enqueue(spec)
+        if not plan.runs_left:
+            self.unfinished.pop(plan.key, None)
+
+    def _enqueue(self, spec: RunSpec) -> None:
+        self._queue.add(spec, ResourceRequest.of(spec.config, self._options.gpus_per_run))

@@ -1,0 +1,94 @@
+"""A stored sweep as the terminal shows it, for `run`, `resume`, `status` and `best`.
+
+The functions import pandas only when called, so that it takes none of the driver's memory while a sweep trains.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from analysis import text
+from analysis.cells import CellKey
+from analysis.errors import InputError
+from analysis.rules import BROKEN, CellResults
+from analysis.store import reading
+from sweeps import terminal
+from sweeps.search.logs import LOG_PATH
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from analysis.results import Results
+
+MOST_CAUSES_PER_CELL = 3
+LONGEST_CAUSE = 400
+
+
+@dataclass(frozen=True)
+class StoredSweep:
+    """The cells and runs of a folder's sweep, without those that were imported or superseded."""
+
+    folder: Path
+    meta: dict[str, Any]
+    cells: dict[CellKey, CellResults]
+    runs: "pd.DataFrame"
+    results: "Results"  # the whole folder
+
+
+def read_sweep_meta(folder: Path) -> dict[str, Any]:
+    with reading(folder) as store:
+        meta = store.meta()
+    if "plans" not in meta:
+        command = terminal.command("memsweep", "report", folder)
+        raise InputError(f"{folder} holds no sweep. To see what it does hold, run: {command}")
+    return meta
+
+
+def read_sweep(folder: Path) -> StoredSweep:
+    meta = read_sweep_meta(folder)
+    from analysis.results import read_results
+    from analysis.trials import cell_results
+
+    results = read_results(folder, curves=False)
+    imported = results.runs[results.runs.source == "imported"]
+    swept = {(arch, env) for arch, env, _ in meta["plans"]} - set(zip(imported.arch, imported.env, strict=True))
+    cells = {key: cell for key, cell in cell_results(results).items() if key in swept}
+    return StoredSweep(folder, meta, cells, results.runs.query("source == 'trained' and not superseded"), results)
+
+
+def print_summary(folder: Path) -> None:
+    """What a sweep prints when it ends: the report's table of scores, and what went wrong."""
+    from analysis import tables
+    from analysis.loading import load
+
+    results = load(folder, curves=False)
+    rows = []
+    for row in tables.scores(results).to_dict("records"):
+        places = text.places_for(results.ranges[row["env"]].width) if row["env"] in results.ranges else None
+        score = (text.number(row["mean"], places), text.interval(row["low"], row["high"], places))
+        rows.append((row["env"], row["arch"], *score, row["n"], text.number(row["solved"]), row["failed"]))
+    headings = ["env", "arch", ">test score", ">95% interval", ">seeds", ">solved", ">failed"]
+    terminal.console().print(terminal.table(headings, rows))
+    sweep = read_sweep(folder)
+    if sweep.meta["quick"]:
+        terminal.say("This was a --quick run: it shows that the space works, and its scores mean nothing.")
+    print_problems(sweep)
+
+
+def print_problems(sweep: StoredSweep) -> None:
+    """What went wrong in each cell, each cause once."""
+    broken: dict[CellKey, Counter[str]] = defaultdict(Counter)
+    for run in sweep.runs[sweep.runs.status.isin(BROKEN)].itertuples():
+        broken[run.arch, run.env][f"{run.status}: {run.error}"] += 1
+    for (arch, env), cell in sweep.cells.items():
+        causes = [f"{count} {cause}" for cause, count in broken[arch, env].items()]
+        searched = [run for trial in cell.trials.values() for run in trial.runs]
+        if unranked := sum(run.status == "done" and run.value is None for run in searched):
+            causes.append(f"{unranked} gave no value for search.metric '{cell.metric}', so could not be ranked.")
+        if causes:
+            terminal.say(f"{arch} on {env}{'' if cell.has_result or cell.runs_left else ' has no result'}:")
+        for cause in causes[:MOST_CAUSES_PER_CELL]:
+            terminal.say(f"  {text.one_line(cause)[:LONGEST_CAUSE]}")
+    if (sweep.runs.status == "failed").any():
+        terminal.say(f"Tracebacks are in {sweep.folder / LOG_PATH}. --retry-failed runs the failures again.")
