@@ -47,6 +47,7 @@ _RERAISED = {kind.__name__: kind for kind in (ChildDied, Diverged, InputError, V
 
 class Child:
     """Builds `module:Class` from `args` in a new interpreter. The first `receive` waits for that.
+    `reference` may also name a function that never returns, and instead makes a `Request` whenever it needs us.
 
     `environment` replaces this process's environment variables, and `import_path` its `sys.path`. What the child prints
     goes to `log`, or else to our standard error. The folder `scratch` is removed when the child ends, in whatever way.

@@ -63,7 +63,7 @@ class StoreReader:
         return self.db.execute(query, values)
 
     def meta(self) -> dict[str, Any]:
-        return {key: json.loads(value) for key, value in self.db.execute("SELECT key, value FROM meta")}
+        return read_meta(self.db)
 
     def cells(self) -> dict[CellKey, CellInfo]:
         rows = self.db.execute("SELECT arch, env, info FROM cells ORDER BY position")
@@ -125,7 +125,8 @@ class StoreReader:
         return f"SELECT {', '.join(defaults.get(name, name) for name in columns)} FROM {table}"
 
 
-read_meta = StoreReader.meta
+def read_meta(db: sqlite3.Connection | StoreReader) -> dict[str, Any]:
+    return {key: json.loads(value) for key, value in db.execute("SELECT key, value FROM meta")}
 
 
 def _pandas_type(column: Column) -> str:

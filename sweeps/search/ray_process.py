@@ -44,7 +44,9 @@ class RayProcess:
         scratch = Path(tempfile.mkdtemp(prefix="ms", dir=None if short_enough else "/tmp"))
         self._child = Child(
             "sweeps.search.tune:run_experiment",
-            *(scratch, address, local_node),
+            scratch,
+            address,
+            local_node,
             environment=os.environ | SETTINGS | ({} if address else _private_ray(scratch)),
             import_path=_import_path(),
             log=log,

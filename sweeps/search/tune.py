@@ -145,7 +145,7 @@ def run_experiment(scratch: Path, address: str | None, local_node: Node) -> NoRe
     tune.run(
         WorkerActor,
         name="sweep",
-        search_alg=SlotSearcher(None if address else local_node),
+        search_alg=SlotSearcher(local_node if address is None else None),
         scheduler=LiveTrialScheduler(),
         callbacks=[relay],
         stop=lambda trial_id, result: trial_id in relay.dismissed,
