@@ -14,13 +14,13 @@ from sweeps.envs.copies import share_a_layer, shared_object_message
 from sweeps.envs.finding import Place
 from sweeps.envs.make import interface_of, make_env
 from sweeps.envs.seeding import seed_globals, seed_spaces
-from sweeps.envs.vector import Episode, Setup, Step, VectorEnv
+from sweeps.envs.vector_base import Episode, Setup, Step, VectorEnv
 from sweeps.spec import EnvConfig
 
 
 class GymVectorEnv(VectorEnv):
     def __init__(self, env: EnvConfig, copies: range, step_limit: int | None, setup: Setup) -> None:
-        """`copies` are numbered within the whole batch, so that each gets the same seed in any process."""
+        """`copies` are numbered within the whole batch, so that a copy's seed does not depend on its process."""
         super().__init__()
         self._config, self._copies, self._step_limit = env, copies, step_limit or math.inf
         self._envs = []

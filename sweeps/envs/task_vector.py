@@ -6,7 +6,7 @@ from archs.interface import Interface, Packed
 from sweeps.activity import moved
 from sweeps.envs.arrays import NUMPY
 from sweeps.envs.task import Task
-from sweeps.envs.vector import Episode, Step, VectorEnv
+from sweeps.envs.vector_base import Episode, Step, VectorEnv
 
 
 class TaskVectorEnv(VectorEnv):

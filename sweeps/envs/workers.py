@@ -8,11 +8,11 @@ import numpy as np
 from archs.interface import Interface, Packed
 from sweeps.child import Child
 from sweeps.envs.gym_vector import GymVectorEnv
-from sweeps.envs.vector import Episode, Setup, Step, VectorEnv
+from sweeps.envs.vector_base import Episode, Setup, Step, VectorEnv
 from sweeps.spec import EnvConfig
 
 
-class Share(GymVectorEnv):
+class WorkerCopies(GymVectorEnv):
     """The copies that one worker holds."""
 
     def describe(self) -> Interface:
@@ -27,7 +27,9 @@ class WorkerVectorEnv(VectorEnv):
         super().__init__()
         count = min(env.workers, copies)
         self._bounds = list(pairwise(copies * index // count for index in range(count + 1)))
-        self._workers = [Child(f"{__name__}:Share", env, range(*bounds), step_limit, setup) for bounds in self._bounds]
+        self._workers = [
+            Child(f"{__name__}:WorkerCopies", env, range(*bounds), step_limit, setup) for bounds in self._bounds
+        ]
         self._replies()
         self.interface = self._workers[0].call("describe")
 
