@@ -1,5 +1,6 @@
 """Timing the rllib engine, and RLlib's stock models. The process must have the engine's `child_environment`."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,36 @@ import numpy as np
 from archs.policy import Policy
 from sweeps.engines.rllib.run import Host
 from sweeps.envs.make import describe_env
+from sweeps.envs.vector import VectorEnv
 from sweeps.spec import RunSpec
-from sweeps.speed.stopwatch import split_iteration
+from sweeps.speed.stopwatch import IterationTimer, Stopwatch
+
+
+@dataclass
+class _TimedSampler:
+    """Wraps the input reader from which an RLlib env runner takes its rollouts."""
+
+    sampler: Any
+    stopwatch: Stopwatch
+
+    def next(self) -> Any:
+        with self.stopwatch:
+            return self.sampler.next()
+
+
+@dataclass
+class _TimedEnvs:
+    """Wraps our vector environment."""
+
+    envs: VectorEnv
+    stopwatch: Stopwatch
+
+    def step(self, actions: np.ndarray) -> Any:
+        with self.stopwatch:
+            return self.envs.step(actions)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.envs, name)
 
 
 class Run:
@@ -25,8 +54,10 @@ class Run:
     def split(self) -> tuple[float, float, float] | None:
         if self._train.num_env_runners or self._train.algorithm != "ppo":
             return None
-        runner = self._host.forward("local_runner")
-        return split_iteration(self.iterate, (runner, "sample"), (runner.env.envs, "step"))
+        runner, timer = self._host.forward("local_runner"), IterationTimer()
+        runner.input_reader = _TimedSampler(runner.input_reader, timer.rollout)
+        runner.env.envs = _TimedEnvs(runner.env.envs, timer.env_step)
+        return timer.split(self.iterate)
 
     def actor(self) -> Any:
         actor = self._host.forward("actor")

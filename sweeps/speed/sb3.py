@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sweeps.envs.make import make_env
 from sweeps.spec import RunSpec, value_at
-from sweeps.speed.stopwatch import split_iteration
+from sweeps.speed.stopwatch import IterationTimer, Stopwatch
 
 
 class _Encoder(BaseFeaturesExtractor):
@@ -24,6 +24,22 @@ class _Encoder(BaseFeaturesExtractor):
         return self.layers(observations)
 
 
+class _TimedEnvs(DummyVecEnv):
+    stopwatch: Stopwatch
+
+    def step(self, actions: Any) -> Any:
+        with self.stopwatch:
+            return super().step(actions)
+
+
+class _TimedPPO(RecurrentPPO):
+    stopwatch: Stopwatch
+
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
+        with self.stopwatch:
+            return super().collect_rollouts(*args, **kwargs)
+
+
 class Run:
     """The same sizes, batch and epochs, on one thread. For an observation that is one flat field."""
 
@@ -31,8 +47,8 @@ class Run:
         torch.set_num_threads(1)
         config = spec.config
         self.train, shared = config.train, config.model.vf_share_layers
-        self.envs = DummyVecEnv([lambda: make_env(config.env)] * self.train.num_envs)
-        self.model = RecurrentPPO(
+        self.envs = _TimedEnvs([lambda: make_env(config.env)] * self.train.num_envs)
+        self.model = _TimedPPO(
             "MlpLstmPolicy",
             self.envs,
             learning_rate=value_at(self.train.lr, 0, 1),
@@ -53,6 +69,8 @@ class Run:
             device="cpu",
             seed=0,
         )
+        self.timer = IterationTimer()
+        self.model.stopwatch, self.envs.stopwatch = self.timer.rollout, self.timer.env_step
         self.params = sum(weight.numel() for weight in self.model.policy.parameters())
 
     def iterate(self) -> tuple[int, float]:
@@ -61,7 +79,7 @@ class Run:
         return self.train.batch_steps, time.perf_counter() - started
 
     def split(self) -> tuple[float, float, float]:
-        return split_iteration(self.iterate, (self.model, "collect_rollouts"), (self.envs, "step"))
+        return self.timer.split(self.iterate)
 
     def actor(self) -> Any:
         state = None

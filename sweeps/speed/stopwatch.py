@@ -1,32 +1,29 @@
-"""Splitting an iteration of a library that does not time its parts."""
+"""Splitting an iteration of a library that does not time its own parts."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
-from unittest.mock import patch
-
-Method = tuple[Any, str]  # an object, and the name of one of its methods
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 
-def split_iteration(
-    iterate: Callable[[], tuple[int, float]], rollout: Method, env_step: Method
-) -> tuple[float, float, float]:
-    """Seconds in the environment, in the rest of the rollout, and in the rest of the iteration."""
-    with _timing(*rollout) as collecting, _timing(*env_step) as stepping:
+class Stopwatch:
+    """Adds up the time spent inside its `with` blocks."""
+
+    seconds = 0.0
+
+    def __enter__(self) -> None:
+        self._started = time.perf_counter()
+
+    def __exit__(self, *exception: object) -> None:
+        self.seconds += time.perf_counter() - self._started
+
+
+@dataclass
+class IterationTimer:
+    rollout: Stopwatch = field(default_factory=Stopwatch)
+    env_step: Stopwatch = field(default_factory=Stopwatch)  # runs inside the rollout
+
+    def split(self, iterate: Callable[[], tuple[int, float]]) -> tuple[float, float, float]:
+        """One iteration's seconds in the environment, in the rest of the rollout, and in the rest of the iteration."""
+        self.rollout.seconds = self.env_step.seconds = 0.0
         _, seconds = iterate()
-    return sum(stepping), sum(collecting) - sum(stepping), seconds - sum(collecting)
-
-
-@contextmanager
-def _timing(owner: Any, name: str) -> Iterator[list[float]]:
-    method, seconds = getattr(owner, name), []
-
-    def timed(*args: Any, **kwargs: Any) -> Any:
-        started = time.perf_counter()
-        result = method(*args, **kwargs)
-        seconds.append(time.perf_counter() - started)
-        return result
-
-    with patch.object(owner, name, timed):
-        yield seconds
+        return self.env_step.seconds, self.rollout.seconds - self.env_step.seconds, seconds - self.rollout.seconds

@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import tensorflow as tf
@@ -18,9 +17,12 @@ from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 from archs.timeloop import Tensor
 from sweeps import activity
 from sweeps.engines.rllib.custom import allowing_register_variables, find_custom_model
+from sweeps.engines.rllib.without_ray import SetsUpWithoutRay
 
 
-class _ServesModels:
+class _PolicyMixin:
+    """What our three policies share."""
+
     config: dict[str, Any]
     _has_learned = False
 
@@ -29,12 +31,12 @@ class _ServesModels:
         run = self.config["env_config"]["spec"].config
         if not run.rllib_model.get("custom_model"):
             return super().make_model()  # type: ignore[misc]
-        self.config["model"] = {**self.config["model"], "custom_model": find_custom_model(run)}
-        with allowing_register_variables():
+        with allowing_register_variables(find_custom_model(run)) as model_class:
+            self.config["model"] = {**self.config["model"], "custom_model": model_class}
             return super().make_model()  # type: ignore[misc]
 
     def loss(self, model: ModelV2, dist_class: type, train_batch: SampleBatch) -> Tensor:
-        """RLlib hands a model a copy of the batch that has lost `is_training`, unless that is also a plain entry."""
+        """RLlib gives the model a copy of the batch, which keeps `is_training` only if that is also a dict entry."""
         dict.__setitem__(train_batch, "is_training", True)
         try:
             return super().loss(model, dist_class, train_batch)  # type: ignore[misc]
@@ -50,7 +52,7 @@ class _ServesModels:
         return results
 
 
-class PPOPolicy(_ServesModels, PPOTF1Policy):  # type: ignore[valid-type, misc]
+class PPOPolicy(_PolicyMixin, PPOTF1Policy):  # type: ignore[valid-type, misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._gaps: list[float] = []
         super().__init__(*args, **kwargs)
@@ -80,16 +82,16 @@ class PPOPolicy(_ServesModels, PPOTF1Policy):  # type: ignore[valid-type, misc]
         return results
 
     def take_replay_error(self) -> float | None:
-        """Of the first minibatch since the last call; None if it held nothing to compare."""
+        """The error on the first minibatch since the last call; None if it held nothing to compare."""
         gaps, self._gaps = self._gaps, []
         return gaps[0] if gaps and gaps[0] >= 0 else None
 
 
-class IMPALAPolicy(_ServesModels, ImpalaTF1Policy):  # type: ignore[valid-type, misc]
+class IMPALAPolicy(_PolicyMixin, ImpalaTF1Policy):  # type: ignore[valid-type, misc]
     pass
 
 
-class APPOPolicy(_ServesModels, APPOTF1Policy):
+class APPOPolicy(_PolicyMixin, APPOTF1Policy):
     pass
 
 
@@ -120,7 +122,7 @@ class _LearnsInMinibatches:
 
 
 class _Embedded:
-    """An algorithm that writes no files, and needs no Ray unless it has env runners."""
+    """An algorithm that uses our policy class and writes no files."""
 
     policy_class: type
 
@@ -131,21 +133,16 @@ class _Embedded:
     def _setup_logdir(self) -> None:
         pass
 
-    def setup(self, config: Any) -> None:
-        # Setting up puts the config in Ray's object store for env runners, even when there are none.
-        with nullcontext() if config.num_env_runners else patch("ray.put"):
-            super().setup(config)  # type: ignore[misc]
 
-
-class OurPPO(_Embedded, PPO):
+class OurPPO(_Embedded, PPO, SetsUpWithoutRay):
     policy_class = PPOPolicy
 
 
-class OurIMPALA(_Embedded, _LearnsInMinibatches, IMPALA):
+class OurIMPALA(_Embedded, _LearnsInMinibatches, IMPALA, SetsUpWithoutRay):
     policy_class = IMPALAPolicy
 
 
-class OurAPPO(_Embedded, _LearnsInMinibatches, APPO):
+class OurAPPO(_Embedded, _LearnsInMinibatches, APPO, SetsUpWithoutRay):
     policy_class = APPOPolicy
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
-from unittest.mock import patch
 
 import tensorflow as tf
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2
@@ -38,14 +37,31 @@ def find_custom_model(config: RunConfig) -> type:
 
 
 @contextmanager
-def allowing_register_variables() -> Iterator[None]:
-    """RLlib's own check compares variables with references to them, and so refuses every model that registers any."""
-    calls: list[tuple[TFModelV2, list[Any]]] = []
-    with patch.object(TFModelV2, "register_variables", lambda model, variables: calls.append((model, list(variables)))):
-        yield
-    for model, variables in calls:
-        model.register_variables(variables)
-    registered = {variable.name for _, variables in calls for variable in variables}
+def allowing_register_variables(model_class: type) -> Iterator[type]:
+    """A subclass whose registered variables stay hidden until the block ends, and are checked then.
+
+    RLlib's own check compares variables with references to them, and so refuses every model that registers any.
+    """
+    hidden: list[tuple[TFModelV2, list[Any]]] = []
+
+    class CustomModel(model_class):
+        var_list: list[Any]
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            hidden.append((self, self.var_list))
+            self.var_list = []
+
+    yield CustomModel
+    for model, variables in hidden:
+        model.var_list = variables
+    registered = {name for model, _ in hidden for name in _registered_names(model)}
     missing = [variable.name for variable in tf.compat.v1.trainable_variables() if variable.name not in registered]
-    if calls and missing:
+    if any(variables for _, variables in hidden) and missing:
         raise ValueError(f"custom_model: register_variables left out {', '.join(missing)}. Register all, or none.")
+
+
+def _registered_names(model: TFModelV2) -> list[str]:
+    """Also of the models that it holds, which may register their own."""
+    parts = [model, *(value for value in vars(model).values() if isinstance(value, TFModelV2))]
+    return [variable.name for part in parts for variable in part.var_list]

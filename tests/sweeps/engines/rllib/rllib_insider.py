@@ -3,11 +3,16 @@
 from sweeps.engines.rllib.run import Host
 
 # isort: split
+from contextlib import ExitStack
+from unittest.mock import patch
+
 import numpy as np
+from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.models import MODEL_DEFAULTS
 from ray.rllib.utils.sgd import standardized
 
 from sweeps.engines.rllib.settings import algorithm_config
+from sweeps.engines.rllib.without_ray import SetsUpWithoutRay
 from sweeps.envs.make import describe_env
 
 
@@ -15,6 +20,18 @@ class Insider(Host):
     def restart(self, spec):
         self.close()
         return self.start(spec)
+
+    def set_up_and_train(self, spec, by_rllib):
+        """The attributes that setting up leaves, and the weights after one iteration."""
+        with ExitStack() as patches:
+            if by_rllib:
+                patches.enter_context(patch("ray.put"))
+                patches.enter_context(patch.object(SetsUpWithoutRay, "setup", Algorithm.setup))
+            self.restart(spec)
+        algorithm = self._run.algorithm
+        attributes = {*dir(algorithm), *dir(algorithm.env_runner_group)}
+        self._run.train()
+        return attributes, list(self.weights().values())
 
     def model_keys(self):
         return list(MODEL_DEFAULTS)

@@ -138,6 +138,21 @@ def test_batch_normalisation_updates_its_moving_statistics(insider, tiny, exampl
     assert sorted(changed) == sorted(before) and sum("moving" in name for name in changed) == 2
 
 
+@pytest.mark.parametrize("algorithm", ["ppo", "appo"])
+def test_setting_up_without_ray_trains_as_rllibs_own_setup_does(algorithm, insider, tiny):
+    spec = tiny("rllib", train={"algorithm": algorithm})
+    (ours, weights), (theirs, expected) = (insider("set_up_and_train", spec, by_rllib) for by_rllib in (False, True))
+    assert theirs - ours == {"remote_requests_in_flight", "_remote_config_obj_ref", "_remote_args", "_pg_offset"}
+    np.testing.assert_equal(weights, expected)
+
+
+def test_a_variable_that_a_custom_model_does_not_register_is_named(insider, tiny, example_models, tmp_path):
+    forgetful = tmp_path / "forgetful.py"
+    forgetful.write_text(example_models.read_text().replace("(self.net.variables)", "(self.net.variables[1:])"))
+    with pytest.raises(ValueError, match=r"register_variables left out \S*conv2d\S*kernel:0\. "):
+        insider("restart", tiny("rllib", "visual_match", rllib_model={"custom_model": f"{forgetful}:NormalizedConv"}))
+
+
 def test_returns_stay_raw(insider, tiny):
     insider("restart", tiny("rllib", {"id": "stateless_cartpole", "args": {"length": 5}}, {"reward_scale": 0.01}))
     progress = insider("forward", "train")
@@ -154,6 +169,7 @@ def test_a_loss_that_is_not_finite_is_divergence(insider, tiny):
     ("settings", "message"),
     [
         ({"train": {"rllib_config": {"kl_coef": 0.1}}}, "Did you mean 'kl_coeff'"),
+        ({"train": {"rllib_config": {"evaluation_interval": 1}}}, "Set train.num_env_runners"),
         ({"rllib_model": {"custom_model": "nobody"}}, "nothing registered 'nobody'"),
         ({"rllib_model": {"custom_model": "rllib_user_envs.py:Everything"}}, "not a subclass of TFModelV2"),
     ],
