@@ -1,14 +1,13 @@
 """`memsweep evaluate`: score a saved policy on fresh episodes."""
 
 import argparse
-import ctypes
+import io
 import json
 import math
 import os
 import statistics
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,9 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from sweeps.engines.evaluation import play, with_env_args
+    from sweeps.engines.memory import EPISODE_BYTES
     from sweeps.envs.make import describe_env
     from sweeps.machine import usable_memory
-    from sweeps.space.footprint import EPISODE_BYTES
     from sweeps.terminal import say
 
     for option, lowest in (("episodes", 1), ("memory_length", 1), ("seed", 0)):
@@ -56,7 +55,9 @@ def run(args: argparse.Namespace) -> int:
     spec, code_root = _read_origin(args.policy)
     spec = with_env_args(_with_options(spec, args), dict(map(_parse_argument, args.env_arg)))
     code = args.code or code_root or "."
-    with using_code_root(code), _stdout_to_stderr() if args.json else nullcontext():
+    if args.json:
+        _keep_native_output_off_stdout()
+    with using_code_root(code), redirect_stdout(sys.stderr) if args.json else nullcontext():
         try:
             # The policy first: an environment that imports RLlib before TensorFlow turns eager execution off.
             policy = _load(args.policy, code, args.memory_length)
@@ -83,19 +84,16 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-@contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """Also what an environment prints from native code or from a process that it starts."""
-    original = os.dup(1)
+def _keep_native_output_off_stdout() -> None:
+    """Point descriptor 1, to which native code and child processes print, at stderr. `sys.stdout` stays where it was.
+
+    This is never undone, because C may hold on to its output until the process exits.
+    """
+    sys.stdout.flush()
+    with suppress(io.UnsupportedOperation):  # a caller has put a stream with no descriptor in `sys.stdout`
+        if sys.stdout.fileno() == 1:
+            sys.stdout = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        ctypes.CDLL(None).fflush(None)
-        os.dup2(original, 1)
-        os.close(original)
 
 
 def _read_origin(folder: Path) -> tuple["RunSpec", str | None]:
@@ -120,8 +118,8 @@ def _with_options(spec: "RunSpec", args: argparse.Namespace) -> "RunSpec":
 
 
 def _parse_argument(text: str) -> tuple[str, Any]:
-    from sweeps.space.problems import Problems
-    from sweeps.space.reading import read_text
+    from sweeps.space.errors import Problems
+    from sweeps.space.yaml import read_text
 
     key, equals, value = text.partition("=")
     if not key or not equals:

@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from sweeps import terminal
-    from sweeps.space import catalog
+    from sweeps.shipped import catalog
 
     shipped = catalog()
     console = terminal.console()

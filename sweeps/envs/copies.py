@@ -1,4 +1,4 @@
-"""What only shows once an environment is built more than once, or wrapped in a certain way."""
+"""Builds an environment twice, to see whether its copies are independent and how much memory each takes."""
 
 import random
 import tracemalloc
@@ -16,16 +16,16 @@ from sweeps.envs.make import make_env
 from sweeps.envs.seeding import seed_construction
 from sweeps.spec import EnvConfig
 
-# Wrappers whose running statistics stay behind in the training copies, and our setting for each.
+# Wrappers whose running statistics would never reach evaluation or a saved policy, and our setting for each.
 NORMALIZERS = {"NormalizeObservation": "normalize_obs", "NormalizeReward": "normalize_reward"}
 
 
 @dataclass(frozen=True)
 class CopyFacts:
-    is_shared: bool
+    is_shared: bool  # two copies hold the same object
     normalizers: list[str]
-    draws_when_built: bool
-    has_private_args: bool  # registered with gym 0.19
+    draws_when_built: bool  # its constructor draws from the global random generators
+    has_private_args: bool  # registered with gym 0.19 or older, which kept its arguments in `_kwargs`
     bytes_each: int
 
 
@@ -75,6 +75,6 @@ def _next_draws() -> tuple[float, float]:
 
 
 def _native_growth(resident_before: int) -> int:
-    """Less than a few megabytes may be the allocator's own doing."""
+    """Growth of less than a few megabytes is ignored, since the allocator alone can cause that."""
     growth = psutil.Process().memory_info().rss - resident_before - tracemalloc.get_tracemalloc_memory()
     return growth if growth > 2**22 else 0

@@ -48,7 +48,7 @@ def find_factory(env_id: str) -> Factory:
 
 @cache
 def _defined_by(module_name: str, env_id: str) -> Factory:
-    """Kept from the first look, since another file may later register the same name."""
+    """Cached, so that another file that later registers the same name does not replace this one."""
     location, _, name = env_id.rpartition(":")
     creator = rllib_style.registered_creator(name)
     if name.isidentifier():
@@ -89,7 +89,7 @@ def _make_old(spec: Any, args: dict[str, Any], place: Place) -> gymnasium.Env:
 
 
 def _call(factory: Callable, env_id: str, args: dict[str, Any], place: Place) -> Any:
-    """`args` are keywords wherever they can be, and otherwise the one config of an environment written for RLlib."""
+    """Passes `args` as keywords if the factory takes them, and otherwise as the one config that RLlib would pass."""
     config = rllib_style.config_parameter(factory) if callable(factory) else None
     try:
         check_args(factory, env_id, args)

@@ -83,7 +83,7 @@ def describe_env(env: EnvConfig) -> EnvFacts:
 
 
 def _reads_options(layer: Any) -> bool:
-    """Stock wrappers and our own adapters only pass them on, or drop them."""
+    """Whether its `reset` uses `options`. Gymnasium's wrappers and our adapters only pass them on, or drop them."""
     if layer.reset.__module__.startswith(("gymnasium.core", "gymnasium.wrappers", "sweeps.envs")):
         return False
     parameters = inspect.signature(layer.reset).parameters.values()

@@ -80,7 +80,7 @@ def _convert(space: Any) -> Any:
         return spaces.Discrete(space.n, start=getattr(space, "start", 0))
     if "Box" in kinds:
         box = spaces.Box(space.low, space.high, space.shape, space.dtype)
-        # An infinite integer bound is already a number, and only these two tell.
+        # An infinite integer bound is stored as a finite number, so only these two flags show it.
         box.bounded_below = getattr(space, "bounded_below", box.bounded_below)
         box.bounded_above = getattr(space, "bounded_above", box.bounded_above)
         return box

@@ -32,7 +32,7 @@ def config_parameter(factory: Callable) -> str | None:
     if not named or not (_CONFIG_NAME.search(named[0].name.lower()) or "EnvContext" in str(named[0].annotation)):
         return None
     is_required = [each.default is each.empty for each in named]
-    # Where the config is one of several options, a misspelt argument must not vanish into it.
+    # If the config is just one of several optional parameters, a misspelt argument must not silently end up in it.
     return named[0].name if len(named) == 1 or (is_required[0] and not any(is_required[1:])) else None
 
 

@@ -1,4 +1,4 @@
-"""The generators that an environment may draw from besides the one that `reset` seeds."""
+"""Seeds the random generators that an environment may draw from besides the one that `reset` seeds."""
 
 import random
 from typing import Any

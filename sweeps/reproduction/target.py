@@ -11,11 +11,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, Valida
 from analysis.errors import InputError
 from archs.options import Settings
 from archs.references import suggest
-from sweeps.space import Space
-from sweeps.space.loading import build_space, read_document
-from sweeps.space.probe import Probe
-from sweeps.space.problems import Problems
-from sweeps.space.reading import read_file
+from sweeps.space import Probe, Space, build_space, read_document
+from sweeps.space.errors import Problems
+from sweeps.space.yaml import read_file
 
 SHIPPED = Path(__file__).parents[1] / "targets"
 CURVE_METRICS = ("return_last100", "return_mean")

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from analysis.cells import CellInfo
-from sweeps.space.caveats import Caveats
-from sweeps.space.footprint import Footprint
+from sweeps.engines.memory import Footprint
+from sweeps.envs.inspection import Caveats
+from sweeps.space.errors import KeyPath
 from sweeps.space.layers import nest
-from sweeps.space.problems import KeyPath
 from sweeps.space.schema import DEFAULT_STEPS, SearchConfig, TestConfig
 from sweeps.space.values import Distribution, label
 from sweeps.spec import RunConfig
@@ -19,11 +19,13 @@ Draw = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Recipe:
+    """Makes a RunConfig from a cell's fixed values and a draw of its searched ones."""
+
     fixed: dict[KeyPath, Any]
-    paths: dict[str, KeyPath]  # of the searched keys
+    paths: dict[str, KeyPath]  # where each searched key goes in the config
     core_defaults: dict[str, Any]
     shape_keys: tuple[str, ...] = ()  # with `params`: the searched keys on which the matched size depends
-    sizes: dict[str, int] = field(default_factory=dict)  # by `shape_of` a draw
+    sizes: dict[str, int] = field(default_factory=dict)  # with `params`: the matched size, by `shape_of` a draw
 
     def shape_of(self, draw: Draw) -> str:
         return label([draw[key] for key in self.shape_keys])

@@ -13,12 +13,11 @@ from archs.references import suggest
 from archs.registry import CORE_NAMES
 from sweeps.engines.rllib.support import STOCK_CORE
 from sweeps.envs.tasks import TASKS
-from sweeps.space.fields import check_field, fields_of
-from sweeps.space.hints import unknown_key
-from sweeps.space.problems import KeyPath, Problems
-from sweeps.space.schema import ENV_OVERRIDES, EnvKeys, RunKeys
-from sweeps.space.tune_forms import tune_form
-from sweeps.space.values import Distribution, Refused, Setting, checked, is_varied, label, read_setting
+from sweeps.space.clean import clean_value, fields_of
+from sweeps.space.errors import KeyPath, Problems
+from sweeps.space.foreign import tune_form
+from sweeps.space.schema import ENV_OVERRIDES, EnvKeys, RunKeys, mapping_at, unknown_key
+from sweeps.space.values import Distribution, Refused, Setting, checked, is_varied, read_setting, refuse
 from sweeps.spec import EnvConfig, TrainConfig
 
 Layer = dict[KeyPath, Setting]
@@ -29,63 +28,55 @@ _FREE_FORM = ("rllib_config", "args", "test_args", "reset_options")
 _NEVER_SEARCHED = ("engine", "core", "steps", "env")
 
 
-def mapping_at(raw: Any, origin: KeyPath, problems: Problems) -> dict[str, Any]:
-    if raw is not None and not isinstance(raw, dict):
-        problems.add(origin, f"Should be a mapping of `key: value`, but is {label(raw)}.")
-    return raw if isinstance(raw, dict) else {}
-
-
 def shared_layer(document: dict[str, Any], problems: Problems) -> Layer:
-    builder = _Builder(problems)
+    reader = _LayerReader(problems)
     for key in ("engine", "steps", "train", "model"):
         if key in document:
-            builder.add_run_key(key, document[key], (key,))
-    return builder.layer
+            reader.add_run_key(key, document[key], (key,))
+    return reader.layer
 
 
 def env_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> Layer:
-    builder = _Builder(problems)
+    reader = _LayerReader(problems)
     for key, raw in entry.items():
         if key in ENV_OVERRIDES:
-            builder.add_run_key(key, raw, (*origin, key))
+            reader.add_run_key(key, raw, (*origin, key))
         elif key == "wrappers":
-            builder.add_wrappers(raw, (*origin, key))
+            reader.add_wrappers(raw, (*origin, key))
         elif key in fields_of(EnvConfig):
-            builder.add_field(EnvConfig, ("env", key), raw, (*origin, key))
+            reader.add_field(EnvConfig, ("env", key), raw, (*origin, key))
         elif key not in fields_of(EnvKeys):
             known = [*fields_of(EnvKeys), *fields_of(EnvConfig), *ENV_OVERRIDES]
             is_argument = entry["id"] in TASKS and key in fields_of(TASKS[entry["id"]].Options)
             message = "Unknown key here." if is_argument else unknown_key(key, known)
             problems.add((*origin, key), f"{message} The environment's own arguments go under `args`.")
-    for path, setting in builder.layer.items():
+    for path, setting in reader.layer.items():
         if entry["id"] in TASKS and path[:2] in (("env", "args"), ("env", "test_args")) and len(path) == 3:
-            builder.layer[path] = _task_argument(entry["id"], str(path[2]), setting, problems)
-    return builder.layer
+            reader.layer[path] = _task_argument(entry["id"], str(path[2]), setting, problems)
+    return reader.layer
 
 
 def _task_argument(task: str, key: str, setting: Setting, problems: Problems) -> Setting:
     """In its clean form, so that `3.0` and `3` name the same cell."""
-    options = TASKS[task].Options
-    if key in fields_of(options):
-        return checked(setting, partial(check_field, options, key), problems)
-    known = fields_of(options)
-    problems.add(setting.origin, f"Unknown key. {task} takes: {', '.join(known)}.{suggest(key, known)}")
-    return Setting(Refused(), setting.origin)
+    known = fields_of(TASKS[task].Options)
+    if key in known:
+        return checked(setting, partial(clean_value, TASKS[task].Options, key), problems)
+    return refuse(setting.origin, f"Unknown key. {task} takes: {', '.join(known)}.{suggest(key, known)}", problems)
 
 
 def arch_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> Layer:
     """Any key that is not ours is taken for an option of the core, which the probe checks."""
-    builder = _Builder(problems)
+    reader = _LayerReader(problems)
     for key, raw in entry.items():
         if key in ("engine", "core", "params", "train", "model"):
-            builder.add_run_key(key, raw, (*origin, key))
+            reader.add_run_key(key, raw, (*origin, key))
         elif key in fields_of(ModelOptions):
-            builder.add_field(ModelOptions, ("model", key), raw, (*origin, key))
+            reader.add_field(ModelOptions, ("model", key), raw, (*origin, key))
         elif key == "rllib_model":
-            builder.add_free_form((key,), raw, (*origin, key))
+            reader.add_free_form((key,), raw, (*origin, key))
         else:
-            builder.put(("core_options", key), read_setting(raw, (*origin, key), problems))
-    return builder.layer
+            reader.put(("core_options", key), read_setting(raw, (*origin, key), problems))
+    return reader.layer
 
 
 def clean_core_name(name: str) -> str:
@@ -94,7 +85,7 @@ def clean_core_name(name: str) -> str:
 
 
 def nest(values: dict[KeyPath, Any]) -> dict[str, Any]:
-    """The inverse of flattening. Wrappers are keyed by their position in a layer, and become a list again."""
+    """Flat paths as nested mappings. A layer keys each wrapper by its position, and here they become a list again."""
     tree: dict[Any, Any] = {}
     for path, value in values.items():
         parent = tree
@@ -107,21 +98,17 @@ def nest(values: dict[KeyPath, Any]) -> dict[str, Any]:
     return tree
 
 
-def under(layer: Layer, block: str) -> Layer:
-    return {path: setting for path, setting in layer.items() if path[0] == block}
-
-
 def is_refused(layer: Layer) -> bool:
     return any(isinstance(setting.value, Refused) for setting in layer.values())
 
 
 def _hides_a_search(raw: Any) -> bool:
-    """Only a warning is due, since a list of levels may well hold {grid: [[0, 1], [1, 0]]}."""
+    """This gets a warning and not an error, since a list of levels may well hold {grid: [[0, 1], [1, 0]]}."""
     parts = raw.values() if isinstance(raw, dict) else raw if isinstance(raw, list) else ()
     return any((is_varied(part) and len(part) == 1) or _hides_a_search(part) for part in parts)
 
 
-class _Builder:
+class _LayerReader:
     def __init__(self, problems: Problems) -> None:
         self.layer: Layer = {}
         self._problems = problems
@@ -130,8 +117,8 @@ class _Builder:
         if path in self.layer:
             self._problems.add(setting.origin, "Repeated key: it is set both under `model` and beside it.")
         if path[0] in _NEVER_SEARCHED and isinstance(setting.value, Distribution):
-            self._problems.add(setting.origin, "Cannot be searched. Use {grid: [...]} to give each value its own cell.")
-            setting = Setting(Refused(), setting.origin)
+            message = "Cannot be searched. Use {grid: [...]} to give each value its own cell."
+            setting = refuse(setting.origin, message, self._problems)
         self.layer[path] = setting
 
     def add_run_key(self, key: str, raw: Any, origin: KeyPath) -> None:
@@ -149,10 +136,11 @@ class _Builder:
         if key in _FREE_FORM:
             self.add_free_form(path, raw, origin)
             return
-        setting = checked(read_setting(raw, origin, self._problems), partial(check_field, model, key), self._problems)
+        setting = checked(read_setting(raw, origin, self._problems), partial(clean_value, model, key), self._problems)
         self.put(path, checked(setting, clean_core_name, self._problems) if key == "core" else setting)
 
     def add_free_form(self, path: KeyPath, raw: Any, origin: KeyPath) -> None:
+        """A mapping that is passed on to other code, such as `args`, so that any key is allowed in it."""
         if tune_form(raw):
             self.put(path, read_setting(raw, origin, self._problems))
             return

@@ -1,130 +1,116 @@
-"""Asks a short-lived subprocess about cores and environments, so that their imports stay out of this process."""
+"""Asks a child process about cores and environments, so that their imports stay out of this process.
+
+Questions and answers are JSON text, so no object made by a user's code is ever unpickled here.
+"""
 
 import hashlib
 import json
 import os
-import subprocess
-import sys
 import tempfile
-import threading
+import time
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from archs.references import CODE_ROOT_VARIABLE
 from archs.registry import CORE_NAMES
-from sweeps.space import limits
+from sweeps.child import Child, ChildDied
+from sweeps.space.errors import Invalid
+from sweeps.space.limits import MAX_PROBE_SECONDS
 
-_ROOT = Path(__file__).resolve().parents[2]
-# Our packages are imported first, and from where this process found them, so that no file of the user's hides one.
-_BOOT = (
-    "import sys; sys.path.insert(0, sys.argv[1]); import analysis, archs, sweeps; del sys.path[0];"
-    "from sweeps.space.inspector import serve; serve()"
-)
 _ANSWERS_KEPT = 20_000
 
 
 class Probe:
-    """The subprocess starts at the first question that has no saved answer."""
+    """The child process starts at the first question whose answer is not in the cache."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._process: subprocess.Popen[str] | None = None
-        self._chatter: IO[bytes] | None = None
+        self._child: Child | None = None
         self._answers: dict[str, Any] = {}
-        self._saved = _SavedAnswers()
+        self._cache = _Cache()
 
     def ask(self, question: str, **arguments: Any) -> Any:
-        """What the inspector's function of this name returns. Raises ValueError with the reason if it fails."""
+        """What the `Inspector` method of this name returns. Raises Invalid, a ValueError, if that fails."""
         request = json.dumps([question, arguments], sort_keys=True)
         key = hashlib.sha256(request.encode()).hexdigest()[:32]
-        if key not in self._answers:
-            self._answers[key] = self._saved.get(key) or self._exchange(request)
-            # Only our own cores are known to answer the same next time.
-            if arguments.get("core") in CORE_NAMES and not self._answers[key].get("unexpected"):
-                self._saved.put(key, self._answers[key])
-        if "error" in self._answers[key]:
-            raise ValueError(self._answers[key]["error"])
-        return self._answers[key]["value"]
+        answer = self._answers.get(key) or self._cache.saved.get(key)
+        if not answer:
+            answer = self._answers[key] = self._ask_child(request)
+            # Only our own cores are known to give the same answer next time.
+            if arguments.get("core") in CORE_NAMES and not answer.get("unexpected"):
+                self._cache.new[key] = answer
+        if "error" in answer:
+            raise Invalid(answer["error"], tuple(answer.get("loc", ())))
+        return answer["value"]
 
     def close(self) -> None:
-        self._stop()
-        self._saved.write()
+        self._stop_child()
+        self._cache.write()
 
-    def _start(self) -> "subprocess.Popen[str]":
-        self._chatter = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-B", "-c", _BOOT, str(_ROOT)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._chatter,
-            text=True,
-            env=os.environ | {CODE_ROOT_VARIABLE: str(self._folder), "TF_CPP_MIN_LOG_LEVEL": "3"},
-        )
-        return self._process
-
-    def _exchange(self, request: str) -> dict[str, Any]:
-        process = self._process or self._start()
-        assert process.stdin and process.stdout and self._chatter
-        deadline = threading.Timer(limits.PROBE_SECONDS, process.kill)
-        deadline.start()
+    def _ask_child(self, request: str) -> dict[str, Any]:
+        deadline = time.monotonic() + MAX_PROBE_SECONDS
         try:
-            with suppress(BrokenPipeError):
-                print(request, file=process.stdin, flush=True)
-            if reply := process.stdout.readline():
-                return json.loads(reply)
-            cause = f"ended its process with status {process.wait()}"
-            if deadline.finished.is_set():
-                cause = f"took more than {limits.PROBE_SECONDS} seconds"
-        finally:
-            deadline.cancel()
-        self._chatter.seek(max(0, os.fstat(self._chatter.fileno()).st_size - 200))
-        last_words = self._chatter.read().decode(errors="replace").strip().splitlines()[-1:]
-        self._stop()
-        return {"error": " ".join([f"Loading it {cause}.", *last_words]), "unexpected": True}
+            if self._child is None:
+                self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 (closed with the child)
+                environment = os.environ | {CODE_ROOT_VARIABLE: str(self._folder), "PYTHONDONTWRITEBYTECODE": "1"}
+                self._child = Child("sweeps.space.inspector:Inspector", self._log.name, environment=environment)
+                _receive(self._child, deadline)
+            self._child.send("answer", request)
+            return json.loads(_receive(self._child, deadline))
+        except TimeoutError:
+            cause = f"took more than {MAX_PROBE_SECONDS} seconds."
+        except ChildDied as error:
+            cause = f"ended its process. {error}"
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 200))
+        last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+        self._stop_child()
+        return {"error": " ".join([f"Loading it {cause}", *last_line]), "unexpected": True}
 
-    def _stop(self) -> None:
-        if self._process and self._chatter:
-            self._process.kill()  # it holds nothing to save, and TensorFlow is slow to shut down
-            with suppress(BrokenPipeError), self._process, self._chatter:
-                self._process = None
+    def _stop_child(self) -> None:
+        if self._child:
+            self._child.kill()  # it has nothing to save, and a backend is slow to shut down
+            self._log.close()
+            self._child = None
 
 
-class _SavedAnswers:
-    """Answers about our own cores, kept between commands because they cost an import of TensorFlow."""
+def _receive(child: Child, deadline: float) -> Any:
+    while not child.has_answered(within=1):
+        if time.monotonic() > deadline:
+            raise TimeoutError
+    return child.receive()
+
+
+class _Cache:
+    """Answers about our own cores, kept between commands because they cost an import of the backend."""
 
     def __init__(self) -> None:
-        sources = sorted([*(_ROOT / "archs").rglob("*.py"), *Path(__file__).parent.glob("*.py")])
+        here = Path(__file__).resolve().parent
+        sources = sorted([*(here.parents[1] / "archs").rglob("*.py"), *here.glob("*.py")])
         libraries = f"{version('keras')} {version('pydantic')}".encode()
-        self._code = hashlib.sha256(libraries + b"".join(path.read_bytes() for path in sources)).hexdigest()
+        self._code_hash = hashlib.sha256(libraries + b"".join(path.read_bytes() for path in sources)).hexdigest()
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (pathlib's can raise)
         self._path = Path(home) / "memsweep" / "cores.json"
-        self._answers = self._read()
-        self._new: dict[str, Any] = {}
-
-    def get(self, key: str) -> Any:
-        return self._answers.get(key)
-
-    def put(self, key: str, answer: Any) -> None:
-        if key not in self._answers:
-            self._new[key] = answer
+        self.saved = self._read()
+        self.new: dict[str, Any] = {}
 
     def write(self) -> None:
-        if not self._new:
+        """Another command may have written since this one read, and may be reading now."""
+        if not self.new:
             return
-        answers = dict(list((self._read() | self._new).items())[-_ANSWERS_KEPT:])
+        answers = dict(list((self._read() | self.new).items())[-_ANSWERS_KEPT:])
+        partial = self._path.with_suffix(f".{os.getpid()}")
         with suppress(OSError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft = self._path.with_suffix(f".{os.getpid()}")
             try:
-                draft.write_text(json.dumps({self._code: answers}))
-                draft.replace(self._path)
+                partial.write_text(json.dumps({self._code_hash: answers}))
+                partial.replace(self._path)
             finally:
-                draft.unlink(missing_ok=True)
+                partial.unlink(missing_ok=True)
 
     def _read(self) -> dict[str, Any]:
         try:
-            return dict(json.loads(self._path.read_text())[self._code])
+            return dict(json.loads(self._path.read_text())[self._code_hash])
         except (OSError, ValueError, LookupError, TypeError):
             return {}

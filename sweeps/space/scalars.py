@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from sweeps.space.problems import KeyPath
+from sweeps.space.errors import KeyPath
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = re.compile(
@@ -16,6 +16,10 @@ _UNIT_POWERS = {"k": 3, "K": 3, "M": 6}
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "null": None, "~": None}
 _LONGEST_NUMBER = 64
 _ENV_TEXT_KEYS = ("id", "name", "obs_keys", "action_mask", "info_metrics", "wrappers")
+
+
+class NotFinite(str):
+    """Stands in for a NaN or an infinity that has been reported, so that it is not reported again."""
 
 
 def parse_number(text: str) -> int | float | None:
@@ -38,7 +42,7 @@ def parse_word(text: str, path: KeyPath) -> Any:
     """The value of unquoted `text` at `path`."""
     if text in ("", "~", "null"):
         return None
-    if holds_text(path):
+    if _is_name(path):
         return text
     if text == "None":
         return None
@@ -52,7 +56,7 @@ def is_finite(value: Any) -> bool:
     return not isinstance(value, float) or math.isfinite(value)
 
 
-def holds_text(path: KeyPath) -> bool:
+def _is_name(path: KeyPath) -> bool:
     """Whether the value at `path` is a name, which stays text however it looks."""
     match [key for key in path if isinstance(key, str)]:
         case ["name" | "compare" | "files" | "envs" | "archs"] | ["search", "metric"] | ["archs", _]:

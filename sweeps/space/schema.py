@@ -1,22 +1,47 @@
-"""The keys of a space that are not part of a run's own config."""
+"""The keys of a space and where each belongs. Those of a run's own config are defined in `sweeps/spec.py`."""
 
-from typing import Literal
+import copy
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, ValidationInfo, field_validator
 
-from archs.options import Settings
-from sweeps.spec import EvaluationConfig
+from archs.options import ModelOptions, Settings
+from archs.references import suggest
+from sweeps.space.clean import clean_value, fields_of
+from sweeps.space.document import Document, value_at
+from sweeps.space.errors import KeyPath, Problems
+from sweeps.space.foreign import translate_key
+from sweeps.space.scalars import NotFinite
+from sweeps.space.values import label
+from sweeps.spec import EnvConfig, EvaluationConfig, TrainConfig
 
-Engine = Literal["fused", "rllib"]
 DEFAULT_STEPS = 200_000
+LONGEST_SWEEP_NAME = 100
 
 
-class PruneConfig(Settings):
+class _SweepWide(Settings):
+    """Keys with one value for the whole sweep, which can be neither searched nor gridded."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _clean(cls, value: Any, info: ValidationInfo) -> Any:
+        if info.field_name == "prune":
+            return {} if value is True else None if value is False else value
+        if info.field_name in ("search", "test"):
+            return {} if value is None else value
+        if isinstance(value, dict):
+            raise ValueError(f"Takes one fixed value, not {label(value)}.")
+        return clean_value(cls, str(info.field_name), value)
+
+
+class PruneConfig(_SweepWide):
     grace_steps: int = Field(50_000, ge=0)
     every_steps: PositiveInt = 10_000
 
 
-class SearchConfig(Settings):
+class SearchConfig(_SweepWide):
     trials: PositiveInt = 8
     seeds: PositiveInt = 1
     sampler: Literal["tpe", "random", "grid"] = "tpe"
@@ -24,25 +49,38 @@ class SearchConfig(Settings):
     metric: str = "score"
     prune: PruneConfig | None = None
 
+    @field_validator("metric")
+    @classmethod
+    def _our_metrics_in_any_case(cls, metric: str) -> str:
+        return metric.lower() if metric.lower() in ("score", "auc") else metric
 
-class TestConfig(EvaluationConfig):
+
+class TestConfig(_SweepWide, EvaluationConfig):
     seeds: PositiveInt = 5
 
 
-class SweepKeys(Settings):
-    """Top-level keys with one value for the whole sweep."""
-
+class SweepKeys(_SweepWide):
     name: str = "sweep"
     seed: int = Field(0, ge=0, lt=2**63)
     checkpoint_seconds: PositiveFloat = 60.0
     stall_seconds: PositiveFloat | None = 600.0
     files: tuple[str, ...] = ()
+    search: SearchConfig = SearchConfig()
+    test: TestConfig = TestConfig()
+
+    @field_validator("name")
+    @classmethod
+    def _can_name_a_folder(cls, name: str) -> str:
+        has_bad_character = any(c in "/\\" or unicodedata.category(c) == "Cc" for c in name)
+        if not name.strip(". ") or has_bad_character or len(name.encode(errors="replace")) > LONGEST_SWEEP_NAME:
+            raise ValueError(f"Names the results folder, so it needs 1 to {LONGEST_SWEEP_NAME} bytes and no slash.")
+        return name
 
 
 class RunKeys(Settings):
     """Keys of a run that sit outside `train` and `model`."""
 
-    engine: Engine = "fused"
+    engine: Literal["fused", "rllib"] = "fused"
     steps: int = Field(DEFAULT_STEPS, gt=0, le=10**12)
     core: str
     params: int | None = Field(None, gt=0, le=10**9)
@@ -55,6 +93,70 @@ class EnvKeys(Settings):
     score_range: tuple[float, float] | None = None
 
 
-TOP_KEYS = (*SweepKeys.model_fields, "engine", "steps", "envs", "train", "model", "archs", "search", "test", "compare")
+CELL_KEYS = ("engine", "steps", "envs", "train", "model", "archs", "compare")  # top-level keys that `expand` reads
+TOP_KEYS = (*SweepKeys.model_fields, *CELL_KEYS)
 ARCH_KEYS = ("core", "params", "engine", "train", "model", "rllib_model", "envs")
 ENV_OVERRIDES = ("steps", "train", "model")
+
+_KEYS_IN: dict[KeyPath, Iterable[str]] = {
+    (): TOP_KEYS,
+    ("search",): fields_of(SearchConfig),
+    ("search", "prune"): fields_of(PruneConfig),
+    ("test",): fields_of(TestConfig),
+}
+_COMMON_NAMES = {
+    "hidden_size": "size",
+    "num_layers": "layers",
+    "kwargs": "args",
+    "environments": "envs",
+    "architectures": "archs",
+}
+_HOMES = {
+    "under `train`": fields_of(TrainConfig),
+    "under `model`": fields_of(ModelOptions),
+    "under `search`": fields_of(SearchConfig),
+    "under `test`": fields_of(TestConfig),
+    "on an environment": fields_of(EnvConfig),
+    "on an architecture": ("core", "params", "size", "layers", "memory_length", "num_heads", "rllib_model"),
+    "at the top level or on an environment, so that every architecture gets the same budget": ("steps",),
+    "at the top level or on an architecture": ("engine",),
+}
+
+
+def read_sweep_keys(document: Document, problems: Problems) -> SweepKeys:
+    """A key with a problem is reported at pydantic's `loc` and takes its default, so that the checks can go on."""
+    values = copy.deepcopy({key: value for key, value in document.items() if key not in CELL_KEYS})
+    try:
+        return SweepKeys.model_validate(values)
+    except ValidationError as error:
+        for detail in error.errors():
+            loc, given = detail["loc"], detail["input"]
+            if detail["type"] == "extra_forbidden":
+                problems.add(loc, unknown_key(str(loc[-1]), _KEYS_IN[loc[:-1]]))
+            elif detail["type"] == "model_type":
+                mapping_at(given, loc, problems)
+            elif not isinstance(given, NotFinite):
+                problems.add(loc, detail["msg"].removeprefix("Value error, "))
+            del value_at(values, loc[:-1])[loc[-1]]
+    return SweepKeys.model_validate(values)
+
+
+def mapping_at(raw: Any, origin: KeyPath, problems: Problems) -> dict[str, Any]:
+    """`raw` if it is a mapping, and otherwise an empty one. Anything but a mapping or no value is a problem."""
+    if raw is not None and not isinstance(raw, dict):
+        problems.add(origin, f"Should be a mapping of `key: value`, but is {label(raw)}.")
+    return raw if isinstance(raw, dict) else {}
+
+
+def unknown_key(key: str, known: Iterable[str]) -> str:
+    """What to tell someone who typed `key` in a place that takes only the `known` keys."""
+    known = list(known)
+    if sentence := translate_key(key):
+        return f"Unknown key. {sentence}"
+    if homes := [home for home, keys in _HOMES.items() if key in keys]:
+        return f"Unknown key here. `{key}` belongs {' or '.join(homes)}."
+    if ":" in key:
+        return "Unknown key. Put a space after the colon."
+    if key.isdigit():
+        return "Unknown key. Write a number without commas, as in 200_000 or 0.001."
+    return "Unknown key." + (suggest(_COMMON_NAMES.get(key, key), known) or f" The keys here are: {', '.join(known)}.")

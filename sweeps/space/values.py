@@ -4,17 +4,16 @@ import itertools
 import json
 import math
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from sweeps.space.problems import KeyPath, Problems
-from sweeps.space.reading import NotFinite
-from sweeps.space.scalars import parse_number
-from sweeps.space.tune_forms import refuse_tune_forms
+from sweeps.space.errors import KeyPath, Problems
+from sweeps.space.foreign import refuse_tune_forms
+from sweeps.space.scalars import NotFinite, parse_number
 
-SEARCH_KINDS = ("choice", "uniform", "loguniform", "int")
-KINDS = (*SEARCH_KINDS, "grid")
+KINDS = ("choice", "uniform", "loguniform", "int", "grid")
 _INTEGERS_CHECKED = 64
 _DRAWS_CHECKED = 2_000
 _LARGEST_END = 2**53
@@ -44,13 +43,14 @@ class Distribution:
         return is_number and self.values[0] <= value <= self.values[1]
 
     def samples(self) -> tuple[Any, ...]:
-        """Values that stand for all: every choice, the ends of a range, and enough integers to miss no remainder."""
+        """The values to check: every choice, the ends of a range, and enough integers in a row to test divisibility."""
         if self.kind != "int":
             return self.values
         low, high = self.values
         return (*range(low, min(high, low + _INTEGERS_CHECKED)), high)
 
     def typical(self, default: Any) -> Any:
+        """The default if it can be drawn, and otherwise the middle choice or the low end."""
         if default in self:
             return self.values[self.values.index(default)] if self.kind == "choice" else default
         return self.values[(len(self.values) - 1) // 2]
@@ -69,13 +69,14 @@ class Refused:
 @dataclass(frozen=True)
 class Setting:
     value: Any  # plain data, a Distribution, a Grid or Refused
-    origin: KeyPath  # where the space says so
+    origin: KeyPath  # where it stands in the document
 
     def samples(self) -> tuple[Any, ...]:
         return self.value.samples() if isinstance(self.value, Distribution) else (self.value,)
 
 
 def is_varied(raw: Any) -> bool:
+    """Whether `raw` is written as a search or a grid."""
     return isinstance(raw, dict) and any(key in KINDS for key in raw)
 
 
@@ -86,8 +87,7 @@ def read_setting(raw: Any, origin: KeyPath, problems: Problems) -> Setting:
         refuse_tune_forms(raw)
         return Setting(_read_varied(raw) if is_varied(raw) else raw, origin)
     except ValueError as error:
-        problems.add(origin, str(error))
-        return Setting(Refused(), origin)
+        return refuse(origin, str(error), problems)
 
 
 def checked(setting: Setting, check: Check, problems: Problems) -> Setting:
@@ -95,8 +95,12 @@ def checked(setting: Setting, check: Check, problems: Problems) -> Setting:
     try:
         return Setting(_checked_value(setting.value, check), setting.origin)
     except ValueError as error:
-        problems.add(setting.origin, str(error))
-        return Setting(Refused(), setting.origin)
+        return refuse(setting.origin, str(error), problems)
+
+
+def refuse(origin: KeyPath, message: str, problems: Problems) -> Setting:
+    problems.add(origin, message)
+    return Setting(Refused(), origin)
 
 
 def combinations(settings: Mapping[Key, Setting]) -> Iterator[dict[Key, Any]]:
@@ -154,11 +158,9 @@ def _read_range(kind: str, values: Any) -> tuple[Any, Any]:
 
 
 def _refuse_repeats(values: list[Any]) -> None:
-    seen = set()
-    for text in map(label, values):
-        if text in seen:
+    for text, count in Counter(map(label, values)).items():
+        if count > 1:
             raise ValueError(f"{text} is listed twice.")
-        seen.add(text)
 
 
 def _checked_value(value: Any, check: Check) -> Any:
@@ -173,7 +175,7 @@ def _checked_value(value: Any, check: Check) -> Any:
     if value.kind != "int":
         low, high = value.values
         try:
-            check(low + (high - low) / math.pi)
+            check(low + (high - low) / math.pi)  # a value inside the range that is not a whole number
         except ValueError:
             raise ValueError(
                 f"`{value.kind}` draws fractions, which this key refuses. Use `int` or `choice`."

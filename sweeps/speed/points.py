@@ -16,9 +16,7 @@ from analysis.errors import InputError
 from archs.references import suggest
 from sweeps.engines.rllib import support
 from sweeps.envs.make import describe_env
-from sweeps.space import Cell, Space, load_space
-from sweeps.space.loading import build_space, read_document
-from sweeps.space.probe import Probe
+from sweeps.space import Cell, Probe, Space, build_space, load_space, read_document
 from sweeps.space.scalars import parse_word
 from sweeps.spec import RunConfig
 from sweeps.speed import peers

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import gymnasium
 import numpy as np
@@ -101,13 +103,23 @@ def test_a_damaged_file_exits_with_2(name, sweep, tmp_path, capsys):
     assert str(copy) in capsys.readouterr().err
 
 
-def test_what_an_environment_prints_stays_out_of_the_json(sweep, tmp_path, capfd):
-    (tmp_path / "loud.py").write_text(
-        "import os\ndef wrap(env):\n    print('from Python')\n    os.system('echo from a simulator')\n    return env\n"
-    )
+LOUD = """\
+import ctypes, os
+
+def wrap(env):
+    print("from Python")
+    os.system("echo from a simulator")
+    ctypes.CDLL(None).puts(b"from a buffer in C")
+    return env
+"""
+
+
+def test_what_an_environment_prints_stays_out_of_the_json(sweep, tmp_path):
+    (tmp_path / "loud.py").write_text(LOUD)
     origin = shutil.copytree(sweep[0], tmp_path / "policy") / "origin.json"
     origin.write_text(origin.read_text().replace('"wrappers": []', '"wrappers": [{"id": "loud.py:wrap"}]'))
-    assert main(["evaluate", str(origin.parent), "--json", "--episodes", "2", "--code", str(tmp_path)]) == 0
-    printed = capfd.readouterr()
-    assert json.loads(printed.out)["episodes"] == 2
-    assert "from Python" in printed.err and "from a simulator" in printed.err
+    command = [sys.executable, "-c", "import sys, sweeps.cli; sys.exit(sweeps.cli.main())", "evaluate", origin.parent]
+    options = ["--json", "--episodes", "2", "--code", tmp_path]
+    done = subprocess.run([*command, *options], capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["episodes"] == 2
+    assert all(f"from {source}" in done.stderr for source in ("Python", "a simulator", "a buffer in C"))

@@ -16,8 +16,7 @@ from sweeps.search.messages import Options
 from sweeps.search.resources import Node
 from sweeps.search.sweep import launch
 from sweeps.search.training import Runner
-from sweeps.space.loading import build_space, read_document
-from sweeps.space.probe import Probe
+from sweeps.space import Probe, build_space, read_document
 
 SPACE = {
     "name": "demo",

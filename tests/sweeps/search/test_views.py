@@ -21,7 +21,7 @@ from sweeps.search.messages import Options, Outcome, Update
 from sweeps.search.protocol import CellPlan
 from sweeps.search.resources import ResourceRequest
 from sweeps.search.sweep import launch
-from sweeps.space.loading import build_space, read_document
+from sweeps.space import build_space, read_document
 
 
 def test_status_tells_running_from_stopped_and_finished(bench, capsys):

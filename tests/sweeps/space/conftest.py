@@ -4,8 +4,7 @@ from contextlib import closing
 import pytest
 
 from analysis.errors import InputError
-from sweeps.space.loading import build_space, read_document
-from sweeps.space.probe import Probe
+from sweeps.space import Probe, build_space, read_document
 
 
 @pytest.fixture(scope="session")

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
+from sweeps.engines.sizing import nearest_size
 from sweeps.space import Distribution, dump_document, winners_document
-from sweeps.space.matching import nearest_size
 from sweeps.spec import Schedule
 
 SPACE = """

@@ -35,6 +35,27 @@ def test_every_problem_is_told_at_once_in_the_files_order(refusal):
         assert line.startswith(f"  space.yaml:{place}: ") and message in line
 
 
+def test_sweep_wide_keys_are_placed_at_their_own_lines(refusal):
+    lines = refusal("""
+        envs: [tmaze]
+        archs: [lstm]
+        search:
+          trials: {grid: [1, 2]}
+          prune:
+            grace: 5
+            every_steps: 0
+        test: 5
+        seed: .inf
+    """).splitlines()
+    assert lines[1:] == [
+        '  space.yaml:4: search.trials: Takes one fixed value, not {"grid":[1,2]}.',
+        "  space.yaml:6: search.prune.grace: Unknown key. Did you mean 'grace_steps'?",
+        "  space.yaml:7: search.prune.every_steps: Should be greater than 0, but is 0.",
+        "  space.yaml:8: test: Should be a mapping of `key: value`, but is 5.",
+        "  space.yaml:9: seed: .inf is not a finite number. NaN and infinity are refused.",
+    ]
+
+
 BASE = "{envs: [tmaze], archs: {lstm: {}, gtrxl: {}}}"
 
 

@@ -10,7 +10,7 @@ from archs.options import ModelOptions
 from archs.registry import CORE_NAMES
 from sweeps.envs.tasks import TASKS
 from sweeps.space import catalog, limits, shipped_spaces
-from sweeps.space.fields import defaults_of, fields_of
+from sweeps.space.clean import defaults_of, fields_of
 from sweeps.space.scalars import parse_word
 from sweeps.space.schema import (
     ARCH_KEYS,
@@ -71,8 +71,8 @@ def as_value(text):
 def test_the_page_lists_every_key_with_its_default(heading, models, keys):
     rows = table(heading)
     assert set(rows) == set(keys or fields_of(models[0]))
-    defaults = {key: value for model in models for key, value in defaults_of(model).items() if key != "name"}
-    shared = set(defaults) & set(rows)
+    defaults = {key: value for model in models for key, value in defaults_of(model).items()}
+    shared = (set(defaults) & set(rows)) - {"name", "search", "test"}
     assert {key: as_value(rows[key].strip("`")) for key in shared} == {key: defaults[key] for key in shared}
 
 

@@ -5,8 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from sweeps.space import winners_document
-from sweeps.space.probe import Probe
+from sweeps.space import Probe, winners_document
 
 ENV = """\
 import gymnasium
@@ -30,6 +29,27 @@ from archs.cores.gru import GRU
 class Mine(GRU):
     class Options(GRU.Options):
         flavour: float = 0.5
+"""
+PICKY_CORE = f"""\
+from pydantic import field_validator
+{CORE}
+        @field_validator("flavour")
+        @classmethod
+        def _mild(cls, flavour, info):
+            raise ValueError(f"size {{info.data['size']}} is too small for this")
+"""
+SLOW = """\
+import sys, time
+
+def asks():
+    input()
+
+def exits():
+    sys.exit(3)
+
+def hangs():
+    print("waiting for a licence", flush=True)
+    time.sleep(600)
 """
 
 
@@ -89,9 +109,47 @@ def test_mistakes_in_user_code(refusal, override, expected):
 def test_the_probe_outlives_an_environment_that_ends_its_process(tmp_path):
     (tmp_path / "fatal.py").write_text("import os\n\ndef make():\n    os._exit(7)\n")
     with closing(Probe(tmp_path)) as probe:
-        with pytest.raises(ValueError, match="ended its process with status 7"):
+        with pytest.raises(ValueError, match=r"ended its process.* exit code 7"):
             probe.ask("env_facts", env={"id": "fatal.py:make"})
         assert probe.ask("env_facts", env={"id": "repeat_previous"})["dependency"] == 3
+
+
+def test_the_probe_gives_up_on_code_that_hangs_and_gives_it_nothing_to_read(tmp_path, monkeypatch):
+    (tmp_path / "slow.py").write_text(SLOW)
+    with closing(Probe(tmp_path)) as probe:
+        with pytest.raises(ValueError, match=r"EOFError.*\(slow.py, line 4\)"):
+            probe.ask("env_facts", env={"id": "slow.py:asks"})
+        with pytest.raises(ValueError, match="SystemExit: 3"):
+            probe.ask("env_facts", env={"id": "slow.py:exits"})
+        monkeypatch.setattr("sweeps.space.probe.MAX_PROBE_SECONDS", 1)
+        with pytest.raises(ValueError, match=r"took more than 1 seconds\. waiting for a licence$"):
+            probe.ask("env_facts", env={"id": "slow.py:hangs"})
+    assert [path.name for path in tmp_path.iterdir()] == ["slow.py"]
+
+
+def test_an_option_that_a_users_validator_refuses_is_placed_at_its_own_line(refusal, folder):
+    (folder / "picky.py").write_text(PICKY_CORE)
+    message = refusal("envs: [tmaze]\narchs:\n  mine:\n    core: picky.py:Mine\n    size: 8\n    flavour: 9\n")
+    assert message.startswith("space.yaml:6: archs.mine.flavour: ") and "size 8 is too small" in message
+
+
+def test_the_driver_loads_no_backend_and_the_probe_only_for_a_core(tmp_path):
+    (tmp_path / "mine.py").write_text(CORE)
+    (tmp_path / "clean.py").write_text(
+        "import sys\ndef wrap(env):\n    assert not {'tensorflow', 'keras', 'jax'} & set(sys.modules)\n    return env\n"
+    )
+    script = """
+import sys
+from sweeps.space import load_space
+
+stock = {"core": "rllib", "rllib_model": {"use_lstm": True}}
+envs = ["repeat_first", {"id": "tmaze", "wrappers": ["clean.py:wrap"]}]
+first = load_space({"engine": "rllib", "envs": envs, "archs": {"stock": stock}})
+archs = {"mine": {"core": "mine.py:Mine", "params": 9000}, "theirs": {"core": "mine.py:Mine", "engine": "rllib"}}
+second = load_space({"envs": ["tmaze"], "archs": archs})
+print(len(first.cells), len(second.cells), {"tensorflow", "keras", "tf_keras", "jax", "ray"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-P", "-c", script], cwd=tmp_path, text=True) == "2 2 set()\n"
 
 
 def test_loading_is_silent_keeps_tensorflow_out_and_saves_its_answers(tmp_path):
@@ -99,13 +157,12 @@ def test_loading_is_silent_keeps_tensorflow_out_and_saves_its_answers(tmp_path):
         (tmp_path / name).write_text(text)
     script = """
 import sys
-from sweeps.space import catalog, load_space
-from sweeps.space.probe import Probe
+from sweeps.space import Probe, catalog, load_space
 
 catalog()
 print(load_space({"envs": ["maze.py:make"], "archs": ["none"]}).cells[0].params)
 probe = Probe(None)
-print(probe.ask("core_facts", core="none"), probe._process, {"tensorflow", "keras", "ray"} & set(sys.modules))
+print(probe.ask("core_facts", core="none"), probe._child, {"tensorflow", "keras", "ray"} & set(sys.modules))
 """
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
     done = subprocess.run(

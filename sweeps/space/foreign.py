@@ -1,4 +1,7 @@
-"""What other libraries' settings are called here."""
+"""Recognises the keys, files and search forms of other libraries, and says what to write in a space instead."""
+
+import re
+from typing import Any
 
 _MINIBATCHES = "`train.num_minibatches`, a count"
 _BATCH = "`train.num_envs` times `train.rollout_length`"
@@ -101,8 +104,25 @@ CLEANRL = {
 # CleanRL shares these with SB3.
 _OF_BOTH = ("total_timesteps", "learning_rate", "gae_lambda", "ent_coef", "vf_coef", "max_grad_norm", "target_kl")
 
+_TUNE_FORMS = {
+    "grid_search": "{grid: [...]}",
+    "choice": "{choice: [...]}",
+    "sample_from": "{choice: [...]}",
+    **dict.fromkeys(("uniform", "quniform", "randn", "qrandn"), "{uniform: [low, high]}"),
+    **dict.fromkeys(("loguniform", "qloguniform"), "{loguniform: [low, high]}"),
+    **dict.fromkeys(("randint", "qrandint", "lograndint", "qlograndint"), "{int: [low, high]}"),
+}
+_SPELT_AS_OURS = ("choice", "uniform", "loguniform")
+_TUNE_CALL = re.compile(r"\s*(?:ray\.)?tune\.(\w+)\(|\s*(grid_search)\(")
 
-def translation(key: str) -> str | None:
+RLLIB_EXPERIMENT = (
+    "This is an RLlib experiment file, not a space. Its `env` goes in `envs`, with `env_config` as `args`; `run` is "
+    "`train.algorithm`; `stop.timesteps_total` is `steps`; `config` goes in `train`; and `config.model` becomes an "
+    "entry of `archs`, such as {core: lstm}, or {engine: rllib, core: rllib, rllib_model: {...}} for RLlib's own."
+)
+
+
+def translate_key(key: str) -> str | None:
     """A sentence that gives our name for another library's key. A flag's spelling, as in `--num-steps`, counts too."""
     word = key.strip("-").replace("-", "_").lower()
     for library, keys in (("RLlib's", RLLIB), ("SB3's", SB3), ("CleanRL's", CLEANRL)):
@@ -110,3 +130,36 @@ def translation(key: str) -> str | None:
             owner = "SB3's and CleanRL's" if word in _OF_BOTH else library
             return f"{owner} `{key}` is {keys[word]} here."
     return None
+
+
+def is_rllib_experiment(document: dict[str, Any]) -> bool:
+    """RLlib's files hold experiments by name, and people also save one on its own."""
+    experiments = [document, *(value for value in document.values() if isinstance(value, dict))]
+    is_space = "envs" in document or "archs" in document
+    return not is_space and any(len(each.keys() & {"run", "env", "config", "stop"}) > 1 for each in experiments)
+
+
+def tune_form(raw: Any) -> str | None:
+    """Which of Ray Tune's forms `raw` is, if any: a mapping such as {grid_search: [...]}, or a call pasted as text."""
+    if isinstance(raw, str):
+        call = _TUNE_CALL.match(raw)
+        return name if call and (name := call[1] or call[2]) in _TUNE_FORMS else None
+    for key, value in raw.items() if isinstance(raw, dict) else ():
+        name = key.removeprefix("ray.").removeprefix("tune.")
+        stands_alone = len(raw) == 1 or name == "grid_search"
+        has_arguments = isinstance(value, str if name == "sample_from" else list)
+        if name in _TUNE_FORMS and key not in _SPELT_AS_OURS and stands_alone and has_arguments:
+            return name
+    return None
+
+
+def refuse_tune_forms(raw: Any) -> None:
+    """Raises ValueError if one stands anywhere in `raw`. Inside `args` it would otherwise pass as a plain value."""
+    if name := tune_form(raw):
+        cells = "" if name == "grid_search" else " to search, or {grid: [...]}"
+        raise ValueError(
+            f"`{name}` is Ray Tune's form, and would be taken for one value. "
+            f"Write {_TUNE_FORMS[name]}{cells} to give each value its own cell."
+        )
+    for part in raw.values() if isinstance(raw, dict) else raw if isinstance(raw, list) else ():
+        refuse_tune_forms(part)

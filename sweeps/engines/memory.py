@@ -1,4 +1,4 @@
-"""How much memory a run's settings ask for, beyond its processes' own, and which key to lower if it is too much.
+"""Estimates the memory that a run's arrays take on either engine, and finds the key to lower if it is too much.
 
 The factors count how many copies of each array are alive at the peak. `benchmarks/memory.py` checks them.
 """
@@ -6,21 +6,22 @@ The factors count how many copies of each array are alive at the peak. `benchmar
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 from archs.interface import Interface
-from sweeps.space.problems import KeyPath
 from sweeps.spec import RunConfig
+
+KeyPath = tuple[str | int, ...]
 
 FLOAT_BYTES = 4
 EPISODE_BYTES = 200
-# The fused engine takes a gradient over this much of a minibatch at a time.
-PIECE_STEPS, PIECE_SEQUENCES = 512, 16
+# The fused engine splits a minibatch into microbatches of about this size, and takes the gradient of one at a time.
+MICROBATCH_STEPS, MICROBATCH_SEQUENCES = 512, 16
 
 _COPIES, _LENGTH = ("train", "num_envs"), ("train", "rollout_length")
 _NETWORK = (("params",), ("core_options",), ("model",), ("rllib_model",))
-# The keys on which each part depends, or their blocks. The first is named when none has been raised.
+# The keys on which each part depends, or their blocks. If none is above its default, the first is named.
 KEYS: dict[str, tuple[KeyPath, ...]] = {
     "weights": (("model", "fcnet_hiddens"), *_NETWORK),
     "rollout": (_COPIES, _LENGTH),
@@ -35,20 +36,21 @@ _USUAL: dict[KeyPath, int] = {("params",): 10_000}  # for a key with no default;
 
 @dataclass(frozen=True)
 class Footprint:
-    draw: dict[str, Any]  # the cell's largest
+    """The memory that a cell's largest draw needs."""
+
+    draw: dict[str, Any]
     size: int  # bytes
     advice: str  # the key to lower, with its file and line
 
 
-def parts_of(config: RunConfig, interface: Interface, sizes: Mapping[str, int], bytes_per_copy: int) -> dict[str, int]:
-    """Bytes, by the names in `KEYS`. `sizes` are those of `archs.sizes`."""
+def estimate(config: RunConfig, interface: Interface, sizes: Mapping[str, int], bytes_per_copy: int) -> dict[str, int]:
+    """The bytes of each part named in `KEYS`. `sizes` are those of `archs.sizes`."""
     train = config.train
     sequences = train.batch_steps // train.max_seq_len
     at_once = sequences // train.num_minibatches
     if config.engine == "fused":
-        at_once = min(
-            at_once, max(-(-PIECE_STEPS // train.max_seq_len), PIECE_SEQUENCES if sizes["is_recurrent"] else 1)
-        )
+        fewest = MICROBATCH_SEQUENCES if sizes["is_recurrent"] else 1
+        at_once = min(at_once, max(ceil(MICROBATCH_STEPS / train.max_seq_len), fewest))
     # RLlib records the memory at every step, and the fused engine only where a sequence starts.
     states = sequences if config.engine == "fused" else train.batch_steps
     acting = train.num_envs * sizes["activations"] // 2
@@ -88,12 +90,12 @@ def stock_sizes(config: RunConfig, interface: Interface) -> dict[str, int]:
     }
 
 
-def key_to_lower(part: str, values: Mapping[KeyPath, Any], defaults: Mapping[str, Mapping[str, Any]]) -> KeyPath:
-    """Of the keys in `values` on which this part depends, the one that is most times its default."""
+def key_to_lower(parts: dict[str, int], values: Mapping[KeyPath, Any], defaults: Mapping[KeyPath, Any]) -> KeyPath:
+    """Of the keys on which the largest part depends, the one whose value is the largest multiple of its default."""
+    part = max(parts, key=parts.__getitem__)
 
     def excess(path: KeyPath) -> float:
-        default = defaults.get(str(path[0]), {}).get(str(path[-1]))
-        return _largest_number(values[path]) / (_largest_number(default) or _USUAL.get(path, 64))
+        return _largest_number(values[path]) / (_largest_number(defaults.get(path)) or _USUAL.get(path, 64))
 
     raised = [path for path in values if any(path[: len(key)] == key for key in KEYS[part]) and excess(path) > 1]
     return max(raised, key=excess, default=KEYS[part][0])

@@ -1,19 +1,45 @@
-"""Shorthands, and `--set KEY=VALUE`."""
+"""Edits a document, which is a space as plain data: its shorthands, `--set KEY=VALUE`, and changes by path."""
 
 import re
 from collections.abc import Iterable
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from archs.references import suggest
-from sweeps.space.problems import KeyPath, Problems, dotted
-from sweeps.space.reading import read_text
+from sweeps.space.errors import KeyPath, Problems, dotted
+from sweeps.space.yaml import read_text
+
+Document = dict[str, Any]
 
 # The key ends at the first "=" outside brackets, because a cell's name holds one.
 _ASSIGNMENT = re.compile(r"((?:[^=\[\]]|\[[^\[\]]*\])+)=(.*)", re.DOTALL)
 _STEP = re.compile(r"(?:[^.\[\]]|\[[^\[\]]*\])+")
 
 
-def expand_shorthands(document: dict[str, Any], problems: Problems) -> None:
+def value_at(document: Document, path: KeyPath) -> Any:
+    return reduce(getitem, path, document)  # type: ignore[arg-type]
+
+
+def put(document: Document, path: KeyPath, value: Any) -> None:
+    parent: Any = document
+    for key in path[:-1]:
+        if isinstance(parent, dict) and parent.get(key) is None:
+            parent[key] = {}
+        parent = parent[key]
+    parent[path[-1]] = value
+
+
+def remove(document: Document, path: KeyPath) -> None:
+    """Also removes a block such as `train` that this leaves empty, but never an architecture or an environment."""
+    parent = value_at(document, path[:-1])
+    del parent[path[-1]]
+    is_entry = path[:-2] == ("archs",) or path[-3:-2] == ("envs",)
+    if not parent and not is_entry and len(path) > 1 and path[-2] in ("train", "model", "rllib_model", "rllib_config"):
+        remove(document, path[:-1])
+
+
+def expand_shorthands(document: Document, problems: Problems) -> None:
     """Give `envs` and `archs` their long forms: a list of mappings, and a mapping of mappings."""
     envs, archs = document.get("envs"), document.get("archs")
     if isinstance(envs, str) or (isinstance(envs, dict) and "id" in envs):
@@ -36,7 +62,7 @@ def expand_shorthands(document: dict[str, Any], problems: Problems) -> None:
         }
 
 
-def apply_overrides(document: dict[str, Any], overrides: Iterable[str], problems: Problems) -> None:
+def apply_overrides(document: Document, overrides: Iterable[str], problems: Problems) -> None:
     for override in overrides:
         match = _ASSIGNMENT.fullmatch(override)
         steps = _STEP.findall(match[1].strip()) if match else []
@@ -50,7 +76,7 @@ def apply_overrides(document: dict[str, Any], overrides: Iterable[str], problems
         expand_shorthands(document, problems)
 
 
-def _assign(document: dict[str, Any], steps: list[str], text: str, problems: Problems) -> None:
+def _assign(document: Document, steps: list[str], text: str, problems: Problems) -> None:
     parent: Any = document
     path: KeyPath = ()
     while True:
@@ -61,9 +87,9 @@ def _assign(document: dict[str, Any], steps: list[str], text: str, problems: Pro
         child = parent.get(key) if isinstance(parent, dict) else parent[key]
         if not isinstance(child, dict | list):
             child = parent[key] = {}
-            _forget_lines(path, problems)
+            problems.forget_lines(path)
         parent = child
-    _forget_lines(path, problems)
+    problems.forget_lines(path)
     problems.overridden.append(path)
     value = read_text(text, problems, at=path, with_lines=False)
     if value is None and path[:-1] == ("envs",) and isinstance(key, int):
@@ -75,8 +101,8 @@ def _assign(document: dict[str, Any], steps: list[str], text: str, problems: Pro
         parent[key] = value
 
 
-def _drop_env(document: dict[str, Any], index: int, problems: Problems) -> None:
-    """Architectures that list it lose it too, and one that ran nowhere else goes with it."""
+def _drop_env(document: Document, index: int, problems: Problems) -> None:
+    """Also takes it out of each architecture's `envs`, and removes an architecture that ran only there."""
     dropped = document["envs"].pop(index)
     problems.forget_entry("envs", index)
     family = str(dropped.get("name") or dropped.get("id")).lower() if isinstance(dropped, dict) else None
@@ -91,10 +117,6 @@ def _drop_env(document: dict[str, Any], index: int, problems: Problems) -> None:
             del document["archs"][name]
         elif len(kept) < len(listed):
             arch["envs"] = {each: own[each] for each in kept} if isinstance(own, dict) else kept
-
-
-def _forget_lines(path: KeyPath, problems: Problems) -> None:
-    problems.lines = {key: line for key, line in problems.lines.items() if key[: len(path)] != path}
 
 
 def _next_key(parent: Any, steps: list[str], path: KeyPath) -> tuple[str | int, list[str]]:

@@ -1,4 +1,7 @@
-"""From a name, a file or a mapping to a checked Space."""
+"""From a name, a file or a mapping to a checked Space.
+
+space file -> document (plain data) -> Plan (a Draft of each cell) -> Space of Cells; a Cell and a draw -> RunConfig
+"""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -9,18 +12,18 @@ from typing import Any
 
 from analysis.errors import InputError
 from archs.references import suggest
-from sweeps.space.building import build_cell
+from sweeps.shipped import shipped_files
+from sweeps.space.build import build_cell
 from sweeps.space.cell import Space
-from sweeps.space.files import files_used, make_references_relative, user_files
-from sweeps.space.hints import RLLIB_EXPERIMENT, is_rllib_experiment
-from sweeps.space.overrides import apply_overrides, expand_shorthands
-from sweeps.space.plan import make_plan
+from sweeps.space.document import Document, apply_overrides, expand_shorthands
+from sweeps.space.errors import Problems
+from sweeps.space.expand import make_plan
+from sweeps.space.foreign import RLLIB_EXPERIMENT, is_rllib_experiment
 from sweeps.space.probe import Probe
-from sweeps.space.problems import Problems
 from sweeps.space.quick import shrink
-from sweeps.space.reading import read_file, read_mapping
-from sweeps.space.searching import check_search
-from sweeps.space.shipped import shipped_files
+from sweeps.space.user_files import gather_user_files, make_references_relative
+from sweeps.space.validate import check_search
+from sweeps.space.yaml import read_file, read_mapping
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -32,7 +35,7 @@ def load_space(source: Source, overrides: Iterable[str] = (), quick: bool = Fals
         return build_space(document, folder, problems, probe, quick)
 
 
-def read_document(source: Source, overrides: Iterable[str] = ()) -> tuple[dict[str, Any], Path, Problems]:
+def read_document(source: Source, overrides: Iterable[str] = ()) -> tuple[Document, Path, Problems]:
     """The document after the overrides, the folder of its relative files, and what is wrong with it so far."""
     if isinstance(source, Mapping):
         problems, folder, name = Problems("space"), Path.cwd(), "sweep"
@@ -40,7 +43,7 @@ def read_document(source: Source, overrides: Iterable[str] = ()) -> tuple[dict[s
     else:
         path, is_shipped = _find(os.fspath(source))
         problems, name = Problems(path.name if is_shipped else os.fspath(source)), path.stem
-        # In a shipped space, only --set can name a file, and that one is the user's.
+        # A shipped space names a file only through --set, so that file is looked for in the current folder.
         folder = Path.cwd() if is_shipped else path.absolute().parent.resolve()
         document = read_file(path, problems)
     if not isinstance(document, dict):
@@ -53,31 +56,27 @@ def read_document(source: Source, overrides: Iterable[str] = ()) -> tuple[dict[s
     return document, folder, problems
 
 
-def build_space(document: dict[str, Any], folder: Path, problems: Problems, probe: Probe, quick: bool = False) -> Space:
-    # Also under --quick, since a smoke run should find the mistakes in what it leaves out.
-    space = _build(document, folder, problems, probe, quick)
-    if not quick:
-        return space
-    small, left_out = shrink(document, problems)
-    warnings = space.warnings + ([f"--quick leaves out {', '.join(left_out)}."] if left_out else [])
-    return replace(_build(small, folder, Problems(f"{problems.source} (--quick)"), probe, quick), warnings=warnings)
-
-
-def _build(document: dict[str, Any], folder: Path, problems: Problems, probe: Probe, quick: bool) -> Space:
+def build_space(document: Document, folder: Path, problems: Problems, probe: Probe, quick: bool = False) -> Space:
+    """The whole space is checked even with `quick`, so that a smoke run finds the mistakes in what it leaves out."""
     plan = make_plan(document, problems)
     check_search(plan, problems)
     make_references_relative(plan, folder)
-    files = user_files(plan, folder, problems)
+    user_files, files_used = gather_user_files(plan, folder, problems)
     cells = [build_cell(draft, plan, probe, problems) for draft in plan.drafts]
     problems.raise_if_any()
+    if quick:
+        small, left_out = shrink(document, problems)
+        space = build_space(small, folder, Problems(f"{problems.source} (--quick)"), probe)
+        warnings = [f"--quick leaves out {', '.join(left_out)}."] if left_out else []
+        return replace(space, quick=True, warnings=problems.warnings + warnings)
     return Space(
         name=plan.sweep.name,
         seed=plan.sweep.seed,
-        quick=quick,
+        quick=False,
         document=document,
         folder=folder,
-        user_files=files,
-        files_used=files_used(plan, folder, files),
+        user_files=user_files,
+        files_used=files_used,
         warnings=problems.warnings,
         compare=plan.compare,
         cells=tuple(cell for cell in cells if cell),

@@ -1,4 +1,4 @@
-"""Checks values against pydantic models, and words the errors for someone who is typing a space."""
+"""Checks one value against its field of a pydantic model, and words the error for someone who is typing a space."""
 
 from functools import cache
 from typing import Annotated, Any
@@ -25,8 +25,8 @@ def defaults_of(model: type[BaseModel]) -> dict[str, Any]:
     }
 
 
-def check_field(model: type[BaseModel], key: str, value: Any) -> Any:
-    """`value` as clean JSON data. Raises ValueError if no reading of it suits the field."""
+def clean_value(model: type[BaseModel], key: str, value: Any) -> Any:
+    """`value` as JSON data in its one clean form, so that `3.0` and `"3"` give the same run. Raises ValueError."""
     adapter = _adapter(model, key)
     errors: list[ValidationError] = []
     for reading in _readings(value):
@@ -40,27 +40,7 @@ def check_field(model: type[BaseModel], key: str, value: Any) -> Any:
         if not is_finite(clean) or (clean is None and reading is not None):
             raise ValueError(f"{label(value)} is not a finite number.")
         return clean
-    raise ValueError(_explain_field(errors[0], value))
-
-
-def clash(model: type[BaseModel], values: dict[str, Any]) -> str | None:
-    """Why values that are each fine do not fit together, if they do not."""
-    try:
-        model.model_validate(values)
-    except ValidationError as error:
-        return explain(error)
-    return None
-
-
-def explain(error: BaseException) -> str:
-    if not isinstance(error, ValidationError):
-        text = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-    else:
-        text = "; ".join(
-            ": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")]))
-            for each in error.errors()
-        )
-    return text if text.endswith((".", "?")) else f"{text}."
+    raise ValueError(_explain(errors[0], value))
 
 
 @cache
@@ -97,7 +77,7 @@ def _turns_flag_into_number(given: Any, clean: Any) -> bool:
     return isinstance(given, bool) and not isinstance(clean, bool)
 
 
-def _explain_field(error: ValidationError, value: Any) -> str:
+def _explain(error: ValidationError, value: Any) -> str:
     details = error.errors()
     if not is_finite(_unquoted(value)):
         return f"{value} is not a finite number."
@@ -109,7 +89,7 @@ def _explain_field(error: ValidationError, value: Any) -> str:
             return f"Write a schedule as {{linear: [start, end], over: steps}}, none negative, not {label(value)}."
         hint = "".join(suggest(key, [*KINDS, "linear"]) for key in list(value)[:1])
         return f"{label(value)} is not a value, nor one of {', '.join(KINDS)} or linear.{hint}"
-    # Of the members of a union, the one that got furthest into the value is the one that was meant.
+    # A union gives one error for each member. The one whose `loc` goes deepest into the value is the one meant.
     detail = max(details, key=lambda each: sum(isinstance(step, int) for step in each["loc"]))
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "Should").split(", unable to")[0]
     message = message.replace("a valid tuple", "a list")

@@ -1,0 +1,59 @@
+"""All that checking a space needs to know about an environment. Finding it out builds several copies."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from archs.interface import Interface
+from sweeps.envs.copies import NORMALIZERS, compare_copies
+from sweeps.envs.make import describe_env
+from sweeps.spec import EnvConfig
+
+
+class Inspection(BaseModel, frozen=True):
+    interface: Interface
+    score_range: tuple[float, float] | None
+    dependency: int | None  # for a built-in task, the steps between a cue and its use
+    delay_key: str | None  # the argument that sets `dependency`
+    is_shared: bool  # its factory returns the same object every time
+    normalizers: tuple[str, ...]  # its wrappers that keep running statistics
+    bytes_each: int  # the memory that one copy takes
+    corrections: tuple[str, ...]  # what the first release got wrong on it, each worded as the end of a sentence
+
+
+@dataclass(frozen=True)
+class Caveats:
+    """Reasons why the scores on an environment may mislead."""
+
+    corrections: tuple[str, ...] = ()  # what the first release got wrong here, each as the end of a sentence
+    normalizers: tuple[str, ...] = ()  # wrappers that keep running statistics
+    refusal: str | None = None  # why a new sweep cannot use it, with the file and the key
+
+
+def inspect_env(env: EnvConfig) -> Inspection:
+    facts, copies = describe_env(env), compare_copies(env)
+    old, new = facts.legacy_interface, facts.interface
+    corrections = {
+        "evaluated on the levels that the constructor had drawn for training": copies.draws_when_built,
+        "read its images in another way": old.fields != new.fields,
+        "scaled its actions to an infinite bound": old.action != new.action,
+        "left out its registered arguments": copies.has_private_args,
+    }
+    return Inspection(
+        interface=facts.interface,
+        score_range=facts.score_range,
+        dependency=facts.dependency,
+        delay_key=facts.delay_key,
+        is_shared=copies.is_shared,
+        normalizers=tuple(copies.normalizers),
+        bytes_each=copies.bytes_each,
+        corrections=tuple(text for text, applies in corrections.items() if applies),
+    )
+
+
+def normalizer_message(name: str, normalizers: tuple[str, ...]) -> str:
+    ours = " and ".join(f"train.{NORMALIZERS[each]}: true" for each in normalizers)
+    return (
+        f"{name} is wrapped in {' and '.join(normalizers)}, whose running statistics evaluation and "
+        f"saved policies would never get. Take that out and set {ours}, on the fused engine."
+    )

@@ -1,0 +1,188 @@
+"""Turns a draft into a cell, with what is known about its size, its memory use and how far back it can remember."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from analysis.cells import CellInfo
+from archs.options import ModelOptions
+from sweeps.engines import memory
+from sweeps.engines.rllib.support import STOCK_CORE
+from sweeps.envs.inspection import Caveats, Inspection, normalizer_message
+from sweeps.space.cell import Cell, Draw, Recipe
+from sweeps.space.clean import defaults_of
+from sweeps.space.errors import Invalid, KeyPath, Problems
+from sweeps.space.expand import Draft, Plan, by_short_key
+from sweeps.space.layers import is_refused
+from sweeps.space.limits import MAX_MATCHED_SHAPES
+from sweeps.space.probe import Probe
+from sweeps.space.schema import DEFAULT_STEPS
+from sweeps.space.validate import check_batches, check_core, check_env, check_fused, check_rllib, origin_of
+from sweeps.space.values import Refused, Setting, combinations
+from sweeps.spec import SCALAR_KEYS, EvaluationConfig, TrainConfig
+
+_BLOCKS: dict[str, Any] = {"train": TrainConfig, "model": ModelOptions, "evaluation": EvaluationConfig}
+_DEFAULTS: dict[KeyPath, Any] = {
+    (block, key): value for block, model in _BLOCKS.items() for key, value in defaults_of(model).items()
+}
+_PARAMS_TOLERANCE = 0.1
+
+
+def build_cell(draft: Draft, plan: Plan, probe: Probe, problems: Problems) -> Cell | None:
+    """None if a problem, which has been reported, leaves nothing to build."""
+    env = check_env(draft, probe, problems)
+    batches_fit = check_batches(draft, problems)
+    if draft.value("engine", default="fused") == "fused":
+        check_fused(draft, problems)
+    core_defaults = check_core(draft, probe, problems)
+    if env is None or core_defaults is None or not batches_fit or is_refused(draft.settings):
+        return None
+    searched = draft.searched()
+    fixed = {path: setting.value for path, setting in draft.settings.items() if path not in searched}
+    fixed |= {("evaluation", key): getattr(plan.test, key) for key in EvaluationConfig.model_fields}
+    recipe = Recipe(fixed, by_short_key(searched), core_defaults)
+    if draft.value("engine") == "rllib":
+        check_rllib(draft, recipe, problems)
+    try:
+        return _CellBuilder(draft, recipe, env, probe, problems).build(plan)
+    except ValueError as error:
+        origin = origin_of(Invalid.of(error), draft.under("model")) or draft.arch.origin
+        problems.add(origin, f"On {draft.env.family}: {error}")
+        return None
+
+
+class _CellBuilder:
+    def __init__(self, draft: Draft, recipe: Recipe, env: Inspection, probe: Probe, problems: Problems) -> None:
+        self.draft, self.recipe, self.env, self.probe, self.problems = draft, recipe, env, probe, problems
+        self.core = draft.value("core")
+        self.defaults = _DEFAULTS | {("core_options", key): value for key, value in recipe.core_defaults.items()}
+        self.searched = {key: draft.settings[path].value for key, path in recipe.paths.items()}
+        defaults = {key: self.defaults.get(path, Refused()) for key, path in recipe.paths.items()}
+        self.typical_draw = {key: each.typical(defaults[key]) for key, each in self.searched.items()}
+        self.default_draw = {key: self.typical_draw[key] for key in defaults if defaults[key] in self.searched[key]}
+
+    def build(self, plan: Plan) -> Cell:
+        """Raises ValueError if some draw's network cannot be built for the environment."""
+        if self.draft.value("params"):
+            self.recipe = self._with_matched_sizes()
+        reach = self._reach()
+        self._warn_if_out_of_reach(reach)
+        self._warn_if_rounded_up()
+        return Cell(
+            arch=self.draft.arch.name,
+            env=self.draft.env.name,
+            info=self._info(plan, reach),
+            searched=self.searched,
+            default_draw=self.default_draw,
+            typical_draw=self.typical_draw,
+            params=None if self.core == STOCK_CORE else self._sizes(self.typical_draw)["params"],
+            footprint=self._footprint(),
+            caveats=self._caveats(),
+            recipe=self.recipe,
+        )
+
+    def _with_matched_sizes(self) -> Recipe:
+        """`params` picks a `size` separately for each shape: each combination of the other searched sizes."""
+        shaping = {key: each for key, each in self._network_settings().items() if self.searched[key].count}
+        if math.prod(self.searched[key].count for key in shaping) > MAX_MATCHED_SHAPES:
+            fix = f"Search fewer of {', '.join(shaping)}."
+            raise ValueError(f"`params` matches at most {MAX_MATCHED_SHAPES} shapes. {fix}")
+        recipe = replace(self.recipe, shape_keys=tuple(shaping), sizes={})
+        for shape in combinations(shaping):
+            network = self._network(self.typical_draw | shape)
+            target = shape.get("params", self.draft.value("params"))
+            size, count = self.probe.ask("match_size", core=self.core, network=network, target=target)
+            if abs(count - target) > _PARAMS_TOLERANCE * target:
+                message = f"The nearest to {target:,} on {self.draft.env.family} is {count:,}, at size {size}."
+                self.problems.warn(self.draft.origin("params"), message)
+            recipe.sizes[recipe.shape_of(shape)] = size
+        return recipe
+
+    def _network_settings(self) -> dict[str, Setting]:
+        """The searched keys that change the network."""
+        blocks = ("core_options", "model", "params")
+        return {key: self.draft.settings[path] for key, path in self.recipe.paths.items() if path[0] in blocks}
+
+    def _reach(self) -> int | None:
+        """How many steps back the core can see in its best draw; None if there is no limit."""
+        if self.core == STOCK_CORE:
+            memory_keys = ("use_lstm", "use_attention", "custom_model")
+            return None if any(self.draft.value("rllib_model", key) for key in memory_keys) else 0
+        options = self.draft.option_draws()
+        if self.draft.value("params"):
+            draws = combinations(self._network_settings())
+            options = [self.recipe.config(self.typical_draw | draw).core_options for draw in draws]
+        return self.probe.ask("reach", core=self.core, draws=options)
+
+    def _warn_if_out_of_reach(self, reach: int | None) -> None:
+        dependency, sequence = self.env.dependency, self._largest("train", "max_seq_len")
+        if dependency is None or reach == 0 or self.core == STOCK_CORE:
+            return
+        needs = f"{self.draft.env.name} needs a memory of {dependency} steps, but {self.draft.arch.name}"
+        if reach is not None and reach < dependency:
+            message = f"{needs} can reach back only {reach}. Raise memory_length, unless that is the point."
+            self.problems.warn(self.draft.arch.origin, message)
+        elif reach is None and sequence <= dependency:
+            message = f"{needs} can backpropagate through only {sequence - 1} (max_seq_len {sequence})."
+            self.problems.warn(self.draft.arch.origin, message)
+
+    def _warn_if_rounded_up(self) -> None:
+        config = self.recipe.config(self.typical_draw)
+        if config.steps < config.train.batch_steps:
+            message = f"{config.steps} steps are less than one rollout, so runs will take {config.train.batch_steps:,}."
+            self.problems.warn(self.draft.origin("steps"), message)
+
+    def _info(self, plan: Plan, reach: int | None) -> CellInfo:
+        arch, env = self.draft.arch, self.draft.env
+        # Both grids become columns of one table, so a key that both use, such as `size`, gets a prefix.
+        arch_keys = {key for each in plan.archs for key in each.grid}
+        env_grid = {f"env.{key}" if key in arch_keys else key: value for key, value in env.grid.items()}
+        column_of = dict(zip(env.gridded, env_grid, strict=True))
+        sees_history = self._largest("model", "prev_actions") or self._largest("model", "prev_rewards")
+        return CellInfo(
+            arch_family=arch.family,
+            env_family=env.family,
+            core=self.core,
+            memoryless=reach == 0 and not sees_history,
+            arch_grid=arch.grid,
+            env_grid=env_grid,
+            searched={key: {each.kind: list(each.values)} for key, each in self.searched.items()},
+            score_range=env.score_range or self.env.score_range,
+            delay_key=column_of.get(("env", "args", self.env.delay_key or "")),
+            steps=self.draft.value("steps", default=DEFAULT_STEPS),
+            trials=self.draft.trials(plan.search),
+            test_seeds=plan.test.seeds,
+        )
+
+    def _footprint(self) -> memory.Footprint:
+        """The largest draw is found by giving each searched key in turn the value that needs the most memory."""
+        draw = self.typical_draw
+        for key, path in self.recipe.paths.items():
+            if path[-1] not in SCALAR_KEYS and (self.searched[key].count or path[0] == "model"):
+                options = [draw | {key: value} for value in self.searched[key].values]
+                draw = max(options, key=lambda option: sum(self._memory(option).values()))
+        parts = self._memory(draw)
+        path = memory.key_to_lower(parts, self.recipe.values(draw), self.defaults)
+        setting = self.draft.settings.get(path)
+        origin = setting.origin if setting else ("test", "episodes") if path[0] == "evaluation" else path
+        return memory.Footprint(draw, sum(parts.values()), self.problems.located(origin, f"Lower `{path[-1]}`."))
+
+    def _caveats(self) -> Caveats:
+        env, normalizers = self.draft.env, self.env.normalizers
+        origin = (*env.origin, "wrappers" if env.entry.get("wrappers") else "id")
+        refusal = self.problems.located(origin, normalizer_message(env.family, normalizers)) if normalizers else None
+        return Caveats(self.env.corrections, normalizers, refusal)
+
+    def _memory(self, draw: Draw) -> dict[str, int]:
+        return memory.estimate(self.recipe.config(draw), self.env.interface, self._sizes(draw), self.env.bytes_each)
+
+    def _sizes(self, draw: Draw) -> dict[str, int]:
+        if self.core == STOCK_CORE:
+            return memory.stock_sizes(self.recipe.config(draw), self.env.interface)
+        return self.probe.ask("network_sizes", core=self.core, network=self._network(draw))
+
+    def _network(self, draw: Draw) -> dict[str, Any]:
+        return self.recipe.config(draw).network(self.env.interface).model_dump(mode="json", exclude_defaults=True)
+
+    def _largest(self, *path: str) -> int:
+        return max(self.draft.settings[path].samples()) if path in self.draft.settings else self.defaults[path]

@@ -1,0 +1,116 @@
+"""Gathers the user's files, which are copied to the workers and whose changes a resumed sweep must notice."""
+# ruff: noqa: PTH111, PTH112, PTH113 (pathlib's versions raise on a name that is too long, or with no home folder)
+
+import os
+from pathlib import Path
+
+from archs.references import suggest
+from sweeps.envs.tasks import TASKS
+from sweeps.local_imports import imported_files, module_files
+from sweeps.space.errors import KeyPath, Problems
+from sweeps.space.expand import Draft, Plan
+from sweeps.space.limits import MAX_USER_FILE_BYTES
+from sweeps.space.values import Setting
+
+
+def is_reference_key(path: KeyPath) -> bool:
+    """Whether the setting at `path` can name code, as in `file.py:Name`."""
+    match path:
+        case ("core",) | ("env", "id") | ("env", "wrappers", _, "id") | ("rllib_model", "custom_model"):
+            return True
+    return False
+
+
+def make_references_relative(plan: Plan, folder: Path) -> None:
+    """A worker gets copies of the files, so no config may name one by its absolute path."""
+    for draft in plan.drafts:
+        for path, setting in draft.settings.items():
+            if is_reference_key(path) and isinstance(setting.value, str):
+                location, _, name = setting.value.rpartition(":")
+                if location.endswith(".py") and location.startswith(("/", "~/")):
+                    file = os.path.expanduser(location)
+                    draft.settings[path] = Setting(f"{os.path.relpath(file, folder)}:{name}", setting.origin)
+
+
+def gather_user_files(
+    plan: Plan, folder: Path, problems: Problems
+) -> tuple[dict[str, bytes], dict[str, dict[str, list[str]]]]:
+    """`Space.user_files` and `Space.files_used`. Any of the user's code may read the files listed under `files`."""
+    files = _Files(folder, problems)
+    listed = files.add_listed(plan.sweep.files)
+    envs: dict[str, list[str]] = {}
+    archs: dict[str, list[str]] = {}
+    for draft in plan.drafts:
+        of_env, of_arch = files.add_referenced(draft, "env"), files.add_referenced(draft, "core", "rllib_model")
+        is_built_in = not of_env and str(draft.value("env", "id")) in TASKS
+        envs[draft.env.name] = [] if is_built_in else sorted(of_env | listed)
+        archs[draft.arch.name] = sorted({*archs.get(draft.arch.name, ()), *of_arch, *(listed if of_arch else ())})
+    return dict(sorted(files.contents.items())), {"env": envs, "arch": archs}
+
+
+class _Files:
+    """Reads each file once, together with the files that it imports. A file's key is its path from `folder`."""
+
+    def __init__(self, folder: Path, problems: Problems) -> None:
+        self.contents: dict[str, bytes] = {}
+        self._imports: dict[str, list[Path]] = {}
+        self._folder, self._problems, self._bytes_left = folder, problems, MAX_USER_FILE_BYTES
+
+    def add_listed(self, names: tuple[str, ...]) -> set[str]:
+        keys = set()
+        for index, name in enumerate(names):
+            path, origin = self._folder / name, ("files", index)
+            if os.path.isfile(path):
+                keys.add(self._add(path, origin)[0])
+            elif name and os.path.isdir(path):
+                inside = filter(os.path.isfile, path.rglob("*"))
+                keys.update(self._add(each, origin)[0] for each in inside if "__pycache__" not in each.parts)
+            else:
+                self._problems.add(origin, f"There is no file or folder {path}.")
+        return keys
+
+    def add_referenced(self, draft: Draft, *blocks: str) -> set[str]:
+        """The keys of all the files that the draft's references in these blocks run."""
+        references = [
+            (reference.rpartition(":")[0], setting.origin, path[0])
+            for path, setting in draft.settings.items()
+            if path[0] in blocks and is_reference_key(path)
+            for reference in setting.samples()
+            if isinstance(reference, str) and ":" in reference
+        ]
+        keys: set[str] = set()
+        for location, origin, block in references:
+            if not location.endswith(".py"):
+                keys.update(*(self._add(path, origin) for path in module_files(location, self._folder)))
+            elif os.path.isfile(self._folder / location):
+                keys.update(self._add(self._folder / location, origin))
+            elif block == "rllib_model":  # the probe reports the other missing files
+                nearest = suggest(location, [path.name for path in self._folder.glob("*.py")])
+                self._problems.add(origin, f"There is no file {self._folder / location}.{nearest}")
+        return keys
+
+    def _add(self, path: Path, origin: KeyPath) -> list[str]:
+        """The file's key, followed by those of the files that it imports, directly or not."""
+        keys, pending = [], [path]
+        while pending:
+            path = pending.pop()
+            key = Path(os.path.relpath(path, self._folder)).as_posix()
+            if key not in self.contents:
+                self._read(path, key, origin)
+            if key not in keys:
+                keys.append(key)
+                pending += self._imports.get(key, [])
+        return keys
+
+    def _read(self, path: Path, key: str, origin: KeyPath) -> None:
+        try:
+            with path.open("rb") as file:
+                self.contents[key] = file.read(self._bytes_left + 1)
+        except OSError as error:
+            self._problems.add(origin, f"Cannot read {key}: {error.strerror}.")
+            return
+        self._bytes_left -= len(self.contents[key])
+        if self._bytes_left < 0:
+            self._problems.stop(origin, f"With {key}, the files for the workers pass {MAX_USER_FILE_BYTES:,} bytes.")
+        if path.suffix == ".py":
+            self._imports[key] = list(imported_files(self.contents[key], path.parent, self._folder))
