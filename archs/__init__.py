@@ -7,7 +7,7 @@ _HOMES = {
     "Core": "archs.core",
     "check_core": "archs.conformance",
     "load_policy": "archs.policy",
-    "scan": "archs.timeloop",
+    "scan": "archs.backend",
 }
 __all__ = list(_HOMES)
 

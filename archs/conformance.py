@@ -6,9 +6,10 @@ from typing import Any, Literal, get_args, get_origin
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 from pydantic import ValidationError
 
+from archs import backend
 from archs.core import Core, State
 from archs.registry import core_class
 
@@ -36,19 +37,24 @@ class _Subject:
         self.x = np.random.default_rng(0).standard_normal((LENGTH, BATCH, WIDTH), np.float32)
         self.first = np.zeros((LENGTH, BATCH), bool)
         self.first[0] = self.first[[20, 21, 40], 1] = self.first[[7, LENGTH - 1], 2] = True
-        self.unroll = tf.function(self.core.unroll, autograph=False)
+        self.unroll = backend.trace(self.core.unroll)
 
     def start(self) -> State:
         return tuple(self.core.refresh(self.core.initial_state(BATCH)))
 
     def outputs(self, x: np.ndarray | None = None) -> np.ndarray:
-        return self.unroll(self.x if x is None else x, self.first, self.start())[0].numpy()
+        return np.asarray(self.unroll(self.x if x is None else x, self.first, self.start())[0])
 
     def gradients(self) -> list[Any]:
-        with tf.GradientTape() as tape:
-            outputs, _ = self.core.unroll(tf.constant(self.x), tf.constant(self.first), self.start())
-            loss = tf.reduce_sum(outputs * np.random.default_rng(1).standard_normal(outputs.shape, np.float32))
-        return tape.gradient(loss, [weight.value for weight in self.core.trainable_weights])
+        variables = self.core.trainable_weights
+
+        def loss(weights: list[Any]) -> tuple[Any, None]:
+            with keras.StatelessScope(list(zip(variables, weights, strict=True))):
+                outputs, _ = self.core.unroll(backend.as_tensor(self.x), backend.as_tensor(self.first), self.start())
+            return ops.sum(outputs * np.random.default_rng(1).standard_normal(outputs.shape, np.float32)), None
+
+        weights = [backend.as_tensor(variable.numpy()) for variable in variables]
+        return backend.gradient(loss, weights)[0] if weights else []
 
 
 def _require(holds: Any, rule: str) -> None:
@@ -64,7 +70,7 @@ def _shapes(subject: _Subject) -> None:
     start = subject.start()
     outputs, state = subject.unroll(subject.x, subject.first, start)
     _require(outputs.shape == (LENGTH, BATCH, subject.core.output_size), "The output must be [T, B, output_size].")
-    _require(all(s.shape[0] == BATCH and s.dtype == tf.float32 for s in start), "A state is batch-first float32.")
+    _require(all(s.shape[0] == BATCH and ops.dtype(s) == "float32" for s in start), "A state is batch-first float32.")
     _require([s.shape for s in state] == [s.shape for s in start], "The state must keep its shapes.")
 
 
@@ -92,8 +98,8 @@ def _isolation(subject: _Subject) -> None:
 
 
 def _compiled(subject: _Subject) -> None:
-    arguments = (tf.constant(subject.x), tf.constant(subject.first), subject.start())
-    compiled = tf.function(subject.core.unroll, autograph=False, jit_compile=True)
+    arguments = (backend.as_tensor(subject.x), backend.as_tensor(subject.first), subject.start())
+    compiled = backend.jit(subject.core.unroll)
     _require(_same(compiled(*arguments)[0], subject.core.unroll(*arguments)[0]), "Compiled must equal eager.")
 
 
@@ -108,7 +114,7 @@ def _round_trip(subject: _Subject) -> None:
 
 def _gradients(subject: _Subject) -> None:
     for weight, gradient in zip(subject.core.trainable_weights, subject.gradients(), strict=True):
-        _require(gradient is not None and np.any(gradient), f"No gradient reaches the weight '{weight.name}'.")
+        _require(np.any(gradient), f"No gradient reaches the weight '{weight.name}'.")
         _require(np.isfinite(gradient).all(), f"The gradient of the weight '{weight.name}' is not finite.")
 
 

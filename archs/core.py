@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from archs.backend import Tensor
 from archs.layers import Module
 from archs.options import Settings
-from archs.timeloop import Tensor
 
 State = tuple[Tensor, ...]
 

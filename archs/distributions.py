@@ -7,8 +7,8 @@ import math
 
 from keras import ops
 
+from archs.backend import Tensor
 from archs.interface import Interface
-from archs.timeloop import Tensor
 
 LOG_SQRT_TAU = 0.5 * math.log(math.tau)
 

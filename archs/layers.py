@@ -6,9 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from archs import kernels
-from archs.symbols import stepwise
-from archs.timeloop import Tensor
+from archs.backend import Tensor
 
 
 class Module(keras.layers.Layer):
@@ -21,21 +19,13 @@ class Module(keras.layers.Layer):
 
     def matmul(self, left: Tensor, right: Tensor) -> Tensor:
         """`[..., K] x [K, N]`, as one two-dimensional product whatever the leading axes."""
-        right = ops.convert_to_tensor(right)
-        left, right = ops.cast(left, self.product_dtype), ops.cast(right, self.product_dtype)
-        # Beyond these sizes the transpose leaves the cache, or the packing no longer matters.
-        if 128 <= (left.shape[:-1].num_elements() or 0) <= 2048 and all(16 <= side <= 128 for side in right.shape):
-            return ops.cast(kernels.tall_product(left, right), "float32")
+        left, right = ops.cast(left, self.product_dtype), ops.cast(ops.convert_to_tensor(right), self.product_dtype)
         flat = reshape(left, (None, right.shape[0])) if len(left.shape) != 2 else left
         return reshape(ops.cast(ops.matmul(flat, right), "float32"), (*left.shape[:-1], right.shape[1]))
 
-    def kernel_gradient(self, inputs: Tensor, d_outputs: Tensor) -> Tensor:
-        """The gradient of the kernel in `matmul(inputs, kernel)`, for gradients written by hand."""
-        inputs, d_outputs = (ops.reshape(x, (-1, x.shape[-1])) for x in (inputs, d_outputs))
-        product = ops.matmul(
-            ops.cast(ops.transpose(inputs), self.product_dtype), ops.cast(d_outputs, self.product_dtype)
-        )
-        return ops.cast(product, "float32")
+    def einsum(self, equation: str, left: Tensor, right: Tensor) -> Tensor:
+        left, right = ops.cast(left, self.product_dtype), ops.cast(right, self.product_dtype)
+        return ops.cast(ops.einsum(equation, left, right), "float32")
 
 
 class Linear(Module):
@@ -46,9 +36,6 @@ class Linear(Module):
         self.built = True
 
     def apply(self, x: Tensor) -> Tensor:
-        return stepwise(self._project, x)
-
-    def _project(self, x: Tensor) -> Tensor:
         product = self.matmul(x, self.kernel)
         return product if self.bias is None else product + self.bias
 
@@ -61,7 +48,10 @@ class LayerNorm(Module):
         self.built = True
 
     def apply(self, x: Tensor) -> Tensor:
-        return stepwise(lambda x: standardize(x) * self.scale + self.bias, x)
+        return self.rescale(standardize(x))
+
+    def rescale(self, standardized: Tensor) -> Tensor:
+        return standardized * self.scale + self.bias
 
 
 class DenseStack(Module):
@@ -74,9 +64,6 @@ class DenseStack(Module):
         self.built = True
 
     def apply(self, x: Tensor) -> Tensor:
-        return stepwise(self._through_layers, x)
-
-    def _through_layers(self, x: Tensor) -> Tensor:
         for layer in self.dense:
             x = self.activation(layer.apply(x))
         return x
@@ -98,11 +85,6 @@ def reshape(x: Tensor, shape: tuple[int | None, ...]) -> Tensor:
     if tuple(x.shape) == shape:
         return x  # each operation costs time to trace and compile
     return ops.reshape(x, tuple(-1 if size is None else size for size in shape))
-
-
-def sigmoid(x: Tensor) -> Tensor:
-    """By way of tanh, which XLA vectorises inside a fused kernel far better than an exponential and a division."""
-    return 0.5 * ops.tanh(0.5 * x) + 0.5
 
 
 def standardize(x: Tensor) -> Tensor:

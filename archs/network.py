@@ -1,18 +1,18 @@
 """Encoder, memory core and heads. Only the core differs between architectures."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 from keras import ops
 
+from archs.backend import Tensor
 from archs.core import State
 from archs.distributions import ActionDistribution, one_hot
 from archs.layers import ColumnNormal, DenseStack, Linear, Module, keep_factor, recent_steps, reshape
 from archs.registry import core_class
 from archs.spec import NetworkSpec
-from archs.symbols import every_combination, with_symbols
-from archs.timeloop import Tensor
 from archs.vision import ImageEncoder
 
 FORBIDDEN_LOGIT = -1e9
@@ -33,49 +33,41 @@ class Outputs(NamedTuple):
     value: Tensor
 
 
-class Tower(Module):
-    """From the inputs to what the heads read."""
+Substitutes = Mapping[type, type]  # for some of the network's plain classes, a subclass to use in its place
 
-    def __init__(self, spec: NetworkSpec, vector_size: int) -> None:
+
+class Tower(Module):
+    """From the inputs to what the heads read: convolutions, the encoder, the core, and the layers after it."""
+
+    def __init__(self, spec: NetworkSpec, vector_size: int, substitutes: Substitutes) -> None:
         super().__init__()
         model = spec.model
-        self.vision = [ImageEncoder(field, model) for field in spec.interface.image_fields]
+        image_encoder = substitutes.get(ImageEncoder, ImageEncoder)
+        self.vision = [image_encoder(field, model) for field in spec.interface.image_fields]
         inputs = vector_size + sum(encoder.output_size for encoder in self.vision)
         self.encoder = DenseStack(inputs, model.fcnet_hiddens, model.fcnet_activation)
-        self.symbols = _possible_inputs(spec, most=self.encoder.output_size // 2)
         core_type = core_class(spec.core)
-        self.core = core_type(core_type.Options(**spec.core_options))
+        self.core = substitutes.get(core_type, core_type)(core_type.Options(**spec.core_options))
         self.core.build((None, None, self.encoder.output_size))
         self.after = DenseStack(self.core.output_size, model.post_fcnet_hiddens, model.fcnet_activation)
         self.state_count = len(self.core.initial_state(1))
         self.built = True
 
-    def unroll(self, vectors: list[Tensor], images: list[Tensor], wipe: Tensor, state: State) -> tuple[Tensor, State]:
+    def unroll(self, vectors: list[Tensor], images: list[Tensor], first: Tensor, state: State) -> tuple[Tensor, State]:
         seen = [encoder.apply(image) for encoder, image in zip(self.vision, images, strict=True)]
-        x = with_symbols(ops.concatenate([*vectors, *seen], axis=-1), self.symbols)
-        x, state = self.core.unroll(self.encoder.apply(x), wipe, state)
+        x, state = self.core.unroll(self.encode(ops.concatenate([*vectors, *seen], axis=-1)), first, state)
         return self.after.apply(x), tuple(state)
 
-
-def _possible_inputs(spec: NetworkSpec, most: int) -> np.ndarray | None:
-    """Every input that the encoder can get, or None if they are too many for a table to pay."""
-    interface, model = spec.interface, spec.model
-    if model.prev_rewards or any(field.kind != "categorical" for field in interface.fields):
-        return None
-    sizes = [size for field in interface.fields for size in field.sizes]
-    if max(sizes) > most or (model.prev_actions and (interface.continuous_size or max(interface.choice_sizes) > most)):
-        return None
-    # The last row of an action's part is all zeros: no action yet.
-    actions = [np.eye(size + 1, size) for size in interface.choice_sizes * model.prev_actions]
-    return every_combination([*map(np.eye, sizes), *actions], most)
+    def encode(self, x: Tensor) -> Tensor:
+        return self.encoder.apply(x)
 
 
 class Network(Module):
     """Its state is each tower's, then the recent actions and rewards, then the clock of `carry_state: false`."""
 
-    def __init__(self, spec: NetworkSpec) -> None:
+    def __init__(self, spec: NetworkSpec, substitutes: Substitutes | None = None) -> None:
         super().__init__()
-        interface, model = spec.interface, spec.model
+        interface, model, substitutes = spec.interface, spec.model, substitutes or {}
         if model.conv_filters and not interface.image_fields:
             raise ValueError("conv_filters needs an image (height x width x channels), but this observation is flat.")
         self.spec = spec
@@ -86,7 +78,8 @@ class Network(Module):
             self.obs_std = self.add_weight(width, "ones", trainable=False, name="obs_std")
         vector_size = sum(sum(field.sizes) or field.width for field in interface.vector_fields)
         vector_size += model.prev_actions * self.distribution.noise_size + model.prev_rewards
-        self.towers = [Tower(spec, vector_size) for _ in range(1 if model.vf_share_layers else 2)]
+        tower = substitutes.get(Tower, Tower)
+        self.towers = [tower(spec, vector_size, substitutes) for _ in range(1 if model.vf_share_layers else 2)]
         self.policy_layers, self.value_layers = (
             DenseStack(self.towers[0].after.output_size, model.head_hiddens, model.fcnet_activation) for _ in range(2)
         )
@@ -96,9 +89,7 @@ class Network(Module):
         if interface.continuous_size:
             self.log_std = self.add_weight((interface.continuous_size,), "zeros", name="log_std")
         self.built = True
-        for layer in self._flatten_layers():
-            if isinstance(layer, Module):
-                layer.product_dtype = spec.precision
+        _set_precision(self, spec.precision)
         if model.orthogonal_gain is not None:
             self._start_orthogonal(model.orthogonal_gain)
 
@@ -139,7 +130,7 @@ class Network(Module):
             first = ops.logical_or(first, wipe)
 
         results = [t.unroll(vectors, images, first, own) for t, own in zip(self.towers, of_towers, strict=True)]
-        scores, value = self._heads(self.policy_layers.apply(results[0][0]), self.value_layers.apply(results[-1][0]))
+        scores, value = self.heads(self.policy_layers.apply(results[0][0]), self.value_layers.apply(results[-1][0]))
         outputs = Outputs(self._logits(scores, vector), ops.squeeze(value, -1))
         return outputs, (*(part for _, own in results for part in own), *next_rest)
 
@@ -181,14 +172,8 @@ class Network(Module):
             features.append(x)
         return features, next_pasts
 
-    def _heads(self, for_policy: Tensor, for_value: Tensor) -> tuple[Tensor, Tensor]:
-        heads, model = (self.policy_head, self.value_head), self.spec.model
-        if model.head_hiddens or not model.vf_share_layers:
-            return heads[0].apply(for_policy), heads[1].apply(for_value)
-        # Joined as rows, the kernels' gradient transposes the narrow operand, which XLA does five times as fast.
-        kernel = ops.transpose(ops.concatenate([ops.transpose(head.kernel) for head in heads]))
-        both = self.matmul(for_policy, kernel) + ops.concatenate([head.bias for head in heads])
-        return tuple(ops.split(both, [self.distribution.noise_size], axis=-1))
+    def heads(self, for_policy: Tensor, for_value: Tensor) -> tuple[Tensor, Tensor]:
+        return self.policy_head.apply(for_policy), self.value_head.apply(for_value)
 
     def _logits(self, logits: Tensor, vector: Tensor) -> Tensor:
         interface = self.spec.interface
@@ -208,3 +193,12 @@ class Network(Module):
                 weight.assign(ops.zeros(weight.shape))
             elif len(weight.shape) > 1:
                 weight.assign(keras.initializers.Orthogonal(gains.get(id(weight), gain))(weight.shape))
+
+
+def _set_precision(holder: Any, precision: str) -> None:
+    """On every `Module` that `holder` holds, at any depth."""
+    if isinstance(holder, Module):
+        holder.product_dtype = precision
+    held = keras.tree.flatten(list(vars(holder).values()))
+    for layer in {id(each): each for each in held if isinstance(each, keras.layers.Layer)}.values():
+        _set_precision(layer, precision)

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops, tree
 
+from archs import backend
+from archs.backend import Tensor
 from archs.core import State
 from archs.cores.transformer import TrXL
-from archs.graph import GraphFunction
 from archs.interface import Packed
 from archs.network import Inputs, Network
 from archs.references import using_code_root
 from archs.registry import CORE_NAMES, core_class
 from archs.spec import NetworkSpec
-from archs.timeloop import Tensor
 from archs.weights import Weights, flat_shapes, using, weights_of
 
 FORMAT_VERSION = 1
@@ -30,7 +30,7 @@ class Policy:
 
     def __init__(self, spec: NetworkSpec, weights: Weights) -> None:
         self.spec = spec
-        self.weights = Weights(*(tf.constant(flat, tf.float32) for flat in weights))
+        self.weights = Weights(*(ops.convert_to_tensor(flat, "float32") for flat in weights))
         core: Any = core_class(spec.core)
         self._core, self._network = core, _network_for(spec.model_dump_json(), core)
         if [tuple(flat.shape) for flat in self.weights] != flat_shapes(self._network):
@@ -56,7 +56,7 @@ class Policy:
         self._random = np.random.default_rng(seed)
         self._temperature = np.float32(not deterministic)
         self._starting = True
-        self._action = tf.zeros((copies, self.spec.interface.action_width))
+        self._action = ops.zeros((copies, self.spec.interface.action_width))
         with using(self._network, self.weights):
             self._state = self._network.refresh(self._network.initial_state(copies))
         self._step = _acting_step(self._network, copies)
@@ -67,7 +67,7 @@ class Policy:
         inputs = Inputs(tuple(observation), self._action, np.asarray(reward, np.float32), np.asarray(first, bool))
         wipe = np.full(len(first), wipe, bool)
         self._action, self._state = self._step(self.weights, inputs, wipe, self._state, uniform, self._temperature)
-        return self._action.numpy()
+        return np.array(self._action)
 
     @property
     def has_window(self) -> bool:
@@ -87,7 +87,7 @@ class Policy:
             "network": self.spec.model_dump(mode="json") | {"core_options": options},
         }
         arrays = io.BytesIO()
-        np.savez(arrays, trainable=self.weights.trainable.numpy(), frozen=self.weights.frozen.numpy())
+        np.savez(arrays, trainable=np.asarray(self.weights.trainable), frozen=np.asarray(self.weights.frozen))
         return {"policy.json": json.dumps(description, indent=1).encode(), "weights.npz": arrays.getvalue()}
 
 
@@ -125,12 +125,12 @@ def _network_for(spec_json: str, core: Any) -> Network:
 
 
 @lru_cache(maxsize=32)
-def _acting_step(network: Network, copies: int) -> GraphFunction:
+def _acting_step(network: Network, copies: int) -> backend.Program:
     def step(weights: Weights, inputs: Inputs, wipe: Tensor, state: State, uniform: Tensor, temperature: Tensor) -> Any:
         with using(network, weights):
-            outputs, state = network.unroll(tf.nest.map_structure(lambda x: x[None], inputs), state, wipe[None])
+            outputs, state = network.unroll(tree.map_structure(lambda x: x[None], inputs), state, wipe[None])
         noise = network.distribution.shape_noise(uniform) * temperature
         return network.distribution.sample(outputs.logits[0], noise), state
 
     # Compiling takes about a second. One observation at a time repays that; a short batched evaluation does not.
-    return GraphFunction(step, compiled=copies == 1)
+    return backend.Program(backend.jit(step) if copies == 1 else step)

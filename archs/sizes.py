@@ -39,6 +39,6 @@ def _convolved(encoder: ImageEncoder) -> int:
 
 
 def _attention_scores(options: object, sequence: int) -> int:
-    """Each head scores its memory, and as much of the sequence again. The softmax keeps several copies."""
+    """Each head scores its memory and at most the whole sequence. The softmax keeps several copies."""
     heads, memory = getattr(options, "num_heads", 0), getattr(options, "memory_length", 0)
-    return 3 * getattr(options, "layers", 1) * heads * (memory + min(memory, sequence))
+    return 3 * getattr(options, "layers", 1) * heads * (memory + sequence)

@@ -5,11 +5,11 @@ from math import prod
 import keras
 from keras import ops
 
+from archs.backend import Tensor
 from archs.filters import filters_for
 from archs.interface import ObservationField
 from archs.layers import Module, reshape
 from archs.options import ModelOptions
-from archs.timeloop import Tensor, has_gpu
 
 
 class ImageEncoder(Module):
@@ -43,37 +43,9 @@ class ImageEncoder(Module):
             x = ops.transpose(x, (0, *sides, *(axis for axis in range(1, len(x.shape)) if axis not in sides)))
         x = reshape(x, (x.shape[0], *self.channels_last))
         for kernel, bias, stride in zip(self.kernels, self.biases, self.strides, strict=True):
-            x = self.activation(self._convolve(x, kernel, stride) + bias)
+            x = self.activation(self.convolve(x, kernel, stride) + bias)
         return reshape(x, (*images.shape[:2], self.output_size))
 
-    def _convolve(self, x: Tensor, kernel: Tensor, stride: int) -> Tensor:
-        if has_gpu():
-            x, kernel = ops.cast(x, self.product_dtype), ops.cast(kernel, self.product_dtype)
-            return ops.cast(ops.conv(x, kernel, stride, "same", "channels_last"), "float32")
-        # On a CPU, XLA's own convolution and its gradient are many times slower than one product over patches.
-        return self.matmul(
-            patches(x, kernel.shape[0], kernel.shape[1], stride), ops.reshape(kernel, (-1, kernel.shape[-1]))
-        )
-
-
-def patches(x: Tensor, height: int, width: int, stride: int) -> Tensor:
-    """`[N, H, W, C]` to `[N, H / stride, W / stride, height * width * C]`, with "same" padding."""
-    padding, counts = [(0, 0)], []
-    for side, extent in zip(x.shape[1:3], (height, width), strict=True):
-        count = -(-side // stride)
-        before = max((count - 1) * stride + extent - side, 0) // 2
-        strides = max(count + (extent - 1) // stride, -(-(side + before) // stride))
-        padding.append((before, strides * stride - side - before))
-        counts.append(count)
-    x = ops.pad(x, [*padding, (0, 0)])
-    # Grouping pixels by stride makes every window a few plain slices.
-    rows, columns, channels = x.shape[1] // stride, x.shape[2] // stride, x.shape[3]
-    x = ops.reshape(x, (-1, rows, stride, columns, stride * channels))
-    pieces = [
-        x[:, row // stride :, row % stride, column // stride :][
-            :, : counts[0], : counts[1], : (width - column) * channels
-        ]
-        for row in range(height)
-        for column in range(0, width, stride)
-    ]
-    return ops.concatenate(pieces, axis=-1)
+    def convolve(self, x: Tensor, kernel: Tensor, stride: int) -> Tensor:
+        x, kernel = ops.cast(x, self.product_dtype), ops.cast(kernel, self.product_dtype)
+        return ops.cast(ops.conv(x, kernel, stride, "same", "channels_last"), "float32")

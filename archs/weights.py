@@ -8,10 +8,10 @@ import keras
 import numpy as np
 from keras import ops
 
+from archs.backend import Tensor
 from archs.layers import reshape
 from archs.network import Network
 from archs.spec import NetworkSpec
-from archs.timeloop import Tensor
 
 
 class Weights(NamedTuple):

@@ -7,26 +7,27 @@ import timeit
 from functools import partial
 from typing import Any
 
-import tensorflow as tf
+import sweeps.engines.fused  # noqa: F401 (for a run's threads and compiler flags)
 
-from archs.recurrent import in_a_loop, in_parallel
-from sweeps.engines.fused.devices import default_device
+# isort: split
+import keras
+from keras import ops
 
-
-def gradient(recurrence: Any, decay: Any, drive: Any) -> Any:
-    with tf.GradientTape() as tape:
-        tape.watch([decay, drive])
-        loss = tf.reduce_sum(recurrence((decay,), (drive,), (tf.zeros_like(drive[0]),))[0] ** 2)
-    return tape.gradient(loss, [decay, drive])
+from archs import backend
+from archs.cores.recurrence import in_a_loop, in_parallel
 
 
 def seconds(recurrence: Any, x: Any) -> float:
-    compiled = tf.function(partial(gradient, recurrence), jit_compile=True, autograph=False)
-    return min(timeit.repeat(lambda: compiled(x, x)[0].numpy(), number=20, repeat=10)) / 20
+    def loss(inputs: Any) -> tuple[Any, None]:
+        decay, drive = inputs
+        return ops.sum(recurrence((decay,), (drive,), (ops.zeros_like(drive[0]),))[0] ** 2), None
+
+    compiled = backend.jit(partial(backend.gradient, loss))
+    return min(timeit.repeat(lambda: compiled((x, x + 0))[0][0].numpy(), number=20, repeat=10)) / 20
 
 
 if __name__ == "__main__":
     for length in (32, 512):
-        x = tf.random.stateless_uniform((length, 512 // length, 64), (0, 0))
+        x = keras.random.uniform((length, 512 // length, 64), seed=0)
         looped, scanned = seconds(in_a_loop, x), seconds(in_parallel, x)
-        print(f"{default_device()}, T={length}: loop {looped * 1e6:.0f} us, parallel {scanned * 1e6:.0f} us")
+        print(f"{backend.default_device()}, T={length}: loop {looped * 1e6:.0f} us, parallel {scanned * 1e6:.0f} us")

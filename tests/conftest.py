@@ -1,7 +1,10 @@
 import pytest
 
 # Before any test touches TensorFlow, so that its threads and compiler are set up as in a sweep.
-from sweeps.engines.fused.devices import default_device
+import sweeps.engines.fused  # noqa: F401
+
+# isort: split
+from archs.backend import default_device
 
 
 @pytest.fixture(autouse=True, scope="session")

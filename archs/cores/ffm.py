@@ -4,10 +4,10 @@ import numpy as np
 from keras import ops
 from pydantic import Field
 
+from archs.backend import Tensor
 from archs.core import State
-from archs.layers import Linear, reshape, sigmoid, standardize
-from archs.recurrent import RecurrentLayer, Stacked, StackOptions, linear_recurrence
-from archs.timeloop import Tensor
+from archs.cores.recurrence import RecurrentLayer, Stacked, StackOptions, linear_recurrence
+from archs.layers import Linear, reshape, standardize
 
 KEPT_AT_HORIZON = 0.01
 FASTEST_DECAY = 0.69  # about a half per step, the paper's limit for double precision over 1,024 steps
@@ -29,13 +29,13 @@ class FFMLayer(RecurrentLayer):
     def unroll(self, x: Tensor, keep: Tensor, state: State) -> tuple[Tensor, State]:
         traces, contexts = self.state_shapes[0]
         value, write_gate = ops.split(self.write.apply(x), 2, axis=-1)
-        written = ops.expand_dims(value * sigmoid(write_gate), -1) * ops.ones(contexts)
+        written = ops.expand_dims(value * ops.sigmoid(write_gate), -1) * ops.ones(contexts)
         radius = ops.expand_dims(keep * ops.exp(-ops.abs(self.decay_rate)), -1)
         decay = (radius * ops.cos(self.frequency), -radius * ops.sin(self.frequency))
         parts = linear_recurrence(decay, (written, ops.zeros_like(written)), state)
         memory = ops.concatenate([reshape(part, (*x.shape[:2], traces * contexts)) for part in parts], axis=-1)
         gate_scores, direct = ops.split(self.bypass.apply(x), 2, axis=-1)
-        gate = sigmoid(gate_scores)
+        gate = ops.sigmoid(gate_scores)
         return standardize(self.read.apply(memory)) * gate + direct * (1 - gate), tuple(part[-1] for part in parts)
 
 

@@ -3,10 +3,10 @@ from typing import Any
 from keras import ops
 from pydantic import Field
 
+from archs.backend import Tensor
 from archs.core import Core, State
 from archs.layers import Linear, recent_steps
 from archs.options import Settings
-from archs.timeloop import Tensor
 
 
 class FrameStack(Core):

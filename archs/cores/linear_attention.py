@@ -4,11 +4,11 @@ import numpy as np
 from keras import ops
 from pydantic import Field
 
-from archs.attention import HeadOptions
+from archs.backend import Tensor, scan
 from archs.core import State
+from archs.cores.attention import HeadOptions
+from archs.cores.recurrence import RecurrentLayer, Stacked
 from archs.layers import LayerNorm, Linear, episode_numbers, reshape
-from archs.recurrent import RecurrentLayer, Stacked
-from archs.timeloop import Tensor, scan
 
 LONGEST_CHUNK = 64
 

@@ -6,10 +6,10 @@ import numpy as np
 from keras import ops
 from pydantic import Field, model_validator
 
+from archs.backend import Tensor
 from archs.core import State
-from archs.layers import LayerNorm, Linear, sigmoid
-from archs.recurrent import RecurrentLayer, Stacked, StackOptions, linear_recurrence
-from archs.timeloop import Tensor
+from archs.cores.recurrence import RecurrentLayer, Stacked, StackOptions, linear_recurrence
+from archs.layers import LayerNorm, Linear
 
 
 class LRULayer(RecurrentLayer):
@@ -41,7 +41,7 @@ class LRULayer(RecurrentLayer):
         # The real part of C h is linear in both halves of h, so one real matrix stands for the complex C.
         recalled = self.read.apply(ops.concatenate([real, imaginary], axis=-1)) + normed * self.skip
         value, gate = ops.split(self.mix.apply(ops.gelu(recalled, approximate=True)), 2, axis=-1)
-        return x + value * sigmoid(gate), (real[-1], imaginary[-1])
+        return x + value * ops.sigmoid(gate), (real[-1], imaginary[-1])
 
 
 class LRU(Stacked):

@@ -1,9 +1,9 @@
 from keras import ops
 
+from archs.backend import Tensor
 from archs.core import State
-from archs.layers import Linear, sigmoid
-from archs.recurrent import RecurrentLayer, Stacked, linear_recurrence
-from archs.timeloop import Tensor
+from archs.cores.recurrence import RecurrentLayer, Stacked, linear_recurrence
+from archs.layers import Linear
 
 
 class MinGRULayer(RecurrentLayer):
@@ -15,7 +15,7 @@ class MinGRULayer(RecurrentLayer):
 
     def unroll(self, x: Tensor, keep: Tensor, state: State) -> tuple[Tensor, State]:
         gate_scores, candidate = ops.split(self.projection.apply(x), 2, axis=-1)
-        gate = sigmoid(gate_scores)
+        gate = ops.sigmoid(gate_scores)
         (h,) = linear_recurrence(((1 - gate) * keep,), (gate * candidate,), state)
         return h, (h[-1],)
 

@@ -1,7 +1,7 @@
 from typing import Any
 
+from archs.backend import Tensor
 from archs.core import Core, State
-from archs.timeloop import Tensor
 
 
 class NoMemory(Core):

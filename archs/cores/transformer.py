@@ -5,16 +5,11 @@ from typing import Any
 from keras import ops
 from pydantic import Field, model_validator
 
-from archs.attention import HeadOptions, RelativeAttention
+from archs.backend import Tensor
 from archs.core import Core, State
-from archs.gates import Gate, GateName
-from archs.kernels import with_stored_gradient
+from archs.cores.attention import HeadOptions, RelativeAttention, Window
+from archs.cores.gates import GATES, GateName, Sum
 from archs.layers import LayerNorm, Linear, Module, standardize
-from archs.symbols import stepwise
-from archs.timeloop import Tensor
-from archs.window import Window
-
-MOST_CACHED_PER_HEAD = 64  # steps; a longer memory is cheaper to read directly than through its keys and values
 
 
 class WindowOptions(HeadOptions):
@@ -22,53 +17,67 @@ class WindowOptions(HeadOptions):
 
 
 class Block(Module):
-    """One layer. Its state is its last inputs, standardised if it normalises first, and perhaps their keys and values.
+    """One layer, with the paper's names: E is its input sequence, and M the inputs before it. Time comes first."""
 
-    The state holds one step more than is read, so that what a single step attends to is also the next state.
-    """
+    attention_type = RelativeAttention
 
-    def __init__(self, options: Any, norm_first: bool) -> None:
+    def __init__(self, options: Any) -> None:
         super().__init__()
         size, hidden = options.size, options.ff_size or options.size
-        gate = (getattr(options, "gate", "sum"), size, getattr(options, "gate_bias", None))
-        self.norm_first = norm_first
-        self.attention = RelativeAttention(options)
+        self.attention = self.attention_type(options)
         self.expand, self.contract = Linear(size, hidden), Linear(hidden, size)
         self.attention_norm, self.forward_norm = LayerNorm(size), LayerNorm(size)
-        self.attention_gate, self.forward_gate = Gate(*gate), Gate(*gate)
         self.built = True
 
-    def refresh(self, state: State) -> State:
-        if len(state) == 1:
-            return state
-        cache = self.attention.remember(ops.stop_gradient(state[0][:, 1:]), self._scale_and_shift()[0])
-        return state[0], *(ops.pad(part, [(0, 0), (0, 0), (1, 0), (0, 0)]) for part in cache)
+    def unroll(self, e: Tensor, memory: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+        """The layer's output, and its next memory."""
+        raise NotImplementedError
 
-    def unroll(self, x: Tensor, window: Window, state: State) -> tuple[Tensor, State]:
-        memory, cache = ops.stop_gradient(state[0][:, 1:]), tuple(part[:, :, 1:] for part in state[1:])
-        attended = stepwise(standardize, x) if self.norm_first else x
-        read, memory, cache = self.attention.attend(attended, memory, cache, window, *self._scale_and_shift())
-        if self.norm_first:
-            x = with_stored_gradient(self.attention_gate.apply(x, ops.relu(read)))
-            x = self.forward_gate.apply(x, ops.relu(self._feed_forward(self.forward_norm.apply(x))))
-        else:
-            x = self.attention_norm.apply(x + read)
-            x = self.forward_norm.apply(x + self._feed_forward(x))
-        return x, (memory[:, window.length - 1 :], *(part[:, :, window.length - 1 :] for part in cache))
-
-    def _scale_and_shift(self) -> tuple[Tensor, Tensor]:
-        norm = self.attention_norm
-        return (norm.scale, norm.bias) if self.norm_first else (ops.ones(norm.scale.shape), ops.zeros(norm.bias.shape))
-
-    def _feed_forward(self, x: Tensor) -> Tensor:
+    def feed_forward(self, x: Tensor) -> Tensor:
         return self.contract.apply(ops.relu(self.expand.apply(x)))
 
 
+class PostNormBlock(Block):
+    """Transformer-XL's layer, which normalises after each residual sum.
+
+    Y = LayerNorm(E + Attention([StopGrad(M), E]))
+    E' = LayerNorm(Y + f(Y))
+    """
+
+    def unroll(self, e: Tensor, memory: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+        inputs = ops.concatenate([ops.stop_gradient(memory), e])
+        y = self.attention_norm.apply(e + self.attention.apply(inputs, window))
+        return self.forward_norm.apply(y + self.feed_forward(y)), inputs[window.length :]
+
+
+class PreNormBlock(Block):
+    """The layer of TrXL-I, where g is a sum, and of GTrXL, where it is a gate.
+
+    Y = g(E, ReLU(Attention(LayerNorm([StopGrad(M), E]))))
+    E' = g(Y, ReLU(f(LayerNorm(Y))))
+    """
+
+    def __init__(self, options: Any) -> None:
+        super().__init__(options)
+        is_gated = hasattr(options, "gate")
+        self.attention_gate, self.forward_gate = (
+            GATES[options.gate](options.size, options.gate_bias) if is_gated else Sum() for _ in range(2)
+        )
+
+    def unroll(self, e: Tensor, memory: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+        # LayerNorm standardises and then rescales. The first half has no weights, so the memory stores its result.
+        inputs = ops.concatenate([ops.stop_gradient(memory), standardize(e)])
+        read = self.attention.apply(self.attention_norm.rescale(inputs), window)
+        y = self.attention_gate.apply(e, ops.relu(read))
+        forward = self.feed_forward(self.forward_norm.apply(y))
+        return self.forward_gate.apply(y, ops.relu(forward)), inputs[window.length :]
+
+
 class TrXL(Core):
-    """Transformer-XL: layer normalisation after each residual sum."""
+    """Transformer-XL. Its state is which steps of the memory are of the current episode, then each layer's memory."""
 
     Options: Any = WindowOptions
-    norm_first = False
+    block_type: type[Block] = PostNormBlock
 
     @classmethod
     def reach(cls, options: Any) -> int:
@@ -77,36 +86,27 @@ class TrXL(Core):
     def build(self, input_shape: tuple[Any, ...]) -> None:
         self.output_size = self.options.size
         self.resize = Linear(input_shape[-1], self.output_size) if input_shape[-1] != self.output_size else None
-        self.blocks = [Block(self.options, self.norm_first) for _ in range(self.options.layers)]
+        self.blocks = [self.block_type(self.options) for _ in range(self.options.layers)]
 
     def initial_state(self, batch_size: int) -> State:
-        options = self.options
-        layer = [ops.zeros((batch_size, options.memory_length + 1, options.size))]
-        if options.memory_length <= MOST_CACHED_PER_HEAD * options.num_heads:
-            layer += [ops.zeros((batch_size, options.num_heads, options.memory_length + 1, options.head_width))] * 2
-        return (ops.zeros((batch_size, options.memory_length)), *layer * options.layers)
-
-    def refresh(self, state: State) -> State:
-        return (state[0], *(part for block, own in self._by_block(state) for part in block.refresh(own)))
+        steps = (batch_size, self.options.memory_length)
+        return ops.zeros(steps), *(ops.zeros((*steps, self.options.size)) for _ in self.blocks)
 
     def unroll(self, x: Tensor, first: Tensor, state: State) -> tuple[Tensor, State]:
-        window = Window(first, state[0])
+        filled, *memories = state
+        window = Window(first, filled)
         x = x if self.resize is None else self.resize.apply(x)
-        next_state: State = (window.next_filled,)
-        for block, own in self._by_block(state):
-            x, own = block.unroll(x, window, own)
-            next_state += own
-        return x, next_state
-
-    def _by_block(self, state: State) -> list[tuple[Block, State]]:
-        count = (len(state) - 1) // len(self.blocks)
-        return [(block, tuple(state[1 + i * count :][:count])) for i, block in enumerate(self.blocks)]
+        next_state = [window.next_filled()]
+        for block, memory in zip(self.blocks, memories, strict=True):
+            x, next_memory = block.unroll(x, ops.swapaxes(memory, 0, 1), window)  # a state has the batch first
+            next_state.append(ops.swapaxes(next_memory, 0, 1))
+        return x, tuple(next_state)
 
 
 class TrXLI(TrXL):
     """TrXL-I: normalisation moves onto each sublayer's input, which leaves an identity path through the block."""
 
-    norm_first = True
+    block_type = PreNormBlock
 
 
 class GTrXL(TrXLI):

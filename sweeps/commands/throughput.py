@@ -1,6 +1,7 @@
 """`memsweep throughput`"""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     lists: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
     add("--grid", **lists, metavar="KEY=V,V", help="measure each value of a train, model or core key")
     add("--set", **lists, metavar="KEY=VALUE", help="change a key of the space")
+    add("--plain", action="store_true", help="run the fused engine without its CPU shortcuts")
     add("--repeats", type=int, default=5, metavar="N", help="timings of about a second for each point (default: 5)")
     add("--out", type=Path, default=Path("results/throughput"), metavar="DIR", help="default: results/throughput")
 
@@ -38,4 +40,5 @@ def run(args: argparse.Namespace) -> int:
     space, cells = workloads(args.space, args.archs, args.envs, args.set)
     with using_code_root(space.folder):
         points = make_points(cells, args.grid, args.engines, devices, args.peers)
+        points = [replace(point, plain=args.plain and point.engine == "fused") for point in points]
         return benchmark(points, args.repeats, args.out, args.command_line)

@@ -1,4 +1,4 @@
-"""The few array functions that built-in tasks need, on NumPy and on TensorFlow. Operators and slices work on both."""
+"""The few array functions that built-in tasks need, on NumPy and compiled. Operators and slices work on both."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,19 +43,19 @@ NUMPY = Namespace(
 
 
 @cache
-def tensorflow() -> Namespace:
-    import tensorflow as tf
+def compiled() -> Namespace:
+    from keras import ops
 
     return Namespace(
-        to_float=lambda x: tf.cast(x, tf.float32),
-        to_bytes=lambda x: tf.cast(x, tf.uint8),
-        where=tf.where,
-        columns=lambda xs: tf.stack(xs, -1),
-        join=lambda xs: tf.concat(xs, -1),
-        row_sum=lambda x: tf.reduce_sum(x, -1),
-        zeros_like=tf.zeros_like,
-        clip=tf.clip_by_value,
-        floor=tf.floor,
-        sin=tf.sin,
-        cos=tf.cos,
+        to_float=lambda x: ops.cast(x, "float32"),
+        to_bytes=lambda x: ops.cast(x, "uint8"),
+        where=ops.where,
+        columns=lambda xs: ops.stack(xs, -1),
+        join=lambda xs: ops.concatenate(xs, -1),
+        row_sum=lambda x: ops.sum(x, -1),
+        zeros_like=ops.zeros_like,
+        clip=ops.clip,
+        floor=ops.floor,
+        sin=ops.sin,
+        cos=ops.cos,
     )

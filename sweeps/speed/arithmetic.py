@@ -3,22 +3,38 @@
 import math
 import time
 
+import keras
 import tensorflow as tf
+from keras import ops
 
-from archs.network import Network
-from sweeps.engines.fused.rollout import Actor
+from archs import backend, cpu
+from archs.network import Inputs, Network
+from archs.spec import NetworkSpec
 from sweeps.spec import TrainConfig
 
 
-def flops_per_step(network: Network, train: TrainConfig) -> float:
+def flops_per_step(spec: NetworkSpec, train: TrainConfig) -> float:
     """The products that one environment step costs: one forward pass to act, and three passes' worth per epoch.
 
-    This is useful work only, counted on the acting step. Attention scores that training computes and then masks do not
-    count, and a product of the weights alone, such as a table of symbols, is shared by a rollout or a minibatch.
+    This is useful work only, so it is counted on the acting step with every shortcut. A product of the weights alone,
+    such as a table of symbols, does not grow with the batch, and is shared by a rollout or a minibatch.
     """
+    network = cpu.build_network(spec, frozenset(cpu.SHORTCUTS))
     steps, passes = train.batch_steps // train.num_minibatches, 3 * train.num_epochs
-    shared, of_steps = (sum(map(_multiplications, part)) for part in Actor(network, steps).hoisted.operations())
-    return 2 * (of_steps / steps * (1 + passes) + shared * (1 + passes * train.num_minibatches) / train.batch_steps)
+    once, twice = (_multiplications_to_act(network, copies) for copies in (steps, 2 * steps))
+    each_step, shared = (twice - once) / steps, 2 * once - twice
+    return 2 * (each_step * (1 + passes) + shared * (1 + passes * train.num_minibatches) / train.batch_steps)
+
+
+def _multiplications_to_act(network: Network, copies: int) -> int:
+    interface = network.spec.interface
+
+    def act() -> None:
+        observation = tuple(ops.zeros((1, copies, *shape), dtype) for shape, dtype in interface.packed_specs)
+        action, reward = ops.zeros((1, copies, interface.action_width)), ops.zeros((1, copies))
+        network.unroll(Inputs(observation, action, reward, reward > 0), network.initial_state(copies))
+
+    return sum(map(_multiplications, tf.function(act, autograph=False).get_concrete_function().graph.get_operations()))
 
 
 def _multiplications(op: tf.Operation) -> int:
@@ -35,12 +51,12 @@ def _multiplications(op: tf.Operation) -> int:
 
 def matmul_rate(size: int, precision: str) -> float:
     """The best FLOP/s of a second of compiled products of square matrices, on the current device."""
-    matrix = tf.cast(tf.random.stateless_normal((size, size), (0, 0)), precision)
-    product = tf.function(tf.matmul, jit_compile=True)
+    matrix = ops.cast(keras.random.normal((size, size), seed=0), precision)
+    product = backend.jit(ops.matmul)
     seconds: list[float] = []
     while len(seconds) < 8 or sum(seconds[1:]) < 1:  # the first compiles
         started = time.perf_counter()
         product(matrix, matrix)
-        tf.test.experimental.sync_devices()
+        backend.wait_for_devices()
         seconds.append(time.perf_counter() - started)
     return 2 * size**3 / min(seconds)

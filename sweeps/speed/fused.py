@@ -6,9 +6,10 @@ from functools import partial
 from statistics import median
 from typing import Any
 
-import tensorflow as tf
+import keras
 
-from archs.timeloop import Tensor, scan
+from archs import backend
+from archs.backend import Tensor
 from sweeps.engines.fused.task_rollout import TaskRollout
 from sweeps.engines.fused.trainer import FusedTrainer
 from sweeps.spec import RunSpec
@@ -17,10 +18,10 @@ _REPEATS = 5
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    tf.test.experimental.sync_devices()
+    backend.wait_for_devices()
     started = time.perf_counter()
     result = function(*arguments)
-    tf.test.experimental.sync_devices()
+    backend.wait_for_devices()
     return result, time.perf_counter() - started
 
 
@@ -63,6 +64,6 @@ class Run:
 
         position = self.trainer.position
         dtypes = ["float32", *(part.dtype for part in position.inputs.observation)]
-        compiled = tf.function(partial(scan, step, output_dtypes=dtypes), jit_compile=True, autograph=False)
-        noise = tf.random.stateless_uniform((*actions.shape[:2], world.noise_size), (0, 0))
+        compiled = backend.jit(partial(backend.scan, step, output_dtypes=dtypes))
+        noise = keras.random.uniform((*actions.shape[:2], world.noise_size), seed=0)
         return lambda: compiled(position.world, (actions, noise))

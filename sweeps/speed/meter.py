@@ -45,7 +45,9 @@ class Meter:
         if hasattr(os, "sched_setaffinity") and not point.device.is_gpu:
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-point.config.cpus :])
         self.point = point
-        spec = RunSpec(arch=point.arch, env=point.env, phase="test", trial=0, seed=0, config=point.config)
+        spec = RunSpec(
+            arch=point.arch, env=point.env, phase="test", trial=0, seed=0, config=point.config, plain=point.plain
+        )
         run_class = import_module(f"sweeps.speed.{_RUNS[point.engine]}").Run
         started = time.perf_counter()
         self.run: TimedRun = run_class(spec)
@@ -73,10 +75,9 @@ class Meter:
                 f"{name}_share": x / sum(parts) for name, x in zip(("env", "acting", "learning"), parts, strict=True)
             }
         if point.engine in ENGINES and config.core != STOCK_CORE:
-            from archs.network import Network
             from sweeps.speed import arithmetic
 
-            flops = arithmetic.flops_per_step(Network(config.network(describe_env(config.env).interface)), config.train)
+            flops = arithmetic.flops_per_step(config.network(describe_env(config.env).interface), config.train)
             peak = arithmetic.matmul_rate(8192 if point.device.is_gpu else 1024, config.train.precision)
             found |= {"flops_per_step": flops, "matmul_rate": peak}
         return found | self._latency()

@@ -37,16 +37,18 @@ class Point:
     device: Device
     grid: dict[str, Any]
     config: RunConfig
+    plain: bool = False
 
     @property
     def key(self) -> str:
         measured = [self.arch, self.env, self.engine, self.device, self.grid, self.config.identity()]
+        measured += ["plain"] * self.plain
         return "p" + hashlib.sha256(json.dumps(measured, sort_keys=True).encode()).hexdigest()[:15]
 
     @property
     def label(self) -> str:
         settings = "".join(f" {key}={value}" for key, value in self.grid.items())
-        return f"{self.arch}{settings} on {self.env} ({self.engine}, {self.device.label})"
+        return f"{self.arch}{settings} on {self.env} ({self.engine}, {self.device.label}{', plain' * self.plain})"
 
 
 def workloads(

@@ -22,7 +22,12 @@ OPTIONS = {
 
 def test_no_core_is_left_out():
     assert set(OPTIONS) == set(CORE_NAMES)
-    files = {path.stem for path in (ROOT / "archs/cores").glob("*.py")} - {"__init__"}
+    files = {path.stem for path in (ROOT / "archs/cores").glob("*.py")} - {
+        "__init__",
+        "attention",
+        "gates",
+        "recurrence",
+    }
     assert files == {archs.registry.core_class(name).__module__.rpartition(".")[2] for name in CORE_NAMES}
 
 

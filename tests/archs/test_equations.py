@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from scipy.special import expit, softmax
 
-from archs.recurrent import PARALLEL_FROM
+from archs.cores.recurrence import PARALLEL_FROM
 from archs.registry import core_class
 
 WIDTH, SIZE = 5, 8
@@ -59,7 +59,7 @@ def keras_twin(name, layer):
 
 
 @pytest.mark.parametrize("name", ["lstm", "gru"])
-def test_outputs_and_hand_written_gradients_equal_keras(name):
+def test_outputs_and_gradients_equal_keras(name):
     core, random = build(name, layers=2), np.random.default_rng(0)
     twins = [keras_twin(name, layer) for layer in core.stack]
     x = tf.constant(random.standard_normal((12, 3, WIDTH), np.float32))
@@ -88,7 +88,7 @@ def test_outputs_and_hand_written_gradients_equal_keras(name):
 
 def attention(layer, x, memory_length):
     heads = layer.heads
-    u, v = layer.content_bias.numpy()[:, 0], layer.position_bias.numpy()[:, 0]
+    u, v = layer.content_bias.numpy(), layer.position_bias.numpy()
     rates = 1 / 10_000 ** (2 * np.arange(SIZE // 2) / SIZE)
     reads = []
     for t in range(len(x)):
@@ -104,8 +104,8 @@ def attention(layer, x, memory_length):
 
 
 def gate(layer, kind, x, y):
-    w = [m.kernel.numpy() for m in layer.maps]
-    b = layer.offset.numpy() if hasattr(layer, "offset") else None
+    w = [getattr(layer, name).kernel.numpy() for name in getattr(layer, "matrices", ())]
+    b = layer.b.numpy() if hasattr(layer, "b") else None
     if kind == "gru":
         r, z = expit(y @ w[0] + x @ w[1]), expit(y @ w[2] + x @ w[3] - b)
         return (1 - z) * x + z * np.tanh(y @ w[4] + (r * x) @ w[5])
@@ -140,36 +140,14 @@ def test_transformers(name, kind, memory_length):
                 e = gate(block.forward_gate, kind, y, relu(forward))
         return e
 
-    assert_matches(core, expected, [*EPISODES, 48])  # long enough for three blocks of attention
-
-
-@pytest.mark.parametrize("name", ["trxl", "gtrxl"])
-@pytest.mark.parametrize(("memory_length", "parts"), [(20, 4), (130, 2)], ids=["cached", "uncached"])
-def test_every_way_to_attend_gives_the_same_outputs_and_gradients(name, memory_length, parts):
-    """Uncached, these are one step, 4 steps beside a long memory, and 40 steps, which project keys and values."""
-    core = build(name, memory_length=memory_length, num_heads=2)
-    x = tf.random.stateless_normal((64, 3, WIDTH), (0, 0))
-    first = tf.constant(np.arange(64)[:, None] % [100, 17, 26] == 0)
-    _, start = core.unroll(x[:24], first[:24], core.initial_state(3))
-    weights = [weight.value for weight in core.weights]
-    assert len(start) == parts
-
-    def opening(length, steps):
-        with tf.GradientTape() as tape:
-            outputs = core.unroll(x[24 : 24 + length], first[24 : 24 + length], core.refresh(start))[0][:steps]
-            loss = tf.reduce_sum(tf.sin(outputs))
-        return [outputs, *tape.gradient(loss, weights)]
-
-    for length in (1, 4):
-        for found, expected in zip(opening(length, length), opening(40, length), strict=True):
-            np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert_matches(core, expected, [*EPISODES, 48])
 
 
 @pytest.mark.parametrize(("kind", "bias"), [("gru", 2), ("output", 1), ("highway", 1), ("sigtanh", 1)])
 def test_gate_biases_start_as_in_the_paper(kind, bias):
     core = core_class("gtrxl")(core_class("gtrxl").Options(gate=kind))
     core.build((None, None, WIDTH))
-    assert set(core.blocks[0].forward_gate.offset.numpy()) == {bias}
+    assert set(core.blocks[0].forward_gate.b.numpy()) == {bias}
 
 
 @pytest.mark.parametrize("length", [1, 2])

@@ -6,12 +6,12 @@ from gymnasium import spaces
 from scipy import signal, stats
 from scipy.special import softmax
 
+from archs.cpu.convolution import patches
 from archs.distributions import ActionDistribution
 from archs.filters import derive_filters
 from archs.interface import Interface
 from archs.network import Inputs, Network
 from archs.spec import NetworkSpec
-from archs.vision import patches
 from archs.weights import initial_weights
 
 VECTOR, CHOICE = spaces.Box(-1, 1, (2,)), spaces.Discrete(3)

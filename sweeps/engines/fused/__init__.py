@@ -1,5 +1,9 @@
-"""PPO compiled by XLA. Importing this package loads and configures TensorFlow."""
+"""PPO compiled by XLA. Importing this package loads and configures the backend."""
 
-from sweeps.engines.fused.devices import configure
+from archs import compile_cache
 
-configure()
+compile_cache.enable()
+
+from archs.backend import configure_for_training  # noqa: E402 (the cache must be enabled first)
+
+configure_for_training()

@@ -1,18 +1,18 @@
 """A rollout on a Gymnasium environment. XLA cannot call Python, so this is a Python loop over a compiled step."""
 
+import math
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from archs import backend
+from archs.backend import Tensor, as_tensor
 from archs.core import State
-from archs.graph import GraphFunction, as_tensor
-from archs.network import Inputs
-from archs.timeloop import Tensor
-from archs.weights import Weights
+from archs.network import Inputs, Network
+from archs.weights import Weights, unflatten
 from sweeps.engines.fused.columns import Columns
-from sweeps.engines.fused.compiler import quickest_emitter
-from sweeps.engines.fused.rollout import Actor, Position, Tensors, Trajectory
+from sweeps.engines.fused.rollout import Position, Tensors, Trajectory, decide, refreshed
 from sweeps.envs.vector import VectorEnv
 
 MOST_JOINED = 1024  # numbers in a weight; a larger one costs more to copy out at each step than to pass alone
@@ -25,18 +25,17 @@ class HostRollout:
     the action, the logits and the value.
     """
 
-    def __init__(self, actor: Actor, bootstrap_truncated: bool) -> None:
-        network = actor.network
-        self.actor, self.network, self.bootstraps = actor, network, bootstrap_truncated
+    def __init__(self, network: Network, bootstrap_truncated: bool) -> None:
+        self.network, self.bootstraps = network, bootstrap_truncated
         self.noise_size = network.distribution.noise_size
         interface = network.spec.interface
         vector_width, self._action_width = interface.packed_specs[0][0][0], interface.action_width
         self._vector, self._action = slice(vector_width), slice(vector_width, vector_width + self._action_width)
         self._reward, self._first = self._action.stop, self._action.stop + 1
         self._noise = slice(self._first + 1, self._first + 1 + self.noise_size)
-        self._begin = GraphFunction(self._start)
-        self._act = GraphFunction(self._decide, compiled=True, first_call=quickest_emitter)
-        self._stack = GraphFunction(lambda memories: tuple(map(tf.stack, zip(*memories, strict=True))))
+        self._begin = backend.Program(self._start)
+        self._act = backend.Program(backend.jit(self._decide))
+        self._stack = backend.Program(lambda memories: tuple(map(ops.stack, zip(*memories, strict=True))))
         self._is_traced = False
 
     def run(
@@ -44,14 +43,14 @@ class HostRollout:
     ) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`. Without `envs` the world stands still, so that a rollout can warm up."""
         steps, length = len(uniform), self.network.spec.max_seq_len
-        weights, memory, noise = self._begin(flat, self.actor.prepare(flat), position.memory, uniform)
+        weights, memory, noise = self._begin(flat, position.memory, uniform)
         rows, images = self._start_records(position.inputs, noise.numpy())
         if not self._is_traced:
             self._act(weights, rows[0], tuple(image[0] for image in images), memory)
             self._is_traced = True
 
         def act(row: np.ndarray, images: list[np.ndarray], memory: Any) -> tuple[np.ndarray, State]:
-            decided, *memory = self._act.again([*weights, as_tensor(row), *map(as_tensor, images), *memory])
+            decided, *memory = self._act.call_flat([*weights, as_tensor(row), *map(as_tensor, images), *memory])
             return decided.numpy(), tuple(memory)
 
         decisions, memories = [], []
@@ -84,13 +83,15 @@ class HostRollout:
         end = _as_tensors(self._inputs(rows[steps], [image[steps].copy() for image in images]))
         return Position(end, memory, ()), trajectory
 
-    def _start(self, flat: Weights, prepared: Tensors, memory: State, uniform: Tensor) -> tuple[Tensors, State, Tensor]:
+    def _start(self, flat: Weights, memory: State, uniform: Tensor) -> tuple[Tensors, State, Tensor]:
         """Joins the small weights, since each argument of the acting step costs time."""
-        self._is_joined = [x.dtype == tf.float32 and x.shape.num_elements() <= MOST_JOINED for x in prepared]
-        small = [x for x, is_joined in zip(prepared, self._is_joined, strict=True) if is_joined]
-        large = [x for x, is_joined in zip(prepared, self._is_joined, strict=True) if not is_joined]
+        weights = unflatten(self.network, flat)
+        self._is_joined = [math.prod(x.shape) <= MOST_JOINED for x in weights]
+        small = [x for x, is_joined in zip(weights, self._is_joined, strict=True) if is_joined]
+        large = [x for x, is_joined in zip(weights, self._is_joined, strict=True) if not is_joined]
         self._small = Columns(small, axes=0)
-        return (self._small.join(small), *large), *self.actor.begin(flat, memory, uniform)
+        memory, noise = refreshed(self.network, weights, memory), self.network.distribution.shape_noise(uniform)
+        return (self._small.join(small), *large), memory, noise
 
     def _start_records(self, inputs: Inputs, noise: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Room for the inputs of every step and of the one that follows, with the first step's filled in."""
@@ -107,11 +108,11 @@ class HostRollout:
         observation = (rows[..., self._vector], *images)
         return Inputs(observation, rows[..., self._action], rows[..., self._reward], rows[..., self._first] != 0)
 
-    def _decide(self, weights: Tensors, row: Tensor, images: Tensors, memory: State) -> tuple[Tensor, State]:
-        small, large = iter(self._small.split(weights[0])), iter(weights[1:])
-        prepared = tuple(next(small if is_joined else large) for is_joined in self._is_joined)
-        decision, memory = self.actor.decide(prepared, self._inputs(row, images), memory, row[:, self._noise])
-        return tf.concat([decision.action, decision.logits, decision.value[:, None]], -1), memory
+    def _decide(self, packed: Tensors, row: Tensor, images: Tensors, memory: State) -> tuple[Tensor, State]:
+        small, large = iter(self._small.split(packed[0])), iter(packed[1:])
+        weights = tuple(next(small if is_joined else large) for is_joined in self._is_joined)
+        decision, memory = decide(self.network, weights, self._inputs(row, images), memory, row[:, self._noise])
+        return ops.concatenate([decision.action, decision.logits, decision.value[:, None]], -1), memory
 
 
 def _as_tensors(inputs: Inputs) -> Inputs:

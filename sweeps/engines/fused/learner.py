@@ -1,18 +1,18 @@
 """Learning: every PPO update on one rollout, as one compiled program."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from archs.graph import GraphFunction
+from archs import backend
+from archs.backend import Tensor, scan
+from archs.core import State
 from archs.network import Inputs, Network
-from archs.timeloop import Tensor, scan_in_place
 from archs.weights import Weights, using
 from sweeps.engines.fused import losses
-from sweeps.engines.fused.compiler import quickest_emitter
 from sweeps.engines.fused.moments import Moments
-from sweeps.engines.fused.pieces import Slope, in_pieces, piece_size
 from sweeps.engines.fused.rollout import Trajectory
 from sweeps.engines.fused.sequences import Sequences
 from sweeps.spec import SCALAR_KEYS, TrainConfig, value_at
@@ -41,11 +41,11 @@ class Learned(NamedTuple):
 
     @classmethod
     def start(cls, weights: Weights, vector_size: int, train: TrainConfig) -> "Learned":
-        zeros = tf.zeros(weights.trainable.shape)
-        optimizer = Optimizer(tf.zeros(()), zeros, zeros)
-        weights = Weights(*map(tf.constant, weights))
+        zeros = ops.zeros(weights.trainable.shape)
+        optimizer = Optimizer(ops.zeros(()), zeros, zeros)
+        weights = Weights(*map(backend.as_tensor, weights))
         moments = Moments.empty((vector_size,)), Moments.empty(())
-        return cls(weights, optimizer, *moments, tf.zeros(train.num_envs), tf.constant(train.kl_coeff, tf.float32))
+        return cls(weights, optimizer, *moments, ops.zeros((train.num_envs,)), ops.array(train.kl_coeff, "float32"))
 
 
 class Batch(NamedTuple):
@@ -58,6 +58,15 @@ class Batch(NamedTuple):
     advantage: Tensor
     target: Tensor
     logits: Tensor  # of no width without a KL penalty
+
+
+class Gradient(NamedTuple):
+    """Of the loss on some sequences, with what was seen on the way."""
+
+    of_weights: Tensor
+    loss: Tensor
+    kl: Tensor
+    replay_error: Tensor  # the largest gap between a log-probability now and when acting
 
 
 class Switches(NamedTuple):
@@ -79,9 +88,10 @@ def scalars_at(train: TrainConfig, steps_done: int, run_steps: int) -> np.ndarra
 
 
 class Learner:
-    def __init__(self, network: Network, switches: Switches) -> None:
-        self.network, self.switches = network, switches
-        self.run = GraphFunction(self._run, compiled=True, first_call=quickest_emitter)
+    def __init__(self, network: Network, switches: Switches, microbatch_size: int) -> None:
+        """A minibatch's gradient is taken over `microbatch_size` of its sequences at a time."""
+        self.network, self.switches, self.microbatch_size = network, switches, microbatch_size
+        self.run = backend.Program(backend.jit(self._run))
 
     def _run(
         self, learned: Learned, trajectory: Trajectory, scalar_values: Tensor, order: Tensor, updates: Tensor
@@ -95,46 +105,53 @@ class Learner:
         if self.switches.normalize_reward:
             learned, reward = _normalized_rewards(learned, reward, trajectory.ended, scalars["gamma"])
         sequences = Sequences(self.prepare(trajectory, reward, scalars), self.network.spec.max_seq_len)
-        memories = tuple(tf.reshape(x, (-1, *x.shape[2:])) for x in trajectory.memories)
-        size = piece_size(self.network, order.shape[1])
+        memories = tuple(ops.reshape(x, (-1, *x.shape[2:])) for x in trajectory.memories)
 
-        def update(index: Tensor, trainable: Tensor, optimizer: Optimizer, totals: tuple[Tensor, ...]) -> Any:
+        def update(index: Tensor, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            trainable, optimizer, total_loss, total_kl, replay_error = carry
             chosen, scalars = order[index], _named(scalar_values)  # in here, each joins the kernel that reads it
-            among = sequences.take(chosen).advantage if self.switches.normalize_advantages == "minibatch" else None
+            now = learned._replace(weights=learned.weights._replace(trainable=trainable))
+            gradient = self._minibatch_gradient(now, sequences, memories, chosen, scalars)
+            trainable, optimizer = adam(trainable, gradient.of_weights, optimizer, scalars)
+            replay_error = ops.where(index == 0, gradient.replay_error, replay_error)
+            return trainable, optimizer, total_loss + gradient.loss, total_kl + gradient.kl, replay_error
 
-            def gradient_on(piece: Tensor) -> Slope:
-                batch, memory = sequences.take(piece), tuple(tf.gather(x, piece) for x in memories)
-                if among is not None:
-                    batch = batch._replace(advantage=losses.standardized(batch.advantage, among))
-                with tf.GradientTape() as tape:
-                    tape.watch(trainable)
-                    loss, gap, kl = self.loss(Weights(trainable, learned.weights.frozen), batch, memory, scalars)
-                    loss += learned.kl_coeff * kl
-                return Slope(tape.gradient(loss, trainable), loss, kl, gap)
-
-            gradient, loss, kl, gap = in_pieces(gradient_on, tf.reshape(chosen, (-1, size)), trainable.shape)
-            trainable, optimizer = adam(trainable, gradient, optimizer, scalars)
-            return (
-                index + 1,
-                trainable,
-                optimizer,
-                (totals[0] + loss, totals[1] + kl, tf.where(index == 0, gap, totals[2])),
-            )
-
-        start = (0, learned.weights.trainable, learned.optimizer, (0.0, 0.0, 0.0))
-        _, trainable, optimizer, (total, kl, error) = tf.while_loop(lambda index, *_: index < updates, update, start)
+        start = (learned.weights.trainable, learned.optimizer, *[ops.zeros(())] * 3)
+        trainable, optimizer, total, kl, error = backend.loop(update, start, order.shape[0], count=updates)
         learned = learned._replace(weights=learned.weights._replace(trainable=trainable), optimizer=optimizer)
         if self.switches.penalizes_kl:
             factor = losses.kl_adaptation(kl / order.shape[0], scalars["kl_target"])
             learned = learned._replace(kl_coeff=learned.kl_coeff * factor)
         if self.network.spec.normalize_obs:
             learned = _with_observations(learned, trajectory.inputs.observation[0])
-        return learned, tf.math.is_finite(total + tf.reduce_sum(trainable)), error
+        return learned, ops.isfinite(total + ops.sum(trainable)), error
+
+    def _minibatch_gradient(
+        self, learned: Learned, sequences: Sequences, memories: State, chosen: Tensor, scalars: Scalars
+    ) -> Gradient:
+        among = sequences.take(chosen).advantage if self.switches.normalize_advantages == "minibatch" else None
+
+        def gradient_on(microbatch: Tensor) -> Gradient:
+            batch, memory = sequences.take(microbatch), tuple(ops.take(x, microbatch, axis=0) for x in memories)
+            if among is not None:
+                batch = batch._replace(advantage=losses.standardized(batch.advantage, among))
+
+            def penalized_loss(trainable: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+                loss, replay_error, kl = self.loss(
+                    learned.weights._replace(trainable=trainable), batch, memory, scalars
+                )
+                loss += learned.kl_coeff * kl
+                return loss, (loss, kl, replay_error)
+
+            of_weights, seen = backend.gradient(penalized_loss, learned.weights.trainable)
+            return Gradient(of_weights, *seen)
+
+        return mean_gradient(gradient_on, ops.reshape(chosen, (-1, self.microbatch_size)), learned.weights.trainable)
 
     def prepare(self, trajectory: Trajectory, reward: Tensor, scalars: Scalars) -> Batch:
         value, ended = trajectory.value, trajectory.ended
-        following = tf.concat([value[1:], trajectory.last_value[None]], 0)
-        v_next = tf.where(ended, trajectory.value_at_limit, following)
+        following = ops.concatenate([value[1:], trajectory.last_value[None]], 0)
+        v_next = ops.where(ended, trajectory.value_at_limit, following)
         advantage = losses.advantages(reward, value, v_next, ended, scalars["gamma"], scalars["lambda_"])
         target = advantage + value
         if self.switches.normalize_advantages == "batch":
@@ -153,40 +170,54 @@ class Learner:
         loss = (
             losses.policy_loss(log_prob, batch.log_prob, batch.advantage, scalars["clip_param"])
             + scalars["vf_loss_coeff"] * losses.value_loss(value, batch.value, batch.target, *limits)
-            - scalars["entropy_coeff"] * tf.reduce_mean(distribution.entropy(logits))
+            - scalars["entropy_coeff"] * ops.mean(distribution.entropy(logits))
         )
-        kl = tf.reduce_mean(distribution.divergence(batch.logits, logits)) if self.switches.penalizes_kl else 0.0
-        return loss, tf.reduce_max(tf.abs(log_prob - batch.log_prob)), kl
+        kl = ops.mean(distribution.divergence(batch.logits, logits)) if self.switches.penalizes_kl else 0.0
+        return loss, ops.max(ops.abs(log_prob - batch.log_prob)), kl
+
+
+def mean_gradient(gradient_on: Callable[[Tensor], Gradient], microbatches: Tensor, weights: Tensor) -> Gradient:
+    """Each row of `microbatches` names the sequences of one."""
+    count = microbatches.shape[0]
+    if count == 1:
+        return gradient_on(microbatches[0])
+
+    def add(index: Tensor, total: Gradient) -> Gradient:
+        own = gradient_on(microbatches[index])
+        of_weights, loss, kl = (earlier + part / count for earlier, part in zip(total[:3], own[:3], strict=True))
+        return Gradient(of_weights, loss, kl, ops.maximum(total.replay_error, own.replay_error))
+
+    return backend.loop(add, Gradient(ops.zeros_like(weights), *[ops.zeros(())] * 3), count)
 
 
 def adam(weights: Tensor, gradient: Tensor, state: Optimizer, scalars: Scalars) -> tuple[Tensor, Optimizer]:
     """One step of AdamW (Loshchilov and Hutter, 2019), after clipping the gradient's norm."""
-    gradient *= tf.minimum(1.0, scalars["grad_clip"] / (tf.norm(gradient) + 1e-12))
+    gradient *= ops.minimum(1.0, scalars["grad_clip"] / (ops.sqrt(ops.sum(ops.square(gradient))) + 1e-12))
     updates = state.updates + 1
     mean = BETA_1 * state.mean + (1 - BETA_1) * gradient
-    square = BETA_2 * state.square + (1 - BETA_2) * tf.square(gradient)
+    square = BETA_2 * state.square + (1 - BETA_2) * ops.square(gradient)
     for_mean, for_square = (1 / (1 - beta**updates) for beta in (BETA_1, BETA_2))  # saves two divisions a weight
-    direction = for_mean * mean / (tf.sqrt(for_square * square) + scalars["adam_epsilon"])
+    direction = for_mean * mean / (ops.sqrt(for_square * square) + scalars["adam_epsilon"])
     return weights - scalars["lr"] * (direction + scalars["weight_decay"] * weights), Optimizer(updates, mean, square)
 
 
 def _named(scalar_values: Tensor) -> Scalars:
-    return dict(zip(SCALAR_KEYS, tf.unstack(scalar_values), strict=True))
+    return dict(zip(SCALAR_KEYS, ops.unstack(scalar_values), strict=True))
 
 
 def _normalized_rewards(learned: Learned, reward: Tensor, ended: Tensor, gamma: Tensor) -> tuple[Learned, Tensor]:
     def step(running: Tensor, inputs: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor]]:
         running = gamma * running + inputs[0]
-        return tf.where(inputs[1], 0.0, running), (running,)
+        return ops.where(inputs[1], 0.0, running), (running,)
 
-    running, (discounted,) = scan_in_place(step, learned.running_return, (reward, ended), [learned.running_return])
+    running, (discounted,) = scan(step, learned.running_return, (reward, ended))
     returns = learned.returns.including(discounted)
-    scaled = tf.clip_by_value(reward / returns.deviation, -REWARD_CLIP, REWARD_CLIP)
+    scaled = ops.clip(reward / returns.deviation, -REWARD_CLIP, REWARD_CLIP)
     return learned._replace(returns=returns, running_return=running), scaled
 
 
 def _with_observations(learned: Learned, vectors: Tensor) -> Learned:
     """The moments change only here, after the updates, so that training sees what acting saw."""
     moments = learned.observations.including(vectors)
-    frozen = tf.concat([moments.mean, moments.deviation, learned.weights.frozen[2 * vectors.shape[-1] :]], 0)
+    frozen = ops.concatenate([moments.mean, moments.deviation, learned.weights.frozen[2 * vectors.shape[-1] :]], 0)
     return learned._replace(weights=learned.weights._replace(frozen=frozen), observations=moments)

@@ -1,8 +1,8 @@
 """PPO's advantages and loss as pure functions."""
 
-import tensorflow as tf
+from keras import ops
 
-from archs.timeloop import Tensor, scan_in_place
+from archs.backend import Tensor, scan
 
 
 def advantages(r_t: Tensor, v_t: Tensor, v_next: Tensor, ended_t: Tensor, gamma: Tensor, lambda_: Tensor) -> Tensor:
@@ -17,21 +17,20 @@ def advantages(r_t: Tensor, v_t: Tensor, v_next: Tensor, ended_t: Tensor, gamma:
         return advantage, (advantage,)
 
     errors = r_t + gamma * v_next - v_t
-    carried = gamma * lambda_ * (1 - tf.cast(ended_t, tf.float32))
-    nothing = tf.zeros(errors.shape[1:])
-    return scan_in_place(step, nothing, (errors, carried), [nothing], reverse=True)[1][0]
+    carried = gamma * lambda_ * (1 - ops.cast(ended_t, "float32"))
+    return scan(step, ops.zeros_like(errors[0]), (errors, carried), reverse=True)[1][0]
 
 
 def standardized(x: Tensor, among: Tensor | None = None) -> Tensor:
     """By the mean and deviation of `among`, or of `x` itself."""
     among = x if among is None else among
-    return (x - tf.reduce_mean(among)) / (tf.math.reduce_std(among) + 1e-8)
+    return (x - ops.mean(among)) / (ops.std(among) + 1e-8)
 
 
 def policy_loss(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
     """-mean(min(ratio A, clip(ratio) A)) (Schulman et al., 2017)."""
-    ratio = tf.exp(log_prob - old_log_prob)
-    return -tf.reduce_mean(tf.minimum(ratio * advantage, tf.clip_by_value(ratio, 1 - clip, 1 + clip) * advantage))
+    ratio = ops.exp(log_prob - old_log_prob)
+    return -ops.mean(ops.minimum(ratio * advantage, ops.clip(ratio, 1 - clip, 1 + clip) * advantage))
 
 
 def value_loss(value: Tensor, old_value: Tensor, target: Tensor, error_cap: Tensor, change_clip: Tensor) -> Tensor:
@@ -41,13 +40,11 @@ def value_loss(value: Tensor, old_value: Tensor, target: Tensor, error_cap: Tens
     value moved at most that far.
     """
     change = value - old_value
-    limited = tf.where(
-        tf.abs(change) > change_clip, old_value + tf.clip_by_value(change, -change_clip, change_clip), value
-    )
-    errors = tf.maximum(tf.square(value - target), tf.square(limited - target))
-    return tf.reduce_mean(tf.where(errors > error_cap, error_cap, errors))
+    limited = ops.where(ops.abs(change) > change_clip, old_value + ops.clip(change, -change_clip, change_clip), value)
+    errors = ops.maximum(ops.square(value - target), ops.square(limited - target))
+    return ops.mean(ops.where(errors > error_cap, error_cap, errors))
 
 
 def kl_adaptation(kl: Tensor, target: Tensor) -> Tensor:
     """RLlib's factor on the KL penalty's weight: 1.5 above twice the target, and 0.5 below half of it."""
-    return tf.where(kl > 2 * target, 1.5, tf.where(kl < 0.5 * target, 0.5, 1.0))
+    return ops.where(kl > 2 * target, 1.5, ops.where(kl < 0.5 * target, 0.5, 1.0))

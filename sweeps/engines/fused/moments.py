@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-import tensorflow as tf
+from keras import ops
 
-from archs.timeloop import Tensor
+from archs.backend import Tensor
 
 
 class Moments(NamedTuple):
@@ -14,16 +14,16 @@ class Moments(NamedTuple):
 
     @classmethod
     def empty(cls, shape: tuple[int, ...]) -> "Moments":
-        return cls(tf.zeros(()), tf.zeros(shape), tf.zeros(shape))
+        return cls(ops.zeros(()), ops.zeros(shape), ops.zeros(shape))
 
     def including(self, batch: Tensor) -> "Moments":
         """Merge in `[T, B, ...]` (Chan et al., 1979)."""
-        mean, variance = tf.nn.moments(batch, (0, 1))
+        mean, variance = ops.mean(batch, (0, 1)), ops.var(batch, (0, 1))
         added = float(batch.shape[0] * batch.shape[1])
         share, shift = added / (self.samples + added), mean - self.mean
-        merged = (1 - share) * self.variance + share * variance + share * (1 - share) * tf.square(shift)
+        merged = (1 - share) * self.variance + share * variance + share * (1 - share) * ops.square(shift)
         return Moments(self.samples + added, self.mean + share * shift, merged)
 
     @property
     def deviation(self) -> Tensor:
-        return tf.sqrt(self.variance + 1e-8)
+        return ops.sqrt(self.variance + 1e-8)

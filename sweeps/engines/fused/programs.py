@@ -3,21 +3,27 @@
 import json
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from archs import cpu
 from archs.interface import Interface
-from archs.network import Network
 from archs.registry import core_class
 from archs.spec import NetworkSpec
 from sweeps.engines.fused.host_rollout import HostRollout
 from sweeps.engines.fused.learner import Learner, Switches
-from sweeps.engines.fused.rollout import Actor
 from sweeps.engines.fused.task_rollout import TaskRollout
 from sweeps.engines.fused.task_world import TaskWorld
 from sweeps.envs.tasks import compiled_task
 from sweeps.spec import EnvConfig, RunConfig
 
 SHAPES_KEPT = 16
+
+
+class _Sizes(NamedTuple):
+    num_envs: int
+    rollout_length: int
+    num_epochs: int
+    num_minibatches: int
 
 
 @dataclass
@@ -27,29 +33,33 @@ class Programs:
     warm: bool = False
 
 
-def programs_for(config: RunConfig, interface: Interface, device: str) -> Programs:
+def programs_for(config: RunConfig, interface: Interface, device: str, shortcuts: frozenset[str]) -> Programs:
     """Environments with equal spaces share a learner, and those on the host share a rollout too."""
     train = config.train
-    sizes = (train.num_envs, train.rollout_length, train.num_epochs, train.num_minibatches)
+    sizes = _Sizes(train.num_envs, train.rollout_length, train.num_epochs, train.num_minibatches)
     core: Any = core_class(config.core)
-    learner = _learner(config.network(interface).model_dump_json(), core, Switches.of(train), sizes, device)
+    learner = _learner(config.network(interface).model_dump_json(), core, Switches.of(train), sizes, device, shortcuts)
     task = json.dumps({"id": config.env.id, "args": config.env.args}) if compiled_task(config.env) else None
-    return _programs(learner, task, train.num_envs, train.bootstrap_truncated)
+    return _programs(learner, task, train.bootstrap_truncated)
 
 
 @lru_cache(SHAPES_KEPT)
-def _learner(spec: str, core: type, switches: Switches, sizes: tuple[int, ...], device: str) -> Learner:
-    """`core`, `sizes` and `device` only tell entries apart, so that each holds one compiled program."""
-    return Learner(Network(NetworkSpec.model_validate_json(spec)), switches)
+def _learner(
+    spec_json: str, core: type, switches: Switches, sizes: _Sizes, device: str, shortcuts: frozenset[str]
+) -> Learner:
+    """`core` and `device` only tell entries apart, so that each holds one compiled program."""
+    network = cpu.build_network(NetworkSpec.model_validate_json(spec_json), shortcuts)
+    sequences = sizes.num_envs * sizes.rollout_length // network.spec.max_seq_len // sizes.num_minibatches
+    return Learner(network, switches, cpu.sequences_at_once(network, sequences, shortcuts))
 
 
 @lru_cache(SHAPES_KEPT)
-def _programs(learner: Learner, task_json: str | None, copies: int, bootstrap_truncated: bool) -> Programs:
-    actor = Actor(learner.network, copies)
+def _programs(learner: Learner, task_json: str | None, bootstrap_truncated: bool) -> Programs:
+    network = learner.network
     task = compiled_task(EnvConfig.model_validate_json(task_json)) if task_json else None
     if task is None:
-        return Programs(HostRollout(actor, bootstrap_truncated), learner)
-    return Programs(TaskRollout(actor, TaskWorld(task, learner.network.spec.interface), bootstrap_truncated), learner)
+        return Programs(HostRollout(network, bootstrap_truncated), learner)
+    return Programs(TaskRollout(network, TaskWorld(task, network.spec.interface), bootstrap_truncated), learner)
 
 
 def forget_programs() -> None:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import tensorflow as tf
+from keras import ops, tree
 
-from archs.timeloop import Tensor
+from archs.backend import Tensor
 from sweeps.engines.fused.columns import Columns
 
 
@@ -12,7 +12,7 @@ class Sequences:
     """Holds nested `[chunks * length, B, ...]` tensors. Sequence `c * B + b` is chunk c of copy b."""
 
     def __init__(self, rollout: Any, length: int) -> None:
-        self._rollout, self._parts = rollout, tf.nest.flatten(rollout)
+        self._rollout, self._parts = rollout, tree.flatten(rollout)
         small = [part for part in self._parts if not _is_image(part)]
         self._columns = Columns(small, axes=2)
         self._table = self._columns.join(small)
@@ -21,14 +21,14 @@ class Sequences:
     def take(self, chosen: Tensor) -> Any:
         """The same nest, as `[length, len(chosen), ...]`."""
         first_rows = chosen // self._copies * (self._length * self._copies) + chosen % self._copies
-        rows = tf.range(self._length)[:, None] * self._copies + first_rows
+        rows = ops.arange(self._length, dtype="int32")[:, None] * self._copies + first_rows
 
         def gather(part: Tensor) -> Tensor:
-            return tf.gather(tf.reshape(part, (-1, *part.shape[2:])), rows)
+            return ops.take(ops.reshape(part, (-1, *part.shape[2:])), rows, axis=0)
 
         small = iter(self._columns.split(gather(self._table)))
         parts = [gather(part) if _is_image(part) else next(small) for part in self._parts]
-        return tf.nest.pack_sequence_as(self._rollout, parts)
+        return tree.pack_sequence_as(self._rollout, parts)
 
 
 def _is_image(part: Tensor) -> bool:

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import tensorflow as tf
+from keras import ops
 
+from archs.backend import Tensor
 from archs.interface import Interface
-from archs.timeloop import Tensor
-from sweeps.envs.arrays import tensorflow
+from sweeps.envs.arrays import compiled
 from sweeps.envs.task import Task
 
 
@@ -21,7 +21,7 @@ class Transition(NamedTuple):
 
 class TaskWorld:
     def __init__(self, task: Task, interface: Interface) -> None:
-        self.task, self.interface, self.xp = task, interface, tensorflow()
+        self.task, self.interface, self.xp = task, interface, compiled()
         self.noise_size = 2 * task.noise_size
 
     def reset(self, noise: Tensor) -> tuple[Any, tuple[Tensor, ...]]:
@@ -29,11 +29,11 @@ class TaskWorld:
         return state, self.observe(state)
 
     def step(self, state: Any, action: Tensor, noise: Tensor) -> Transition:
-        for_step, for_reset = tf.split(noise, 2, axis=1)
+        for_step, for_reset = ops.split(noise, 2, axis=1)
         final, reward, terminated, truncated = self.task.step(self.xp, state, action, for_step)
         ended = terminated | truncated
         state = tuple(
-            tf.where(tf.reshape(ended, (-1, *[1] * (len(old.shape) - 1))), new, old)
+            ops.where(ops.reshape(ended, (-1, *[1] * (len(old.shape) - 1))), new, old)
             for new, old in zip(self.task.reset(self.xp, for_reset), final, strict=True)
         )
         return Transition(state, self.observe(state), reward, ended, truncated, final)
@@ -41,5 +41,5 @@ class TaskWorld:
     def observe(self, state: Any) -> tuple[Tensor, ...]:
         seen = self.task.observe(self.xp, state)
         if self.interface.image_fields:
-            return tf.zeros((seen.shape[0], 0)), seen
-        return (tf.reshape(tf.cast(seen, tf.float32), (seen.shape[0], -1)),)
+            return ops.zeros((seen.shape[0], 0)), seen
+        return (ops.reshape(ops.cast(seen, "float32"), (seen.shape[0], -1)),)

@@ -1,18 +1,18 @@
 """One run on the fused engine."""
 
-import io
 import time
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from archs import backend, cpu
 from archs.network import Inputs
 from archs.policy import Policy
 from archs.weights import initial_weights
 from sweeps import activity
 from sweeps.engines.evaluation import evaluate
-from sweeps.engines.fused.devices import default_device
+from sweeps.engines.fused import checkpoints
 from sweeps.engines.fused.learner import Learned, scalars_at
 from sweeps.engines.fused.programs import programs_for
 from sweeps.engines.fused.rollout import Position, Trajectory
@@ -30,8 +30,17 @@ _RESET, _ROLLOUT, _SHUFFLE = range(3)
 class FusedTrainer:
     """All randomness comes from the seed and the iteration's number, so a resumed run continues exactly."""
 
-    def __init__(self, spec: RunSpec, checkpoint: bytes | None = None, device: str | None = None) -> None:
-        self.spec, self.config, self.device = spec, spec.config, device or default_device()
+    def __init__(
+        self,
+        spec: RunSpec,
+        checkpoint: bytes | None = None,
+        device: str | None = None,
+        shortcuts: frozenset[str] | None = None,
+    ) -> None:
+        """`shortcuts` is for measuring them one by one. By default the device and `spec.plain` decide."""
+        self.spec, self.config, self.device = spec, spec.config, device or backend.default_device()
+        if shortcuts is None:
+            shortcuts = cpu.shortcuts_for(backend.target_of(self.device), spec.plain)
         copies = self.config.train.num_envs
         self.iteration, self.seconds = 0, 0.0
         self.log, self.open_returns = ReturnLog(), np.zeros(copies)
@@ -39,13 +48,13 @@ class FusedTrainer:
         self.envs = None if compiled_task(env) else make_vector_env(env, copies, setup=Setup(spec.seed))
         try:
             interface = self.envs.interface if self.envs else describe_env(env).interface
-            with tf.device(self.device), activity.compiling():
-                self.programs = programs_for(self.config, interface, self.device)
+            with backend.on_device(self.device), activity.compiling():
+                self.programs = programs_for(self.config, interface, self.device, shortcuts)
                 self.network = self.programs.learner.network
                 weights = initial_weights(self.network.spec, spec.seed)
                 self.learned = Learned.start(weights, interface.packed_specs[0][0][0], self.config.train)
-            with tf.device(self.device):
-                saved = dict(np.load(io.BytesIO(checkpoint), allow_pickle=False)) if checkpoint else None
+            with backend.on_device(self.device):
+                saved = checkpoints.load(checkpoint) if checkpoint else None
                 self.iteration = int(saved["iteration"]) if saved else 0
                 self.position = self._first_position()
                 if saved:
@@ -74,19 +83,19 @@ class FusedTrainer:
     def warm_up(self) -> None:
         """Compile, if this shape is new, without moving the run."""
         if not self.programs.warm:
-            with tf.device(self.device), activity.compiling():
+            with backend.on_device(self.device), activity.compiling():
                 _, trajectory = self._roll_out(None)
                 self._update(trajectory, only_compile=True)[1].numpy()
             self.programs.warm = True
 
     def collect(self) -> Trajectory:
-        with tf.device(self.device):
+        with backend.on_device(self.device):
             self.position, trajectory = self._roll_out(self.envs)
         return trajectory
 
     def learn(self, trajectory: Trajectory) -> float:
         """Returns the replay error. Reading it waits for the device."""
-        with tf.device(self.device):
+        with backend.on_device(self.device):
             self.learned, finite, replay_error = self._update(trajectory)
         if not finite.numpy():
             steps = (self.iteration + 1) * self.config.train.batch_steps
@@ -94,16 +103,13 @@ class FusedTrainer:
         return float(replay_error.numpy())
 
     def checkpoint(self) -> bytes:
-        file = io.BytesIO()
         counters = {"iteration": self.iteration, "seconds": self.seconds, "recent": self.log.recent}
-        tensors = (x.numpy() for x in tf.nest.flatten((self.learned, self.position)))
-        np.savez(file, *tensors, open_returns=self.open_returns, **counters)  # type: ignore[arg-type]
-        return file.getvalue()
+        return checkpoints.save((self.learned, self.position), open_returns=self.open_returns, **counters)
 
     def evaluate(self) -> Evaluation:
         activity.enter(activity.Stage.EVALUATING)
         self.close()  # evaluation makes its own environments, and their workers need these CPUs
-        with tf.device(self.device):
+        with backend.on_device(self.device):
             return evaluate(self.policy(), self.spec)
 
     def policy(self) -> Policy:
@@ -141,23 +147,21 @@ class FusedTrainer:
         copies, rollout, random = self.config.train.num_envs, self.programs.rollout, self._random(_RESET)
         if isinstance(rollout, TaskRollout):
             uniform = random.random((copies, rollout.world.noise_size), np.float32)
-            state, observation = rollout.world.reset(tf.constant(uniform))
+            state, observation = rollout.world.reset(backend.as_tensor(uniform))
         else:
             assert self.envs is not None
-            state, observation = (), tuple(map(tf.constant, self.envs.reset(int(random.integers(2**60)))))
-        no_action = tf.zeros((copies, self.network.spec.interface.action_width))
-        inputs = Inputs(observation, no_action, tf.zeros(copies), tf.ones(copies, tf.bool))
+            state, observation = (), tuple(map(backend.as_tensor, self.envs.reset(int(random.integers(2**60)))))
+        no_action = ops.zeros((copies, self.network.spec.interface.action_width))
+        inputs = Inputs(observation, no_action, ops.zeros((copies,)), ops.ones((copies,), "bool"))
         return Position(inputs, self.network.initial_state(copies), state)
 
     def _restore(self, saved: dict[str, np.ndarray]) -> None:
-        template = (self.learned, self.position)
-        tensors = [tf.constant(saved[f"arr_{index}"]) for index in range(len(tf.nest.flatten(template)))]
-        self.learned, position = tf.nest.pack_sequence_as(template, tensors)
+        self.learned, position = checkpoints.tensors_of(saved, (self.learned, self.position))
         self.seconds, self.log = float(saved["seconds"]), ReturnLog(saved["recent"])
         if self.envs is not None:
             # A Gymnasium environment cannot be saved, so its episodes start again.
             self.position = self.position._replace(memory=position.memory)
-            self.learned = self.learned._replace(running_return=tf.zeros_like(self.learned.running_return))
+            self.learned = self.learned._replace(running_return=ops.zeros_like(self.learned.running_return))
         else:
             self.position, self.open_returns = position, saved["open_returns"]
 

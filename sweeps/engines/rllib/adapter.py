@@ -12,11 +12,11 @@ from ray.rllib.models.tf.tf_modelv2 import TFModelV2
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.policy.view_requirement import ViewRequirement
 
+from archs.backend import Tensor
 from archs.core import State
 from archs.interface import Interface
 from archs.network import Inputs, Network, Outputs
 from archs.spec import NetworkSpec
-from archs.timeloop import Tensor
 from archs.weights import Weights, using, weights_of
 
 

@@ -14,7 +14,7 @@ from ray.rllib.algorithms.ppo.ppo_tf_policy import PPOTF1Policy
 from ray.rllib.models import ModelV2
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 
-from archs.timeloop import Tensor
+from archs.backend import Tensor
 from sweeps import activity
 from sweeps.engines.rllib.custom import allowing_register_variables, find_custom_model
 from sweeps.engines.rllib.without_ray import SetsUpWithoutRay

@@ -15,7 +15,9 @@ from sweeps.spec import RunConfig, RunSpec
 
 
 def view_for(config: RunConfig, interface: Interface) -> NativeView | PackedView:
-    return NativeView(interface) if config.core == STOCK_CORE else PackedView(interface)
+    if config.core != STOCK_CORE:
+        return PackedView(interface)
+    return NativeView(interface, channels_last=not config.rllib_model.get("custom_model"))
 
 
 class Batch(VectorEnv):

@@ -23,6 +23,7 @@ from sweeps.engines.returns import ReturnLog
 from sweeps.engines.rllib.actor import StockActor
 from sweeps.engines.rllib.adapter import Adapter
 from sweeps.engines.rllib.custom import find_custom_model
+from sweeps.engines.rllib.env import view_for
 from sweeps.engines.rllib.settings import algorithm_config, stock_model
 from sweeps.engines.rllib.spaces import NativeView
 from sweeps.engines.rllib.support import STOCK_CORE
@@ -82,8 +83,9 @@ class Run:
         return self._log.progress(result[NUM_ENV_STEPS_SAMPLED], self._seconds, returns, replay_error)
 
     def actor(self) -> Actor:
-        if self._is_stock:
-            return StockActor(self.policy, NativeView(self._interface), self._spec.config.train.reward_scale)
+        view = view_for(self._spec.config, self._interface)
+        if isinstance(view, NativeView):
+            return StockActor(self.policy, view, self._spec.config.train.reward_scale)
         return self._our_policy()
 
     def local_runner(self) -> Any:

@@ -39,18 +39,24 @@ class PackedView:
 class NativeView:
     """For stock and custom models: the chosen fields, nested as the environment has them. A lone field is bare."""
 
-    def __init__(self, interface: Interface) -> None:
+    def __init__(self, interface: Interface, channels_last: bool = False) -> None:
+        """RLlib's own convolutions need `channels_last`, which moves stacked frames and leading colours there."""
         self._vector_fields, self._image_fields = list(interface.vector_fields), interface.image_fields
+        self._channels_last = channels_last
         if interface.mask is not None:
             mask = ObservationField(path=interface.mask, kind="continuous", shape=(interface.mask_width,))
             self._vector_fields.append(mask)
-        leaves = {field.path: _field_space(field) for field in (*self._vector_fields, *self._image_fields)}
+        leaves = {field.path: _field_space(field) for field in self._vector_fields}
+        for field in self._image_fields:
+            leaves[field.path] = _box(self._laid_out(field, np.empty((1, *field.shape))).shape[1:], field.dtype)
         self._is_bare = len(leaves) == 1
         self.space: spaces.Space = leaves.popitem()[1] if self._is_bare else _nest(leaves, spaces.Dict, spaces.Tuple)
 
     def each(self, packed: Packed) -> list[Any]:
         vector, *images = packed
-        batches = {field.path: image for field, image in zip(self._image_fields, images, strict=True)}
+        batches = {
+            field.path: self._laid_out(field, image) for field, image in zip(self._image_fields, images, strict=True)
+        }
         start = 0
         for field in self._vector_fields:
             values = vector[:, start : start + field.width]
@@ -63,6 +69,12 @@ class NativeView:
             return list(batches.popitem()[1])
         rows = zip(*batches.values(), strict=True)
         return [_nest(dict(zip(batches, row, strict=True)), dict, tuple) for row in rows]
+
+    def _laid_out(self, field: ObservationField, images: np.ndarray) -> np.ndarray:
+        if not (self._channels_last and field.height_axis):
+            return images
+        sides_first = np.moveaxis(images, (1 + field.height_axis, 2 + field.height_axis), (1, 2))
+        return sides_first.reshape(*sides_first.shape[:3], -1)
 
 
 def _box(shape: tuple[int, ...], dtype: str) -> spaces.Box:

@@ -203,7 +203,7 @@ def test_xla_agrees_with_numpy(name):
         stepped = task.step(xp, state, action, noise[0])
         return stepped, task.observe(xp, stepped[0]), task.reset(xp, noise[1])
 
-    compiled = tf.function(lambda *inputs: advance(arrays.tensorflow(), *inputs), jit_compile=True, autograph=False)
+    compiled = tf.function(lambda *inputs: advance(arrays.compiled(), *inputs), jit_compile=True, autograph=False)
     state, endings = task.reset(NUMPY, random.random((copies, task.noise_size), np.float32)), 0
     task.action_space.seed(0)
     for _ in range(45):

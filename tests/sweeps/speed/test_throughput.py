@@ -31,14 +31,14 @@ def hungry():
         ("lstm", spaces.Box(0, 1, (4,)), 4 * 64 + 2 * 64 * 256, 0),
         # A step only finds its symbol. The encoder and the input's projection run once for each of the 4.
         ("lstm", spaces.Discrete(4), 4 * 4 + 64 * 256, 4 * (4 * 64 + 64 * 256)),
-        # 18 square matrices, and 17 keys scored twice and read once. Shared are the
-        # projections of the 17 positions, and of the norm's shift through the values' and the merging matrix.
-        ("gtrxl", spaces.Box(0, 1, (4,)), 4 * 64 + 18 * 64 * 64 + 3 * 17 * 64, 19 * 64 * 64),
+        # 18 square matrices. Each of 2 heads scores and averages 17 inputs, and together they score 17 positions.
+        # Shared is the projection of those positions.
+        ("gtrxl", spaces.Box(0, 1, (4,)), 4 * 64 + 18 * 64 * 64 + 5 * 17 * 64, 17 * 64 * 64),
         ("none", spaces.Box(0, 1, (12, 12, 3)), 6 * 6 * 16 * 48 + 576 * 64, 0),
     ],
 )
 def test_flops_by_hand(core, observation, each_step, shared):
-    network = Network(NetworkSpec(interface=Interface.of(observation, spaces.Discrete(4)), core=core))
+    network = NetworkSpec(interface=Interface.of(observation, spaces.Discrete(4)), core=core)
     train = TrainConfig(num_envs=32, rollout_length=64, num_epochs=4, num_minibatches=4)
     assert flops_per_step(network, train) == 2 * ((each_step + 64 * 5) * 13 + shared * (1 + 3 * 16) / 2048)
 

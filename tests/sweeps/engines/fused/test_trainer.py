@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -9,14 +10,14 @@ import pytest
 from gymnasium import spaces
 
 import archs
+from archs.cpu import microbatches
 from archs.network import Inputs
-from archs.registry import CORE_NAMES
+from archs.registry import CORE_NAMES, core_class
 from archs.weights import using
-from sweeps import machine
 from sweeps.engines import start
-from sweeps.engines.fused import learner, pieces
 from sweeps.engines.fused.learner import scalars_at
 from sweeps.engines.fused.programs import forget_programs
+from sweeps.engines.fused.trainer import FusedTrainer
 from sweeps.engines.protocol import Diverged
 from sweeps.spec import SCALAR_KEYS, RunConfig, RunSpec
 
@@ -97,7 +98,7 @@ def test_replay_stays_exact_once_attention_is_sharp(heads, lr, seed):
 CACHING_CORE = """
 from archs import Core
 from archs.layers import Linear
-from archs.timeloop import scan
+from archs.backend import scan
 
 class Echo(Core):
     def build(self, input_shape):
@@ -158,7 +159,7 @@ def test_the_last_value_is_the_next_rollouts_first(env):
     assert np.abs(before.last_value - before.value[-1]).min() > 1e-4
 
 
-def test_an_uncached_memory_replays_too():
+def test_a_memory_too_long_to_project_replays_too():
     records = finish(start(spec("gtrxl", options={"size": 8, "num_heads": 1, "memory_length": 65})))
     assert max(record.replay_error for record in records) < 1e-4
 
@@ -208,23 +209,39 @@ def test_a_time_limit_bootstraps_from_the_final_observation_and_the_old_memory(b
     np.testing.assert_allclose(target[2::3], 1 + 0.5 * values[3] * bootstraps, atol=1e-5)
 
 
-@pytest.mark.skipif(bool(machine.visible_gpus()), reason="a GPU takes a minibatch whole")
-def test_a_minibatch_in_pieces_gives_the_same_updates(monkeypatch):
+def test_microbatches_give_the_same_updates(monkeypatch):
     # With so large an epsilon, Adam's step shows the gradient's scale too.
     settings = {"normalize_advantages": "minibatch", "kl_coeff": 0.3, "adam_epsilon": 1.0, "grad_clip": 1e6, "lr": 0.1}
-    run = spec("trxl", options={"size": 8, "memory_length": 4}, **settings)
+    monkeypatch.setattr(microbatches, "FEWEST_STEPS", 12)
     learned, sizes = [], []
-    monkeypatch.setattr(learner, "in_pieces", lambda *args: sizes.append(args[1].shape) or pieces.in_pieces(*args))
-    for fewest_steps in (512, 12):
-        monkeypatch.setattr(pieces, "FEWEST_STEPS", fewest_steps)
-        forget_programs()
-        trainer = start(run)
+    for shortcuts in ([], ["microbatches"]):
+        trainer = FusedTrainer(spec("frame_stack", **settings), shortcuts=frozenset(shortcuts))
         before = trainer.learned.weights.trainable
         assert trainer.train().replay_error < 1e-4
         learned.append(np.append(trainer.learned.weights.trainable - before, trainer.learned.kl_coeff))
+        sizes.append(trainer.programs.learner.microbatch_size)
     forget_programs()
-    assert sizes == [(1, 4), (4, 1)] and np.abs(learned[0][:-1]).max() > 1e-2
+    assert sizes == [4, 1] and np.abs(learned[0][:-1]).max() > 1e-2
     np.testing.assert_allclose(*learned, atol=1e-5)
+
+
+@pytest.mark.parametrize("core", ["lstm", "gtrxl"])
+def test_a_plain_run_goes_on_from_a_fast_one_and_differs_only_by_rounding(core):
+    run = spec(core, options={"size": 8} | ({"memory_length": 4} if core == "gtrxl" else {}))
+    fast = start(run)
+    fast.train()
+    plain = start(run.model_copy(update={"plain": True}), fast.checkpoint())
+    assert type(plain.network.towers[0].core) is core_class(core) is not type(fast.network.towers[0].core)
+    assert plain.train().replay_error < 1e-4 and fast.train().replay_error < 1e-4
+    np.testing.assert_allclose(plain.learned.weights.trainable, fast.learned.weights.trainable, atol=1e-3)
+
+
+def test_a_transformers_checkpoint_from_the_first_release_goes_on_as_it_did():
+    """That release saved this after one iteration, with the weights that it had after two."""
+    saved = Path(__file__).parents[3] / "released/gtrxl_checkpoint.npz"
+    trainer = start(spec("gtrxl", options={"size": 8, "memory_length": 4}), saved.read_bytes())
+    trainer.train()
+    np.testing.assert_allclose(trainer.learned.weights.trainable, np.load(saved)["next_weights"], atol=1e-3)
 
 
 def test_a_compiled_time_limit_bootstraps_too():

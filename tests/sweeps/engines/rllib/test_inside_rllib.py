@@ -50,12 +50,12 @@ def test_fused_advantages_losses_and_gradient_match_rllibs_ppo(insider, tiny):
     network = Network(spec.config.network(describe_env(spec.config.env).interface))
     scalars = dict(zip(SCALAR_KEYS, learner.scalars_at(spec.config.train, 0, 1), strict=True))
     switches = learner.Switches.of(spec.config.train)
-    raw = learner.Learner(network, switches._replace(normalize_advantages="none"))
+    raw = learner.Learner(network, switches._replace(normalize_advantages="none"), copies)
     batch = raw.prepare(trajectory, trajectory.reward, scalars)
     np.testing.assert_allclose(batch.advantage, column("advantages"), atol=1e-5)
     np.testing.assert_allclose(batch.target, column("value_targets"), atol=1e-5)
 
-    fused, trainable = learner.Learner(network, switches), tf.constant(moved)
+    fused, trainable = learner.Learner(network, switches, copies), tf.constant(moved)
     batch = fused.prepare(trajectory, trajectory.reward, scalars)
 
     def loss(kl_coeff=0.2, **changes):

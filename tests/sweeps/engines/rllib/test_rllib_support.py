@@ -1,5 +1,9 @@
+import numpy as np
 import pytest
+from gymnasium import spaces
 
+from archs.interface import Interface
+from sweeps.engines.rllib.spaces import NativeView
 from sweeps.engines.rllib.support import problems, warnings
 
 LSTM = {"core": "rllib", "rllib_model": {"use_lstm": True}}
@@ -52,3 +56,12 @@ def test_the_rest_is_accepted(settings, tiny):
 def test_the_key_that_rllib_never_reads_gets_a_warning(tiny):
     config = tiny("rllib", rllib_model={"use_attention": True, "attention_memory_training": 8}).config
     assert problems(config) == [] and "never reads attention_memory_training" in warnings(config)[0]
+
+
+def test_rllibs_own_convolutions_get_stacked_frames_as_channels():
+    frames = np.random.default_rng(0).integers(256, size=(2, 5, 6, 3), dtype=np.uint8)
+    interface = Interface.of(spaces.Box(0, 255, frames.shape, np.uint8), spaces.Discrete(2))
+    view = NativeView(interface, channels_last=True)
+    (seen,) = view.each(interface.pack([frames]))
+    assert seen in view.space and seen.tolist() == np.concatenate(frames, axis=-1).tolist()
+    assert NativeView(interface).space.shape == frames.shape

@@ -1,15 +1,14 @@
 """What recurrent cores share: stacking layers, and the diagonal linear recurrence."""
 
-from collections.abc import Callable
 from typing import Any
 
 from keras import ops
 from pydantic import Field
 
+from archs.backend import Tensor, scan
 from archs.core import Core, State
 from archs.layers import Module, keep_factor
 from archs.options import Settings
-from archs.timeloop import Tensor, scan
 
 Parts = tuple[Tensor, ...]  # a real number as (x,), or a complex one as (real, imaginary)
 PARALLEL_FROM = 512  # steps; on shorter sequences the loop measures faster
@@ -52,17 +51,6 @@ class Stacked(Core):
             x, own = layer.unroll(x, keep, tuple(own))
             next_state += own
         return x, next_state
-
-
-def with_own_gradient(function: Callable[..., Any], *arguments: Tensor) -> Any:
-    """Call a function that returns its outputs and its gradient function."""
-    # A custom gradient refuses variables, so the product reads each weight into a tensor first.
-    return ops.custom_gradient(function)(*(argument * 1.0 for argument in arguments))
-
-
-def with_previous(start: Tensor, sequence: Tensor) -> Tensor:
-    """The sequence one step late, beginning with `start`."""
-    return ops.concatenate([ops.expand_dims(start, 0), sequence[:-1]])
 
 
 def linear_recurrence(decay: Parts, drive: Parts, start: Parts) -> Parts:

@@ -1,0 +1,193 @@
+"""The few operations that `keras.ops` lacks: compiling, gradients, loops, branches and devices.
+
+Cores and the fused engine reach TensorFlow only through this file.
+"""
+
+import gc
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import Any, Literal
+
+import tensorflow as tf
+
+from archs import compile_cache
+
+Tensor = Any
+Step = Callable[[Any, Any], tuple[Any, Sequence[Tensor]]]
+Target = Literal["cpu", "gpu"]
+
+_CPU_FLAGS = (
+    "--xla_cpu_parallel_codegen_split_count=1",
+    "--xla_cpu_multi_thread_eigen=false",
+    "--xla_cpu_prefer_vector_width=512",
+    "--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    # The rest shorten compiling, which rivals training in a short run.
+    "--xla_backend_extra_options=xla_cpu_disable_slp_vectorizer,xla_cpu_disable_loop_unrolling",
+    "--xla_disable_hlo_passes=tree_reduction_rewriter",
+)
+
+
+def configure_for_training() -> None:
+    """One thread, so that a run takes one CPU and gives the same numbers on any number of them."""
+    gpus = tf.config.list_physical_devices("GPU")
+    if not gpus:
+        os.environ.setdefault("XLA_FLAGS", " ".join(_CPU_FLAGS))
+    # These raise once TensorFlow has started; a program that used it before us keeps its own settings.
+    with suppress(RuntimeError):
+        tf.config.threading.set_intra_op_parallelism_threads(1)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+    with suppress(RuntimeError):
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+    # On recent GPUs TensorFlow otherwise rounds the operands of a float32 product to 10 bits.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})  # XLA does that work again
+    gc.freeze()  # tracing makes many objects, and each full collection would walk all of TensorFlow's again
+
+
+def prepare_for_inspection() -> None:
+    """For a process that only builds networks to look at their shapes."""
+    if not tf.executing_eagerly():  # the user's environment has imported RLlib, which turns it off
+        tf.compat.v1.enable_v2_behavior()
+    with suppress(RuntimeError):  # the user's environment has already started TensorFlow
+        tf.config.set_visible_devices([], "GPU")
+
+
+def default_device() -> str:
+    """The first GPU that this process can see, or else the CPU."""
+    return "/GPU:0" if tf.config.list_logical_devices("GPU") else "/CPU:0"
+
+
+def target_of(device: str) -> Target:
+    return "gpu" if "GPU" in device.upper() else "cpu"
+
+
+def on_device(device: str) -> AbstractContextManager[Any]:
+    return tf.device(device)
+
+
+def wait_for_devices() -> None:
+    tf.test.experimental.sync_devices()
+
+
+def as_tensor(value: Any) -> Tensor:
+    """For an array in a hot loop, where `keras.ops.convert_to_tensor` costs several times as much."""
+    return value if isinstance(value, tf.Tensor) else tf.constant(value)
+
+
+def gradient(function: Callable[[Any], tuple[Tensor, Any]], at: Any) -> tuple[Any, Any]:
+    """`function` returns a scalar and an extra. This returns the scalar's gradient, shaped like `at`, and the extra."""
+    with tf.GradientTape() as tape:
+        tape.watch(at)
+        value, extra = function(at)
+    return tf.nest.map_structure(tf.convert_to_tensor, tape.gradient(value, at, unconnected_gradients="zero")), extra
+
+
+def branch(condition: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    return tf.cond(condition, if_true, if_false)
+
+
+def loop(body: Callable[[Tensor, Any], Any], carry: Any, length: int, count: Tensor | None = None) -> Any:
+    """`carry = body(index, carry)` for each index below `length`, or only those below `count`."""
+
+    def advance(index: Tensor, carry: Any) -> tuple[Tensor, Any]:
+        return index + 1, tf.nest.map_structure(_shaped_like, body(index, carry), carry)
+
+    def goes_on(index: Tensor, carry: Any) -> Any:
+        return True if count is None else index < count  # a constant lets XLA know the number of trips
+
+    return tf.while_loop(goes_on, advance, (0, carry), maximum_iterations=length, parallel_iterations=1)[1]
+
+
+def scan(
+    step: Step,
+    carry: Any,
+    inputs: Any,
+    output_dtypes: Sequence[str] = ("float32",),
+    reverse: bool = False,
+    count: Tensor | None = None,
+) -> tuple[Any, tuple[Tensor, ...]]:
+    """Run `carry, outputs = step(carry, inputs[t])` over the first axis, and stack the outputs.
+
+    `carry` and `inputs` are tensors or nested tuples of them. `outputs` is a flat tuple with `output_dtypes`.
+    `count` stops a compiled loop early, and the later outputs then mean nothing.
+    `keras.ops.scan` is no substitute, because it does not compile under a gradient.
+    """
+    sequences = tf.nest.flatten(inputs)
+    length = sequences[0].shape[0]
+    if length == 1:
+        carry, outputs = step(carry, tf.nest.map_structure(lambda x: tf.squeeze(x, 0), inputs))
+        return carry, tuple(tf.expand_dims(output, 0) for output in outputs)
+
+    readers = [tf.TensorArray(x.dtype, length, element_shape=x.shape[1:]).unstack(x) for x in sequences]
+    shapes: list[tf.TensorShape] = []
+
+    def body(index: Tensor, both: tuple[Any, tuple[tf.TensorArray, ...]]) -> tuple[Any, ...]:
+        (carry, writers), t = both, length - 1 - index if reverse else index
+        carry, outputs = step(carry, tf.nest.pack_sequence_as(inputs, [reader.read(t) for reader in readers]))
+        shapes[:] = [output.shape for output in outputs]
+        return carry, tuple(writer.write(t, output) for writer, output in zip(writers, outputs, strict=True))
+
+    carry, writers = loop(body, (carry, tuple(tf.TensorArray(dtype, length) for dtype in output_dtypes)), length, count)
+    return carry, tuple(tf.ensure_shape(w.stack(), [length, *shape]) for w, shape in zip(writers, shapes, strict=True))
+
+
+def _shaped_like(new: Any, old: Any) -> Any:
+    if isinstance(new, tf.Tensor):
+        new.set_shape(old.shape)
+    return new
+
+
+def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, compiled by XLA."""
+    return tf.function(function, jit_compile=True, autograph=False)
+
+
+def trace(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` as a graph that runs one operation at a time, for work that would not repay compiling."""
+    return tf.function(function, autograph=False)
+
+
+class Program:
+    """A pure function of nested tensors or arrays, traced at its first call. Later calls must have the same shapes.
+
+    A call skips TensorFlow's matching of arguments to traces. What the function compiles with `jit` is cached on disk.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._traced: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        tensors = [as_tensor(argument) for argument in tf.nest.flatten(arguments)]
+        shapes = [(tensor.shape, tensor.dtype) for tensor in tensors]
+        if self._traced is None:
+            results = self._first_call(tf.nest.pack_sequence_as(arguments, tensors))
+            self._shapes = shapes
+        elif shapes == self._shapes:
+            results = self.call_flat(tensors)
+        else:
+            raise ValueError(f"This program was traced for {self._shapes}, not {shapes}.")
+        return tf.nest.pack_sequence_as(self._result, results or [])
+
+    def call_flat(self, tensors: list[Tensor]) -> list[Tensor]:
+        """For a hot loop, after one ordinary call: flat arguments, unchecked, to flat results."""
+        return self._traced.inference_fn.call_flat(*tensors, *self._captured)
+
+    def _first_call(self, arguments: Any) -> list[Tensor]:
+        traced = tf.function(self._function, autograph=False).get_concrete_function(*arguments)
+        graph = traced.graph.as_graph_def()
+        key = compile_cache.name_by_content(graph)
+
+        def renamed(*tensors: Tensor) -> list[Tensor]:
+            inputs = {placeholder.name: x for placeholder, x in zip(traced.inputs, tensors, strict=True)}
+            return tf.graph_util.import_graph_def(graph, inputs, [output.name for output in traced.outputs])
+
+        self._result, self._captured = traced.structured_outputs, traced.captured_inputs
+        tensors = [*tf.nest.flatten(arguments), *self._captured]
+        callable_graph = tf.compat.v1.wrap_function(renamed, [tf.TensorSpec(x.shape, x.dtype) for x in tensors])
+        with compile_cache.using_entry(f"{key} {tf.__version__}"):
+            results = callable_graph.inference_fn.call_flat(*tensors)
+        self._traced = callable_graph
+        return results

@@ -1,0 +1,130 @@
+"""Compiled programs on disk, so that a shape is compiled once on a machine and not once in each process.
+
+XLA's persistent cache does the saving and loading. But it trusts what it reads, fails the program if it cannot read or
+write, and never deletes. So each process gives XLA a private folder, and copies entries between that and a shared one.
+An entry is a zip file, whose checksums show damage. Importing this module does not load TensorFlow.
+"""
+
+import hashlib
+import os
+import platform
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+MOST_BYTES = 256 * 2**20
+
+_private: tempfile.TemporaryDirectory[str] | None = None
+
+
+def enable() -> None:
+    """Call this before TensorFlow is imported, which reads the flag once."""
+    global _private
+    _private = _private or tempfile.TemporaryDirectory(prefix="xla", ignore_cleanup_errors=True)
+    flags = f'--tf_xla_persistent_cache_directory="{_private.name}" --tf_xla_persistent_cache_device_types=CPU'
+    os.environ["TF_XLA_FLAGS"] = f"{os.environ.get('TF_XLA_FLAGS', '')} {flags}"
+
+
+def shared_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "memsweep", "compiled")  # noqa: PTH111
+
+
+def name_by_content(graph: Any) -> str:
+    """Name each function of a `GraphDef` after its content, and return a key for them all.
+
+    XLA's cache goes by these names. TensorFlow's own end in a counter, which depends on what the process did before.
+    """
+    functions = {function.signature.name: function for function in graph.library.function}
+
+    @cache
+    def renamed(name: str) -> str:
+        function = functions[name]
+        rename_calls(function.node_def)
+        function.signature.name = ""
+        for index, argument in enumerate(function.signature.input_arg):
+            if "redundant_placeholder" in argument.name:  # a loop's condition names what it ignores after itself
+                argument.name = f"ignored{index}"
+        function.signature.name = "f" + _digest(function.SerializeToString(deterministic=True))
+        return function.signature.name
+
+    def rename_calls(nodes: Iterable[Any]) -> None:
+        for node in nodes:
+            node.attr.pop("_gradient_op_type", None)  # also numbered, and no gradient passes through a program
+            for value in node.attr.values():
+                for called in (value.func, *value.list.func):
+                    if called.name:
+                        called.name = renamed(called.name)
+
+    rename_calls(graph.node)
+    return _digest(" ".join(sorted(map(renamed, functions))).encode())
+
+
+@contextmanager
+def using_entry(key: str) -> Iterator[None]:
+    """Around the call that compiles a program: lends XLA the entry, and saves the entry if XLA added to it."""
+    if _private is None:
+        yield
+        return
+    private, entry = Path(_private.name), shared_folder() / f"{_digest(f'{key} {_toolchain()}'.encode())}.zip"
+    _clear(private)
+    loaded = _load(entry, private)
+    yield
+    if set(private.glob("*.pb")) - loaded:
+        with suppress(OSError):
+            _save(private, entry)
+            _evict(entry.parent)
+    _clear(private)
+
+
+def _load(entry: Path, private: Path) -> set[Path]:
+    try:
+        with zipfile.ZipFile(entry) as archive:
+            archive.extractall(private)
+    except Exception:  # a damaged archive raises many kinds, and all mean a miss
+        _clear(private)
+    with suppress(OSError):
+        os.utime(entry)
+    return set(private.glob("*.pb"))
+
+
+def _save(private: Path, entry: Path) -> None:
+    """Another worker sees the whole entry or none of it."""
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = entry.with_suffix(f".{private.name}")
+    with zipfile.ZipFile(unfinished, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for compiled in private.glob("*.pb"):
+            archive.write(compiled, compiled.name)
+    unfinished.replace(entry)
+
+
+def _evict(folder: Path) -> None:
+    """Keep the most recently used entries that fit."""
+    total = 0
+    for path, stat in sorted(((path, path.stat()) for path in folder.iterdir()), key=lambda pair: -pair[1].st_mtime):
+        total += stat.st_size
+        if total > MOST_BYTES:
+            path.unlink(missing_ok=True)
+
+
+def _clear(folder: Path) -> None:
+    for path in folder.glob("*.pb"):
+        path.unlink(missing_ok=True)
+
+
+def _toolchain() -> list[str]:
+    """An entry holds machine code, which suits only the processor and the flags that it was made for."""
+    features: list[str] = []
+    with suppress(OSError):
+        lines = Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines()
+        features = [
+            line for line in lines if line.startswith(("vendor", "model", "cpu family", "flags", "Features", "CPU "))
+        ]
+    return [platform.platform(), *features, os.environ.get("XLA_FLAGS", "")]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
