@@ -150,12 +150,12 @@ def trace(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Program:
-    """A pure function of nested tensors or arrays, traced at its first call. Later calls must have the same shapes.
+    """A pure function of nested tensors or arrays, made by `jit` or `trace`. All calls must have the same shapes.
 
-    A call skips TensorFlow's matching of arguments to traces. What the function compiles with `jit` is cached on disk.
+    A call skips TensorFlow's matching of arguments to traces. What the function compiles is cached on disk.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Any) -> None:
         self._function = function
         self._traced: Any = None
 
@@ -163,31 +163,16 @@ class Program:
         tensors = [as_tensor(argument) for argument in tf.nest.flatten(arguments)]
         shapes = [(tensor.shape, tensor.dtype) for tensor in tensors]
         if self._traced is None:
-            results = self._first_call(tf.nest.pack_sequence_as(arguments, tensors))
-            self._shapes = shapes
+            self._traced = self._function.get_concrete_function(*tf.nest.pack_sequence_as(arguments, tensors))
+            self._shapes, self._captured = shapes, self._traced.captured_inputs
+            with compile_cache.using_entry(f"{tf.__version__} {self._traced.name} {shapes}"):
+                results = self.call_flat(tensors)
         elif shapes == self._shapes:
             results = self.call_flat(tensors)
         else:
             raise ValueError(f"This program was traced for {self._shapes}, not {shapes}.")
-        return tf.nest.pack_sequence_as(self._result, results or [])
+        return tf.nest.pack_sequence_as(self._traced.structured_outputs, results or [])
 
     def call_flat(self, tensors: list[Tensor]) -> list[Tensor]:
         """For a hot loop, after one ordinary call: flat arguments, unchecked, to flat results."""
         return self._traced.inference_fn.call_flat(*tensors, *self._captured)
-
-    def _first_call(self, arguments: Any) -> list[Tensor]:
-        traced = tf.function(self._function, autograph=False).get_concrete_function(*arguments)
-        graph = traced.graph.as_graph_def()
-        key = compile_cache.name_by_content(graph)
-
-        def renamed(*tensors: Tensor) -> list[Tensor]:
-            inputs = {placeholder.name: x for placeholder, x in zip(traced.inputs, tensors, strict=True)}
-            return tf.graph_util.import_graph_def(graph, inputs, [output.name for output in traced.outputs])
-
-        self._result, self._captured = traced.structured_outputs, traced.captured_inputs
-        tensors = [*tf.nest.flatten(arguments), *self._captured]
-        callable_graph = tf.compat.v1.wrap_function(renamed, [tf.TensorSpec(x.shape, x.dtype) for x in tensors])
-        with compile_cache.using_entry(f"{key} {tf.__version__}"):
-            results = callable_graph.inference_fn.call_flat(*tensors)
-        self._traced = callable_graph
-        return results

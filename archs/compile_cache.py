@@ -3,6 +3,9 @@
 XLA's persistent cache does the saving and loading. But it trusts what it reads, fails the program if it cannot read or
 write, and never deletes. So each process gives XLA a private folder, and copies entries between that and a shared one.
 An entry is a zip file, whose checksums show damage. Importing this module does not load TensorFlow.
+
+XLA finds a program again only if its functions have the same names, and TensorFlow ends each name with a count of all
+that the process has made so far. That is why a sweep's worker starts each shape from the same state of its process.
 """
 
 import hashlib
@@ -10,62 +13,34 @@ import os
 import platform
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 MOST_BYTES = 256 * 2**20
 
 _private: tempfile.TemporaryDirectory[str] | None = None
 
 
-def enable() -> None:
-    """Call this before TensorFlow is imported, which reads the flag once."""
+def enable(scratch: Path | None = None) -> None:
+    """Call this before TensorFlow is imported, which reads the flag once. The private folder goes in `scratch`."""
     global _private
-    _private = _private or tempfile.TemporaryDirectory(prefix="xla", ignore_cleanup_errors=True)
-    flags = f'--tf_xla_persistent_cache_directory="{_private.name}" --tf_xla_persistent_cache_device_types=CPU'
-    os.environ["TF_XLA_FLAGS"] = f"{os.environ.get('TF_XLA_FLAGS', '')} {flags}"
+    if _private is None:
+        _private = tempfile.TemporaryDirectory(prefix="xla", dir=scratch, ignore_cleanup_errors=True)
+        flags = f'--tf_xla_persistent_cache_directory="{_private.name}" --tf_xla_persistent_cache_device_types=CPU'
+        os.environ["TF_XLA_FLAGS"] = f"{os.environ.get('TF_XLA_FLAGS', '')} {flags}"
 
 
 def shared_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "memsweep", "compiled")  # noqa: PTH111
 
 
-def name_by_content(graph: Any) -> str:
-    """Name each function of a `GraphDef` after its content, and return a key for them all.
-
-    XLA's cache goes by these names. TensorFlow's own end in a counter, which depends on what the process did before.
-    """
-    functions = {function.signature.name: function for function in graph.library.function}
-
-    @cache
-    def renamed(name: str) -> str:
-        function = functions[name]
-        rename_calls(function.node_def)
-        function.signature.name = ""
-        for index, argument in enumerate(function.signature.input_arg):
-            if "redundant_placeholder" in argument.name:  # a loop's condition names what it ignores after itself
-                argument.name = f"ignored{index}"
-        function.signature.name = "f" + _digest(function.SerializeToString(deterministic=True))
-        return function.signature.name
-
-    def rename_calls(nodes: Iterable[Any]) -> None:
-        for node in nodes:
-            node.attr.pop("_gradient_op_type", None)  # also numbered, and no gradient passes through a program
-            for value in node.attr.values():
-                for called in (value.func, *value.list.func):
-                    if called.name:
-                        called.name = renamed(called.name)
-
-    rename_calls(graph.node)
-    return _digest(" ".join(sorted(map(renamed, functions))).encode())
-
-
 @contextmanager
 def using_entry(key: str) -> Iterator[None]:
-    """Around the call that compiles a program: lends XLA the entry, and saves the entry if XLA added to it."""
+    """Around the call that compiles a program: lends XLA the entry, and saves the entry if XLA added to it.
+
+    Programs that share a key share an entry, within which XLA tells them apart.
+    """
     if _private is None:
         yield
         return

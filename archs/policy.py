@@ -133,4 +133,4 @@ def _acting_step(network: Network, copies: int) -> backend.Program:
         return network.distribution.sample(outputs.logits[0], noise), state
 
     # Compiling takes about a second. One observation at a time repays that; a short batched evaluation does not.
-    return backend.Program(backend.jit(step) if copies == 1 else step)
+    return backend.Program(backend.jit(step) if copies == 1 else backend.trace(step))

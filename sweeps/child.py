@@ -28,6 +28,7 @@ from sweeps.engines.protocol import Diverged
 
 _GRACE_SECONDS = 10
 _KILL_SECONDS = 5
+_REWIND_CODE = 75
 
 
 class ChildDied(ChildProcessError):
@@ -195,6 +196,7 @@ def _is_alive(pid: int) -> bool:
 # The rest runs in the child.
 
 _parent: Connection
+_is_fork = False
 
 
 def tell_parent(method: str, *args: Any) -> None:
@@ -205,6 +207,22 @@ def tell_parent(method: str, *args: Any) -> None:
 def ask_parent(method: str, *args: Any) -> Any:
     _parent.send((None, Request(method, args, wants_answer=True)))
     return _parent.recv()
+
+
+def rewind() -> None:
+    """Go back to the state that this process had at its first call of `rewind`, and return from that call once more.
+
+    The first call forks. The original only waits, and forks again whenever its fork rewinds.
+    """
+    global _is_fork
+    if _is_fork:
+        sys.stdout.flush()
+        os._exit(_REWIND_CODE)
+    while fork := os.fork():
+        code = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
+        if code != _REWIND_CODE:
+            sys.exit(code if code >= 0 else 128 - code)  # for a signal, as a shell reports it
+    _is_fork = True
 
 
 def main() -> None:

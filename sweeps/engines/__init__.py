@@ -5,6 +5,9 @@ from importlib import import_module
 from sweeps.engines.protocol import Trainer
 from sweeps.spec import RunSpec
 
+# Variables for a process that trains. Each call of a program allocates its buffers anew, and by default glibc hands
+# them back to the system, to be faulted in again page by page.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20)}
 _ENGINES = {"fused": "sweeps.engines.fused.trainer", "rllib": "sweeps.engines.rllib.trainer"}
 
 

@@ -71,7 +71,7 @@ class Update:
     machine: dict[str, Any] | None = None
     stage: Stage = Stage.TRAINING
     resident_bytes: int = 0
-    process_ended: bool = False  # the worker's training process is gone, and its compiled programs with it
+    shapes: tuple[str, ...] = ()  # those whose programs the worker's training process now holds
     lost: str | None = None  # how one of the run's processes died; the run is then tried again
     stop: str | None = None  # why the sweep cannot go on, if the fault is the machine's and not the run's
 

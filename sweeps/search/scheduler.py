@@ -31,7 +31,6 @@ from sweeps.spec import RunSpec
 RETRIES = 2  # of a run whose process dies
 MOST_FAILED_STARTS = 8
 IDLE_SECONDS = 120
-SHAPES_PER_WORKER = 16  # as many as the fused engine keeps compiled
 
 
 @dataclass
@@ -98,7 +97,7 @@ class Scheduler:
         self._queue = RunQueue()
         self._slots: dict[str, Slot] = {}
         self._just_freed: list[Slot] = []
-        self._compiled: dict[str | None, list[str]] = {}  # each worker's shapes, the latest last
+        self._compiled: dict[str | None, tuple[str, ...]] = {}  # the shapes that each worker holds
         self._deaths: Counter[str] = Counter()
         self._failed_starts = 0
         for plan in plans:
@@ -142,8 +141,7 @@ class Scheduler:
         assert slot.run_id is not None
         self._capacity.expect_memory(slot.request, update.resident_bytes)
         self.record(slot.run_id, update)
-        if update.process_ended:
-            self._compiled.pop(slot.worker, None)
+        self._compiled[slot.worker] = update.shapes
         if update.is_last:
             self._just_freed.append(self._slots.pop(slot_id))
 
@@ -185,8 +183,8 @@ class Scheduler:
         self._queue_next_runs(plan)
         self.active[spec.run_id] = ActiveRun(spec, resumed=checkpoint is not None)
 
-        shape, compiled = spec.config.shape_key(), self._compiled.get(worker, [])
-        self._compiled[worker] = [*(other for other in compiled if other != shape), shape][-SHAPES_PER_WORKER:]
+        compiled = self._compiled.get(worker, ())
+        self._compiled[worker] = (*compiled, spec.config.shape_key())
         job = Job(
             spec.model_copy(update={"plain": self._options.plain}),
             self._space.checkpoint_seconds,
@@ -218,10 +216,10 @@ class Scheduler:
     def _priority_for(self, worker: str) -> Callable[[RunGroup, int], tuple[Any, ...]]:
         """Compiling a shape takes about as long as a short run. So a worker prefers a shape that it has compiled,
         then one that no worker has, and takes another worker's only to avoid standing idle."""
-        own_shapes = self._compiled.get(worker, [])
+        own_shapes = self._compiled.get(worker, ())
         known_shapes = set().union(*self._compiled.values())
         # We work on a few cells at a time: enough that no worker waits for a batch of trials to end, and so few that
-        # a winner's program is still compiled when its test runs start. The one with most left to search goes first.
+        # the first results come early. The cell with most left to search goes first.
         current_cells = set(islice(self.unfinished, 2 * max(len(self._slots), 1)))
 
         def priority(group: RunGroup, size: int) -> tuple[Any, ...]:

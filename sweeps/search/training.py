@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from analysis.store import is_out_of_space
+from archs import compile_cache
 from archs.references import using_code_root
 from sweeps import engines, machine
-from sweeps.child import ChildDied
+from sweeps.child import ChildDied, rewind
 from sweeps.engines.protocol import Diverged, Progress, Trainer
 from sweeps.search.messages import Job, Outcome, Update
 
@@ -114,6 +115,12 @@ class TrainingProcess:
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
+
+    def rewind(self) -> None:
+        """Forget every run so far, without the seconds that it takes to import TensorFlow again."""
+        compile_cache.enable(self._scratch)
+        import_module("archs.policy")
+        rewind()
 
     def assign(self, job: Job) -> None:
         runner = Runner(job, self._scratch)

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +11,13 @@ import psutil
 
 from sweeps.activity import STACK_SIGNAL, Activity
 from sweeps.child import Child, ChildDied
+from sweeps.engines import KEEP_FREED_MEMORY
 from sweeps.search.messages import Job, Outcome, Update
 from sweeps.search.resources import MIB, WORKER_BYTES
 
 POLL_SECONDS = 0.25
 MOST_GROWTH = 768 * MIB  # beyond this, a process is replaced
+MOST_REWINDS = 4  # for any one shape
 _FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
 
 
@@ -27,6 +30,8 @@ class Worker:
         self._activity = Activity(scratch / "activity")
         self._child: Child | None = None
         self._idle_bytes: int | None = None  # the child's size after its last run
+        self._shapes: list[str] = []  # those that the child has compiled
+        self._rewinds: Counter[str] = Counter()
 
     def assign(self, job: Job) -> None:
         self._job, self._job_is_new = job, True
@@ -42,13 +47,13 @@ class Worker:
         update.stage = self._stage = self._activity.stage
         if update.lost is not None:
             self.close()
-        update.process_ended = self._child is None
+        update.shapes = tuple(self._shapes)
         return update
 
     def close(self) -> None:
         if self._child is not None:
             self._child.kill()  # it holds nothing to save, and TensorFlow is slow to shut down
-        self._child = self._idle_bytes = None
+        self._child, self._idle_bytes, self._shapes = None, None, []
 
     def _next_update(self) -> Update:
         child = self._started_child()
@@ -62,7 +67,7 @@ class Worker:
                 return Update()
         self._is_waiting = False
         update: Update = child.receive()
-        size = _resident_bytes(child)
+        size = self._resident_bytes(child)
         update.resident_bytes = size + psutil.Process().memory_info().rss
         if update.outcome is not None:
             self._recycle_between_runs(size)
@@ -76,13 +81,29 @@ class Worker:
             self._stage = self._activity.stage
             if self._child is None or not self._child.alive:
                 self.close()
-                environment = os.environ | self._activity.environment
+                environment = KEEP_FREED_MEMORY | os.environ | self._activity.environment
                 self._child = Child("sweeps.search.training:TrainingProcess", self._scratch, environment=environment)
                 self._child.receive()
+                self._has_forked = False
+            self._prepare_for_shape(self._child)
             self._child.call("assign", self._job)
             self._job_is_new = False
         assert self._child is not None
         return self._child
+
+    def _prepare_for_shape(self, child: Child) -> None:
+        """A new shape starts from a rewound process, because only there does XLA find it in the cache on disk.
+
+        Loading it from there still takes seconds. So once shapes keep coming back, the child holds them all instead.
+        """
+        config = self._job.spec.config
+        if (shape := config.shape_key()) in self._shapes:
+            return
+        if config.engine == "fused" and max(self._rewinds.values(), default=0) < MOST_REWINDS:
+            child.call("rewind")
+            self._rewinds[shape] += 1
+            self._has_forked, self._idle_bytes, self._shapes = True, None, []
+        self._shapes.append(shape)
 
     def _has_stalled(self) -> bool:
         if self._activity.has_moved() or not self._activity.stage.can_stall:
@@ -130,10 +151,10 @@ class Worker:
             self.close()
             self.assign(self._job.resumed_from(update.points[-1].steps, checkpoint))
 
-
-def _resident_bytes(child: Child) -> int:
-    total = 0
-    for process in child.processes():
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total
+    def _resident_bytes(self, child: Child) -> int:
+        """Of the child and all that it started. Once it has forked to rewind, its pages are counted in the fork."""
+        total = 0
+        for process in child.processes()[1 if self._has_forked else 0 :]:
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+        return total

@@ -10,6 +10,7 @@ from typing import Any
 from analysis import store
 from sweeps import machine
 from sweeps.child import Child
+from sweeps.engines import KEEP_FREED_MEMORY
 from sweeps.engines.rllib.trainer import child_environment
 from sweeps.speed.points import Point
 from sweeps.terminal import console, say, table
@@ -98,9 +99,9 @@ def share_of_peak(rows: list[Row]) -> None:
 
 
 def _environment(point: Point) -> dict[str, str]:
-    return (
-        child_environment() if point.config.engine == "rllib" and point.engine != "sb3" else point.device.environment()
-    )
+    if point.engine == "fused":
+        return KEEP_FREED_MEMORY | point.device.environment()
+    return point.device.environment() if point.engine == "sb3" else child_environment()
 
 
 def _describe(point: Point) -> Row:
@@ -112,6 +113,9 @@ def _describe(point: Point) -> Row:
         "engine": point.engine,
         "device": point.device.label,
         "device_name": point.device.name,
+        "backend": "tensorflow",
+        "pack": 1,
+        "plain": point.plain,
         "precision": train.precision,
         "num_envs": train.num_envs,
         "batch_steps": train.batch_steps,

@@ -1,16 +1,25 @@
 """Loops and compiled programs, and the cache that keeps those between processes."""
 
 import os
-import shutil
-import subprocess
 import sys
 import zipfile
+from contextlib import closing
 
 import numpy as np
 import pytest
 from keras import ops
 
 from archs import backend, compile_cache
+from sweeps.child import Child
+
+SERVED = """
+import runpy, sweeps.engines.fused
+from sweeps.child import rewind
+
+class Served:
+    def __init__(self, path):
+        self.powers, self.rewind, self.close = runpy.run_path(path)["powers"], rewind, list
+"""
 
 
 @pytest.mark.parametrize(("reverse", "count"), [(False, 6), (True, 6), (False, 4)])
@@ -27,7 +36,7 @@ def test_a_scan_gives_running_sums(reverse, count):
 
 
 def test_a_program_refuses_other_shapes():
-    program = backend.Program(lambda x: 2 * x)
+    program = backend.Program(backend.trace(lambda x: 2 * x))
     assert np.asarray(program(np.ones(2))).tolist() == [2, 2]
     with pytest.raises(ValueError, match="was traced for"):
         program(np.ones(3))
@@ -40,7 +49,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def powers(base):
-    """A program with a loop, a branch and a constant. Each call traces it anew, under TensorFlow's next numbers."""
+    """A program with a loop, a branch and a constant."""
 
     def power(x):
         return backend.loop(lambda i, y: backend.branch(i < 3, lambda: y * base, lambda: y), ops.ones_like(x) * x, 5)
@@ -48,36 +57,23 @@ def powers(base):
     return float(backend.Program(backend.jit(power))(np.float32(1)))
 
 
-def test_a_program_is_found_again_by_its_content(folder):
-    assert [powers(2.0), powers(3.0), powers(2.0)] == [8, 27, 8]
-    assert len(list(folder.iterdir())) == 2
+def test_a_whole_entry_is_loaded_and_a_damaged_one_is_replaced(folder, tmp_path):
+    (tmp_path / "served.py").write_text(SERVED)
+    with closing(Child("served:Served", __file__, import_path=[str(tmp_path), *sys.path])) as child:
 
+        def power_in_a_new_process(base):
+            child.call("rewind")
+            return child.call("powers", base)
 
-IN_A_NEW_PROCESS = """
-import sys, sweeps.engines.fused, runpy
-powers = runpy.run_path(sys.argv[1])["powers"]
-print(*(powers(base) for base in (7.0, 6.0, 5.0, 4.0)))
-"""
-
-
-def test_another_process_loads_whole_entries_and_replaces_damaged_ones(folder):
-    entries = {}
-    for base in (4.0, 5.0, 6.0, 7.0):
-        powers(base)
-        (entries[base],) = set(folder.iterdir()) - set(entries.values())
-    content = entries[5.0].read_bytes()
-    entries[5.0].write_bytes(content[:500] + bytes([content[500] ^ 1]) + content[501:])
-    entries[6.0].write_bytes(content[:100])
-    shutil.copy(entries[4.0], entries[7.0])  # whole, but of another program
-    untouched = entries[4.0].stat().st_ino
-    assert subprocess.check_output([sys.executable, "-c", IN_A_NEW_PROCESS, __file__], text=True).split() == [
-        "343.0",
-        "216.0",
-        "125.0",
-        "64.0",
-    ]
-    assert entries[4.0].stat().st_ino == untouched and set(folder.iterdir()) == set(entries.values())
-    assert all(zipfile.ZipFile(entry).testzip() is None for entry in entries.values())
+        child.receive()
+        assert power_in_a_new_process(2.0) == 8
+        (entry,) = folder.iterdir()
+        content, saved = entry.read_bytes(), entry.stat().st_ino
+        assert power_in_a_new_process(2.0) == 8 and entry.stat().st_ino == saved
+        assert power_in_a_new_process(3.0) == 27  # another program under the same key
+        for damaged in (content[:500] + bytes([content[500] ^ 1]) + content[501:], content[:100]):
+            entry.write_bytes(damaged)
+            assert power_in_a_new_process(2.0) == 8 and zipfile.ZipFile(entry).testzip() is None
 
 
 def test_a_cache_that_cannot_be_written_costs_only_time(folder):

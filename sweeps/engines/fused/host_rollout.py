@@ -33,9 +33,9 @@ class HostRollout:
         self._vector, self._action = slice(vector_width), slice(vector_width, vector_width + self._action_width)
         self._reward, self._first = self._action.stop, self._action.stop + 1
         self._noise = slice(self._first + 1, self._first + 1 + self.noise_size)
-        self._begin = backend.Program(self._start)
+        self._begin = backend.Program(backend.trace(self._start))
         self._act = backend.Program(backend.jit(self._decide))
-        self._stack = backend.Program(lambda memories: tuple(map(ops.stack, zip(*memories, strict=True))))
+        self._stack = backend.Program(backend.trace(_stacked))
         self._is_traced = False
 
     def run(
@@ -113,6 +113,10 @@ class HostRollout:
         weights = tuple(next(small if is_joined else large) for is_joined in self._is_joined)
         decision, memory = decide(self.network, weights, self._inputs(row, images), memory, row[:, self._noise])
         return ops.concatenate([decision.action, decision.logits, decision.value[:, None]], -1), memory
+
+
+def _stacked(memories: list[State]) -> State:
+    return tuple(map(ops.stack, zip(*memories, strict=True)))
 
 
 def _as_tensors(inputs: Inputs) -> Inputs:

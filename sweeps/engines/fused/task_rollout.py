@@ -20,7 +20,7 @@ class TaskRollout:
         self.network, self.world = network, world
         self.bootstraps = bootstrap_truncated and world.task.truncates
         self.noise_size = network.distribution.noise_size + world.noise_size
-        self.run = backend.Program(self._run)
+        self.run = backend.Program(backend.trace(self._run))
 
     def _run(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`: all the randomness that the actions and the task will need."""

@@ -99,6 +99,9 @@ class Bench:
                     del slots[slot], runners[slot]
                 else:
                     update = runners[slot][1].advance()
+                    update.shapes = tuple(
+                        {job.spec.config.shape_key() for by, job in self.started if by == slots[slot]}
+                    )
                     scheduler.report(slot, pickle.dumps(update))
                     if update.outcome:
                         idle.append(slots.pop(slot))

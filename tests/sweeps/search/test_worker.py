@@ -1,14 +1,16 @@
 """A real training process, watched from outside."""
 
 from contextlib import closing
+from functools import partial
 
 import psutil
 import pytest
 
+from archs.compile_cache import shared_folder
 from sweeps.activity import Stage
 from sweeps.search.messages import Job
 from sweeps.search.resources import MIB
-from sweeps.search.worker import Worker
+from sweeps.search.worker import MOST_REWINDS, Worker
 from sweeps.spec import RunConfig, RunSpec
 
 TINY = {"num_envs": 4, "rollout_length": 8, "max_seq_len": 8, "num_epochs": 1, "num_minibatches": 1}
@@ -35,29 +37,29 @@ class Simulator(gym.Env):
 """
 
 
+def run_on(worker, iterations=1, stall_seconds=None, engine="fused", epochs=1, **args):
+    """A run's updates. Its rewards are the id of the process that trained it."""
+    env, test = {"id": "simulator.py:Simulator", "args": args}, {"episodes": 4}
+    config = RunConfig(
+        engine=engine,
+        core="none",
+        env=env,
+        steps=32 * iterations,
+        train=TINY | {"reward_scale": 1e-6, "num_epochs": epochs},
+        evaluation=test,
+    )
+    spec = RunSpec(arch="a", env="e", phase="search", trial=0, seed=0, config=config)
+    worker.assign(Job(spec, 60, user_files={"simulator.py": SIMULATOR}, stall_seconds=stall_seconds))
+    updates = [worker.advance()]
+    while not updates[-1].is_last:
+        updates.append(worker.advance())
+    return updates
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    """Gives a run's updates. Its rewards are the id of the process that trained it."""
-
-    def run(iterations=1, stall_seconds=None, engine="fused", **args):
-        env, test = {"id": "simulator.py:Simulator", "args": args}, {"episodes": 4}
-        config = RunConfig(
-            engine=engine,
-            core="none",
-            env=env,
-            steps=32 * iterations,
-            train=TINY | {"reward_scale": 1e-6},
-            evaluation=test,
-        )
-        spec = RunSpec(arch="a", env="e", phase="search", trial=0, seed=0, config=config)
-        worker.assign(Job(spec, 60, user_files={"simulator.py": SIMULATOR}, stall_seconds=stall_seconds))
-        updates = [worker.advance()]
-        while not updates[-1].is_last:
-            updates.append(worker.advance())
-        return updates
-
     with closing(Worker(tmp_path_factory.mktemp("worker"))) as worker:
-        yield run
+        yield partial(run_on, worker)
 
 
 def processes_of(updates):
@@ -74,9 +76,22 @@ def test_a_slow_simulator_is_safe_and_a_hung_one_costs_its_run(run):
 
 
 def test_a_process_is_kept_until_it_has_grown_too_much(run):
-    first, leaking, after = run(), run(leak=20 * MIB), run()
+    first, leaking, after = run(), run(leak=25 * MIB), run()
     assert processes_of(first) == processes_of(leaking) != processes_of(after)
-    assert leaking[-1].process_ended and not first[-1].process_ended
+    assert first[-1].shapes and not leaking[-1].shapes
+
+
+def test_a_shape_that_comes_back_is_loaded_from_disk_and_in_the_end_kept(tmp_path):
+    def entries():
+        return {path: path.stat().st_ino for path in shared_folder().iterdir()}
+
+    with closing(Worker(tmp_path)) as worker:
+        first = [run_on(worker, epochs=epochs) for epochs in (2, 3)]
+        saved = entries()
+        again = [run_on(worker, epochs=epochs, iterations=epochs) for epochs in (2, 3) * (MOST_REWINDS - 2) + (2,)]
+        assert saved and entries() == saved
+        assert len({process for updates in first + again for process in processes_of(updates)}) == len(first + again)
+        assert len(run_on(worker, epochs=3)[-1].shapes) == 2
 
 
 def test_a_run_that_leaks_goes_on_from_a_checkpoint_in_a_new_process(run):
