@@ -19,6 +19,7 @@ def points(results: Results) -> pd.DataFrame:
     `grid` also has any other setting in which points of the same names differ, so that they never pass for one.
     """
     table = results.throughput.astype({"peak_bytes": float})
+    table["engine"] = table.engine.mask(table.plain.fillna(0) == 1, table.engine + " (plain)")
     asked = [json.loads(grid) for grid in table.grid]
     others = [
         without(_workload(config), {"precision", *grid}) for config, grid in zip(table.config, asked, strict=True)

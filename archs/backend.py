@@ -88,16 +88,14 @@ def branch(condition: Tensor, if_true: Callable[[], Any], if_false: Callable[[],
     return tf.cond(condition, if_true, if_false)
 
 
-def loop(body: Callable[[Tensor, Any], Any], carry: Any, length: int, count: Tensor | None = None) -> Any:
-    """`carry = body(index, carry)` for each index below `length`, or only those below `count`."""
+def loop(body: Callable[[Tensor, Any], Any], carry: Any, length: int) -> Any:
+    """`carry = body(index, carry)` for each index below `length`."""
 
     def advance(index: Tensor, carry: Any) -> tuple[Tensor, Any]:
         return index + 1, tf.nest.map_structure(_shaped_like, body(index, carry), carry)
 
-    def goes_on(index: Tensor, carry: Any) -> Any:
-        return True if count is None else index < count  # a constant lets XLA know the number of trips
-
-    return tf.while_loop(goes_on, advance, (0, carry), maximum_iterations=length, parallel_iterations=1)[1]
+    # With any other condition XLA does not know the number of trips, and a GPU waits for the host after each.
+    return tf.while_loop(lambda *_: True, advance, (0, carry), maximum_iterations=length, parallel_iterations=1)[1]
 
 
 def scan(
@@ -106,12 +104,10 @@ def scan(
     inputs: Any,
     output_dtypes: Sequence[str] = ("float32",),
     reverse: bool = False,
-    count: Tensor | None = None,
 ) -> tuple[Any, tuple[Tensor, ...]]:
     """Run `carry, outputs = step(carry, inputs[t])` over the first axis, and stack the outputs.
 
     `carry` and `inputs` are tensors or nested tuples of them. `outputs` is a flat tuple with `output_dtypes`.
-    `count` stops a compiled loop early, and the later outputs then mean nothing.
     `keras.ops.scan` is no substitute, because it does not compile under a gradient.
     """
     sequences = tf.nest.flatten(inputs)
@@ -129,7 +125,7 @@ def scan(
         shapes[:] = [output.shape for output in outputs]
         return carry, tuple(writer.write(t, output) for writer, output in zip(writers, outputs, strict=True))
 
-    carry, writers = loop(body, (carry, tuple(tf.TensorArray(dtype, length) for dtype in output_dtypes)), length, count)
+    carry, writers = loop(body, (carry, tuple(tf.TensorArray(dtype, length) for dtype in output_dtypes)), length)
     return carry, tuple(tf.ensure_shape(w.stack(), [length, *shape]) for w, shape in zip(writers, shapes, strict=True))
 
 

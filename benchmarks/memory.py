@@ -75,7 +75,7 @@ def peaks(space: Path) -> tuple[int, int]:
         with suppress(psutil.Error):
             everyone = [driver, *driver.children(recursive=True)]
             for actor in (each for each in everyone if each.name().startswith("ray::Worker")):
-                worker = max(worker, sum(each.memory_info().rss for each in (actor, *actor.children(recursive=True))))
+                worker = max(worker, resident([actor, *actor.children(recursive=True)]))
             whole = max(whole, resident(everyone))
         time.sleep(0.05)
     if driver.returncode:

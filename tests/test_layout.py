@@ -3,11 +3,18 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PACKAGES = ("archs", "sweeps", "analysis")
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for package in PACKAGES
+    for path in (ROOT / package).rglob("*.py")
+}
 TENSORFLOW = {"tensorflow", "keras", "tf_keras"}
 FORBIDDEN = {
     "archs": {"sweeps", "analysis", "ray"},
@@ -75,3 +82,34 @@ def test_a_users_own_analysis_module_does_not_hide_ours(tmp_path):
 
     assert run("import sweeps.cli, analysis.store").returncode == 0
     assert "Rename that module" in run("import analysis, sweeps").stderr
+
+
+def top_level_imports(path):
+    """Those that run when the module is imported. `from package import module` counts as the module alone."""
+    for node in ast.parse(path.read_text(encoding="utf-8")).body:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                yield name if (name := f"{node.module}.{alias.name}") in MODULES else node.module
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    TopologicalSorter({name: set(top_level_imports(path)) for name, path in MODULES.items()}).prepare()
+
+
+def test_every_import_of_our_own_names_a_module():
+    for path in [*MODULES.values(), *(ROOT / "benchmarks").glob("*.py")]:
+        assert {name for name in imports_of(path) if name.partition(".")[0] in PACKAGES} <= MODULES.keys(), path
+
+
+def test_a_core_knows_neither_the_framework_nor_the_shortcuts():
+    for path in (ROOT / "archs/cores").glob("*.py"):
+        assert not [name for name in imports_of(path) if name.startswith(("tensorflow", "jax", "archs.cpu"))], path
+        assert "custom_gradient" not in path.read_text(encoding="utf-8"), path
+
+
+def test_no_source_reaches_into_a_library():
+    private = ("ctypes", "unittest", "tensorflow.python", "keras.src", "jax._src")
+    for path in MODULES.values():
+        assert not [name for name in imports_of(path) if name.startswith(private)], path

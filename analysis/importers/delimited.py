@@ -59,11 +59,19 @@ class Sheet:
         index = self.header.index(column)
         return [row[index] for row in self.rows]
 
-    def numbers(self, *columns: str | None) -> list[np.ndarray]:
-        """The columns as floats, NaN where blank or absent. They are read together, to settle the decimal mark."""
+    def numbers(self, *columns: str | None, count: str | None) -> list[np.ndarray]:
+        """The columns as floats, NaN where blank or absent. They are read together, to settle the decimal mark.
+
+        `count` is the one that counts steps. There `4.000` is not taken for 4 on the evidence of other columns.
+        """
         cells = {name: [cell.translate(_SPELLINGS).lower() for cell in self.texts(name)] for name in columns if name}
         marks = {name: _decimal_marks(values) for name, values in cells.items()}
         anywhere = set().union(*marks.values())
+        if count and not marks[count]:
+            decimal = "," if anywhere == {","} else "."
+            for row, cell in enumerate(cells[count]):
+                if decimal in cell and _EITHER_MARK.fullmatch(cell):
+                    raise self._ambiguous(row, count, cell)
         return [
             self._parse(name, cells[name], marks[name] or anywhere) if name else np.full(len(self.rows), np.nan)
             for name in columns
@@ -72,6 +80,13 @@ class Sheet:
     def fail(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
 
+    def _ambiguous(self, row: int, column: str, cell: str) -> InputError:
+        return self.fail(
+            row,
+            f"{column} {cell!r} is ambiguous: its mark may be a decimal or a thousands separator. "
+            "Save the file with commas between fields, decimal points and no thousands separators.",
+        )
+
     def _parse(self, column: str, cells: list[str], marks: set[str]) -> np.ndarray:
         mark = "," if marks == {","} else "."
         values = np.full(len(cells), np.nan)
@@ -79,11 +94,7 @@ class Sheet:
             if cell in _BLANKS:
                 continue
             if len(marks) != 1 and _EITHER_MARK.fullmatch(cell) and ("," in cell or self.separator == ";"):
-                raise self.fail(
-                    row,
-                    f"{column} {cell!r} is ambiguous: its mark may be a decimal or a thousands separator. "
-                    "Save the file with commas between fields, decimal points and no thousands separators.",
-                )
+                raise self._ambiguous(row, column, cell)
             if not _NUMBER[mark].fullmatch(cell):
                 mixed = _NUMBER[","].fullmatch(cell)
                 cause = "has a decimal comma, but other rows have decimal points" if mixed else "is not a number"

@@ -56,7 +56,7 @@ def _read_file(path: Path, metric: str | None, warn: Warn) -> tuple[pd.DataFrame
     sheet = read_sheet(path, lambda header: {"r", "l", "t"} <= set(header), "the columns r, l and t", warn)
     if (column := sheet.find([metric or "r"])) is None:
         raise no_metric(path, metric, sheet.header)
-    returns, lengths, times = sheet.numbers(column, "l", "t")
+    returns, lengths, times = sheet.numbers(column, "l", "t", count="l")
     if (incomplete := ~(lengths >= 1) | pd.isna(times)).any():
         raise sheet.fail(int(incomplete.argmax()), "an episode needs a length l and a time t. Correct the line.")
     episodes = pd.DataFrame({"r": returns, "l": lengths, "t": times})

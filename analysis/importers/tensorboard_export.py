@@ -26,7 +26,7 @@ def read(path: Path, metric: str | None, warn: Warn) -> list[LoggedRun]:
         tag = metric
     elif tag and not metric and not metrics.may_be_a_return(tag):
         raise no_metric(path, None, [tag])
-    times, steps, values = sheet.numbers(*COLUMNS)
+    times, steps, values = sheet.numbers(*COLUMNS, count=COLUMNS[1])
     if not sheet.rows:
         raise NotALog(f"{path} has a header but no rows.")
     if len(sheet.rows) == _MOST_POINTS:

@@ -25,7 +25,8 @@ def read(path: Path, metric: str | None, warn: Warn) -> list[LoggedRun]:
         raise no_metric(path, metric or "return", sheet.header)
     if not sheet.rows:
         raise NotALog(f"{path} has a header but no rows.")
-    steps, returns, seconds = sheet.numbers(sheet.find(STEPS), column, sheet.find(["seconds"]))
+    counter = sheet.find(STEPS)
+    steps, returns, seconds = sheet.numbers(counter, column, sheet.find(["seconds"]), count=counter)
     episodes = sheet.texts("episode") if "episode" in sheet.header else [""] * len(steps)
     runs: dict[tuple[str, str, str], dict[tuple[float, str], int]] = defaultdict(dict)
     for row, (arch, env, seed) in enumerate(

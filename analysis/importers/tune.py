@@ -34,7 +34,7 @@ def read_csv(path: Path, metric: str | None, warn: Warn) -> list[LoggedRun]:
         )
     columns = _choose_columns(path, sheet.header, metric, warn)
     run_id = next(iter(sheet.texts(name)), "") if (name := sheet.find(IDS)) else ""
-    run = _run(path, columns, sheet.numbers(*columns), run_id, {})
+    run = _run(path, columns, sheet.numbers(*columns, count=columns[0]), run_id, {})
     if path.name.lower() != "progress.csv":
         run = replace(run, titles=(path.stem,))
     if columns[0] == _SB3_STEPS:  # training and evaluation write rows of their own, blank in each other's columns

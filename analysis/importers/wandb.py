@@ -28,7 +28,7 @@ def read(path: Path, metric: str | None, warn: Warn) -> list[LoggedRun]:
     if axis is None:
         raise InputError(f"{path}: the x axis is not a count of steps. Set it to one in the chart, and export again.")
     runs = []
-    for (title, copy), columns in lines.items():
+    for (title, copy), columns in sorted(lines.items()):
         if chosen not in columns:
             continue
         counter = axis
@@ -92,8 +92,7 @@ def _choose_metric(path: Path, names: list[str], metric: str | None, warn: Warn)
 
 
 def _numbers(sheet: Sheet, indices: list[int]) -> list[np.ndarray]:
-    """By position, because two columns may have one name."""
+    """The steps and other columns by position, because two columns may have one name."""
     header = [sheet.header[index] for index in indices]
-    return replace(sheet, header=header, rows=[[row[index] for index in indices] for row in sheet.rows]).numbers(
-        *header
-    )
+    rows = [[row[index] for index in indices] for row in sheet.rows]
+    return replace(sheet, header=header, rows=rows).numbers(*header, count=header[0])

@@ -77,11 +77,10 @@ class RelativeAttention(Module):
         """`x` is `[S, B, size]`: the memory, then the sequence. Returns the sequence's reads, `[T, B, size]`."""
         query = self._by_head(self.query.apply(x[window.memory_length :]))
         key, value = self._by_head(self.key.apply(x)), self._by_head(self.value.apply(x))
-        by_distance = self._by_head(self.position.apply(sinusoids(window.memory_length, self.size)))
-        position = ops.take(by_distance, window.distance().clip(0, window.memory_length), axis=0)
+        position = self._by_head(self.position.apply(sinusoids(window.memory_length, self.size)))
 
         content_score = self.einsum("tbhd,sbhd->bhts", query + self.content_bias, key)
-        position_score = self.einsum("tbhd,tshd->bhts", query + self.position_bias, position)
+        position_score = by_key(self.einsum("tbhd,mhd->bhtm", query + self.position_bias, position))
         score = (content_score + position_score) / self.head_dim**0.5
         weights = ops.softmax(ops.where(window.visible()[:, None], score, MASKED))
 
@@ -90,6 +89,19 @@ class RelativeAttention(Module):
 
     def _by_head(self, x: Tensor) -> Tensor:
         return reshape(x, (*x.shape[:-1], self.heads, self.head_dim))
+
+
+def by_key(by_distance: Tensor) -> Tensor:
+    """The shift of the paper's appendix B, from `[..., T, M + 1]` to `[..., T, S]`.
+
+    Query t's score for distance m belongs to key M + t - m. Rows that are padded to S + 1 and read back as S long each
+    start one place further right than the row above.
+    """
+    *leading, length, distances = by_distance.shape
+    keys = distances - 1 + length
+    padded = ops.pad(ops.flip(by_distance, -1), [(0, 0)] * (len(leading) + 1) + [(0, length)])
+    in_a_line = reshape(padded, (*leading, length * (keys + 1)))
+    return reshape(in_a_line[..., : length * keys], (*leading, length, keys))
 
 
 def sinusoids(longest: int, size: int) -> Tensor:

@@ -31,8 +31,7 @@ def run(args: argparse.Namespace) -> int:
 
 def stored_space(folder: Path, overrides: list[str]) -> "Space":
     """The stored document already has `--set` and `--quick` applied, so it is read as it is and not shrunk again."""
-    from sweeps.space.loading import build_space, read_document
-    from sweeps.space.probe import Probe
+    from sweeps.space import Probe, build_space, read_document
     from sweeps.summary import read_sweep_meta
 
     meta = read_sweep_meta(folder)

@@ -63,7 +63,7 @@ class Runner:
         if self._trainer is None:
             self._trainer = engines.start(self._job.spec, self._job.checkpoint)
             update.params, update.machine = self._trainer.params, _this_machine() | {"plain": self._job.spec.plain}
-            if self._job.needs_gpu and not import_module("tensorflow").config.list_physical_devices("GPU"):
+            if self._job.needs_gpu and not _sees_a_gpu():
                 update.stop = "A worker's TensorFlow sees no GPU. In its checkout, run pip install '.[gpu]'."
                 return None
         trainer = self._trainer
@@ -160,6 +160,12 @@ def _restarts_episodes(job: Job) -> bool:
     from sweeps.envs.tasks import compiled_task
 
     return job.spec.config.engine != "fused" or compiled_task(job.spec.config.env) is None
+
+
+def _sees_a_gpu() -> bool:
+    from archs import backend
+
+    return backend.target_of(backend.default_device()) == "gpu"
 
 
 @cache

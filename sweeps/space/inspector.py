@@ -3,7 +3,6 @@
 import json
 import os
 import traceback
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -70,12 +69,9 @@ def _load_core(name: str) -> Any:
 
 @cache
 def _prepare_backend() -> None:
-    import tensorflow as tf
+    from archs.backend import prepare_for_inspection
 
-    if not tf.executing_eagerly():  # the user's environment has imported RLlib, which turns it off
-        tf.compat.v1.enable_v2_behavior()
-    with suppress(RuntimeError):  # the user's environment has already started TensorFlow
-        tf.config.set_visible_devices([], "GPU")
+    prepare_for_inspection()
 
 
 def _place_in_user_code(error: BaseException) -> str:

@@ -108,10 +108,10 @@ def test_a_progress_csv_without_a_return_asks_for_result_json(tmp_path, imported
 
 
 def test_spinning_up(tmp_path, imported):
-    for seed in (0, 10):
+    for seed, steps in [(0, "TotalEnvInteracts"), (10, "Total Env Interacts")]:
         (folder := tmp_path / "sac_big" / f"sac_big_s{seed}").mkdir(parents=True)
         rows = f"0\t1\t2\t400\t1.5\n1\t{3 + seed}\t{4 + seed}\t800\t3\n"
-        (folder / "progress.txt").write_text("Epoch\tAverageEpRet\tAverageTestEpRet\tTotalEnvInteracts\tTime\n" + rows)
+        (folder / "progress.txt").write_text(f"Epoch\tAverageEpRet\tAverageTestEpRet\t{steps}\tTime\n" + rows)
         config = {"seed": seed, "gamma": 0.9, "logger_kwargs": {"output_dir": str(folder)}}
         config |= {
             "env_fn": f"<function <lambda> at 0x{seed}>",

@@ -63,6 +63,7 @@ def test_a_tidy_csv_reads_the_same_however_it_was_saved(tmp_path, content):
     ("content", "message"),
     [
         ("arch;env;seed;steps;return\na;e;0;10;1,234\n", "line 2: return '1,234' is ambiguous"),
+        (TIDY.replace("000,", ".000,"), "line 2: steps '1.000' is ambiguous"),
         (TIDY.replace("1.25", "1,25"), "line 3: 6 fields.*decimal comma"),
         (EUROPEAN.replace("1,25", "1.25"), "decimal comma, but other rows"),
         (TIDY.replace("1.25", "high"), "line 3: return 'high' is not a number"),

@@ -22,17 +22,17 @@ class Served:
 """
 
 
-@pytest.mark.parametrize(("reverse", "count"), [(False, 6), (True, 6), (False, 4)])
-def test_a_scan_gives_running_sums(reverse, count):
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_gives_running_sums(reverse):
     x = np.random.default_rng(0).integers(9, size=(6, 2, 3), dtype="uint8")
 
-    def sums(x, count):
-        return backend.scan(lambda total, row: (total + row, (total + row,)), x[0] * 0, x, ["uint8"], reverse, count)
+    def sums(x):
+        return backend.scan(lambda total, row: (total + row, (total + row,)), x[0] * 0, x, ["uint8"], reverse)
 
-    total, (running,) = backend.Program(backend.jit(sums))(x, np.int32(count))
+    total, (running,) = backend.Program(backend.jit(sums))(x)
     order = slice(None, None, -1 if reverse else 1)
-    np.testing.assert_array_equal(np.asarray(running)[order][:count], x[order].cumsum(0)[:count])
-    np.testing.assert_array_equal(total, x[order][:count].sum(0))
+    np.testing.assert_array_equal(np.asarray(running)[order], x[order].cumsum(0))
+    np.testing.assert_array_equal(total, x.sum(0))
 
 
 def test_a_program_refuses_other_shapes():

@@ -94,9 +94,9 @@ class Learner:
         self.run = backend.Program(backend.jit(self._run))
 
     def _run(
-        self, learned: Learned, trajectory: Trajectory, scalar_values: Tensor, order: Tensor, updates: Tensor
+        self, learned: Learned, trajectory: Trajectory, scalar_values: Tensor, order: Tensor
     ) -> tuple[Learned, Tensor, Tensor]:
-        """Update on the sequences in each of the first `updates` rows of `order`; 0 only compiles.
+        """Update on the sequences in each row of `order`.
 
         Also returns whether all stayed finite, and the replay error of the first minibatch.
         """
@@ -117,7 +117,7 @@ class Learner:
             return trainable, optimizer, total_loss + gradient.loss, total_kl + gradient.kl, replay_error
 
         start = (learned.weights.trainable, learned.optimizer, *[ops.zeros(())] * 3)
-        trainable, optimizer, total, kl, error = backend.loop(update, start, order.shape[0], count=updates)
+        trainable, optimizer, total, kl, error = backend.loop(update, start, order.shape[0])
         learned = learned._replace(weights=learned.weights._replace(trainable=trainable), optimizer=optimizer)
         if self.switches.penalizes_kl:
             factor = losses.kl_adaptation(kl / order.shape[0], scalars["kl_target"])

@@ -48,6 +48,12 @@ def decide(network: Network, weights: Tensors, inputs: Inputs, memory: State, no
     return Decision(network.distribution.sample(logits, noise), logits, value), memory
 
 
+def value_of(network: Network, weights: Tensors, inputs: Inputs, memory: State) -> Tensor:
+    """The value of a step that is not taken."""
+    no_noise = ops.zeros((inputs.first.shape[0], network.distribution.noise_size))
+    return decide(network, weights, inputs, memory, no_noise)[0].value
+
+
 def refreshed(network: Network, weights: Tensors, memory: State) -> State:
     """The memory with its caches as these weights would have made them."""
     with using(network, weights):

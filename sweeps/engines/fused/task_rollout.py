@@ -11,7 +11,7 @@ from archs.core import State
 from archs.network import Inputs, Network
 from archs.weights import Weights, unflatten
 from sweeps.engines.fused.columns import Columns
-from sweeps.engines.fused.rollout import Position, Tensors, Trajectory, decide, refreshed
+from sweeps.engines.fused.rollout import Position, Tensors, Trajectory, decide, refreshed, value_of
 from sweeps.engines.fused.task_world import TaskWorld
 
 
@@ -24,44 +24,32 @@ class TaskRollout:
 
     def _run(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`: all the randomness that the actions and the task will need."""
-        steps, length = uniform.shape[0], self.network.spec.max_seq_len
         weights = unflatten(self.network, flat)
         start = position._replace(memory=refreshed(self.network, weights, position.memory))
         for_actions, for_task = self._split(uniform)
         noise = ops.concatenate([self.network.distribution.shape_noise(for_actions), for_task], -1)
-        # One more chunk, of a single step whose effects are dropped, gives the value that follows the rollout.
-        counts = ops.convert_to_tensor([length] * (steps // length) + [1], "int32")
-        noise = ops.reshape(ops.pad(noise, [(0, length), (0, 0), (0, 0)]), (-1, length, *noise.shape[1:]))
+        noise = ops.reshape(noise, (-1, self.network.spec.max_seq_len, *noise.shape[1:]))
         # Only the loop is compiled, since a kernel costs far more to compile than to run once.
-        end, records, memories = backend.jit(self._loop)(weights, start, noise, counts)
+        end, records, memories, last_value = backend.jit(self._loop)(weights, start, noise)
 
-        table, *images = (ops.reshape(x, (-1, *x.shape[2:])) for x in records)
-        vector, decision, reward, ended, value_at_limit = self._columns.split(table[:steps])
-        last_value = self._columns.split(table[steps])[1].value
-        earlier = zip(position.inputs[1:], (decision.action, reward, ended), strict=True)
-        observation = (vector, *(image[:steps] for image in images))
-        inputs = Inputs(observation, *(ops.concatenate([before[None], x[:-1]]) for before, x in earlier))
-        action, logits, value = decision
-        memories = tuple(x[:-1] for x in memories)
+        table, *images = (ops.reshape(x, (uniform.shape[0], *x.shape[2:])) for x in records)
+        vector, (action, logits, value), reward, ended, value_at_limit = self._columns.split(table)
+        earlier = zip(position.inputs[1:], (action, reward, ended), strict=True)
+        inputs = Inputs((vector, *images), *(ops.concatenate([before[None], x[:-1]]) for before, x in earlier))
         return end, Trajectory(inputs, logits, value, action, reward, ended, value_at_limit, last_value, memories)
 
-    def _loop(
-        self, weights: Tensors, position: Position, noise: Tensor, counts: Tensor
-    ) -> tuple[Position, Tensors, State]:
-        """Over chunks of `max_seq_len`, and over the steps of each, so that only a chunk's first memory is kept.
-
-        The position returned is the one at which the last chunk started.
-        """
+    def _loop(self, weights: Tensors, position: Position, noise: Tensor) -> tuple[Position, Tensors, State, Tensor]:
+        """Over chunks of `max_seq_len`, and over the steps of each, so that only a chunk's first memory is kept."""
         of_step = ["float32", *(image.dtype for image in position.inputs.observation[1:])]
         of_chunk = [*of_step, *(part.dtype for part in position.memory)]
 
-        def chunk(carry: tuple[Position, Position], inputs: Tensors) -> tuple[tuple[Position, Position], Tensors]:
-            start, (noise, count) = carry[1], inputs
-            end, records = backend.scan(partial(self._step, weights), start, noise, of_step, count=count)
-            return (start, end), (*records, *start.memory)
+        def chunk(start: Position, noise: Tensor) -> tuple[Position, Tensors]:
+            end, records = backend.scan(partial(self._step, weights), start, noise, of_step)
+            return end, (*records, *start.memory)
 
-        (last, _), records = backend.scan(chunk, (position, position), (noise, counts), of_chunk)
-        return last, records[: len(of_step)], records[len(of_step) :]
+        end, records = backend.scan(chunk, position, noise, of_chunk)
+        last_value = value_of(self.network, weights, end.inputs, end.memory)
+        return end, records[: len(of_step)], records[len(of_step) :], last_value
 
     def _step(self, weights: Tensors, now: Position, noise: Tensor) -> tuple[Position, Tensors]:
         for_action, for_task = self._split(noise)
@@ -73,8 +61,7 @@ class TaskRollout:
             def bootstrap() -> Any:
                 observation = self.world.observe(moved.final_state)
                 final = Inputs(observation, decision.action, moved.reward, ops.zeros_like(moved.ended))
-                value = decide(self.network, weights, final, memory, for_action)[0].value
-                return ops.where(moved.truncated, value, 0.0)
+                return ops.where(moved.truncated, value_of(self.network, weights, final, memory), 0.0)
 
             value_at_limit = backend.branch(ops.any(moved.truncated), bootstrap, lambda: nothing)
         vector, *images = now.inputs.observation

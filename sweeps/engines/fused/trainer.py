@@ -85,7 +85,7 @@ class FusedTrainer:
         if not self.programs.warm:
             with backend.on_device(self.device), activity.compiling():
                 _, trajectory = self._roll_out(None)
-                self._update(trajectory, only_compile=True)[1].numpy()
+                self._update(trajectory)[1].numpy()
             self.programs.warm = True
 
     def collect(self) -> Trajectory:
@@ -134,14 +134,13 @@ class FusedTrainer:
             return rollout.run(self.learned.weights, self.position, uniform)
         return rollout.run(self.learned.weights, self.position, uniform, envs)
 
-    def _update(self, trajectory: Trajectory, only_compile: bool = False) -> Any:
+    def _update(self, trajectory: Trajectory) -> Any:
         train = self.config.train
         sequences = np.arange(train.batch_steps // train.max_seq_len, dtype=np.int32)
         order = self._random(_SHUFFLE).permuted(np.tile(sequences, (train.num_epochs, 1)), axis=1)
         order = order.reshape(train.num_epochs * train.num_minibatches, -1)
         scalars = scalars_at(train, self.iteration * train.batch_steps, self.config.steps)
-        updates = np.array(0 if only_compile else len(order), np.int32)
-        return self.programs.learner.run(self.learned, trajectory, scalars, order, updates)
+        return self.programs.learner.run(self.learned, trajectory, scalars, order)
 
     def _first_position(self) -> Position:
         copies, rollout, random = self.config.train.num_envs, self.programs.rollout, self._random(_RESET)

@@ -113,7 +113,7 @@ def test_code_is_frozen_at_the_launch_and_data_beside_it_stays_in_reach(tmp_path
 
 
 def test_a_gpu_that_tensorflow_cannot_see_stops_the_sweep(bench, monkeypatch):
-    monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda kind: [])
+    monkeypatch.setattr("tensorflow.config.list_logical_devices", lambda kind: [])
     with scheduling(bench, bench.space(), [Node(1, 1, 9 * GIB)], gpus_per_run=0.5) as scheduler:
         open_all(scheduler)
         update = Runner(pickle.loads(scheduler.claim("0", "worker")), bench.root / "worker").advance()
