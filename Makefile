@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEVICE ?= gpu
 
-.PHONY: install sweep test test-gpu lint
+.PHONY: install sweep test test-gpu gpu-check lint
 
 install: .venv/.installed
 
@@ -19,6 +20,17 @@ test: install
 test-gpu: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[gpu]'
 	$(BIN)/python -m pytest -m gpu
+
+# A Python that has JAX and Keras is used as it is. Otherwise this builds .venv.
+gpu-check:
+	@python=$(PYTHON); \
+	if ! $$python -c 'from importlib.util import find_spec as has; exit(not (has("jax") and has("keras")))'; then \
+		python=$(BIN)/python; $(MAKE) install || exit; \
+		if [ $(DEVICE) != cpu ] && command -v nvidia-smi >/dev/null; then \
+			$$python -m pip install --quiet --constraint constraints.txt --editable '.[jax-gpu]' || exit; \
+		fi; \
+	fi; \
+	$$python -m sweeps.speed.gpu_check --device $(DEVICE)
 
 lint: install
 	$(BIN)/ruff check .

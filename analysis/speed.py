@@ -16,10 +16,13 @@ _BATCH_KEYS = {"num_envs", "rollout_length", "batch_size", "batch_steps"}
 def points(results: Results) -> pd.DataFrame:
     """The table with `machine` and `setup` labels that name only what varies, and `asked`, its grid, as a dict.
 
-    `grid` also has any other setting in which points of the same names differ, so that they never pass for one.
+    `program` is the backend, marked if it ran plain. `grid` also has the pack's size, if any is above 1, and any other
+    setting in which points of the same names differ, so that they never pass for one.
     """
     table = results.throughput.astype({"peak_bytes": float})
-    table["engine"] = table.engine.mask(table.plain.fillna(0) == 1, table.engine + " (plain)")
+    backend = table.backend.fillna(table.engine.map({"sb3": "torch"})).fillna("tensorflow").astype(str)
+    table = table.assign(backend=backend, pack=table.pack.fillna(1).astype(int))
+    table["program"] = backend.mask(table.plain.fillna(0) == 1, backend + " (plain)")
     asked = [json.loads(grid) for grid in table.grid]
     others = [
         without(_workload(config), {"precision", *grid}) for config, grid in zip(table.config, asked, strict=True)
@@ -31,13 +34,15 @@ def points(results: Results) -> pd.DataFrame:
         gridded = dict.fromkeys(key for row in rows for key in asked[row])
         for row in rows:
             grids[row] = asked[row] | {key: others[row][key] for key in (*gridded, *varied) if key in others[row]}
+    if (table.pack > 1).any():
+        grids = [grid | {"pack": pack} for grid, pack in zip(grids, table.pack.tolist(), strict=True)]
     table = table.assign(asked=asked, grid=grids)
     machine = table.device_name.fillna(table.device)
     for column in ("store", "device"):
         shared_name = table.groupby(machine)[column].transform("nunique") > 1
         machine = machine.mask(shared_name, machine + " (" + table[column] + ")")
     setup = machine
-    for column in ("engine", "precision"):
+    for column in ("engine", "program", "precision"):
         if table[column][~table.engine.isin(PEERS)].nunique() > 1:
             setup = setup + ", " + table[column]
     return table.assign(machine=machine, setup=setup)
@@ -117,7 +122,7 @@ def beside_scores(measured: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
 
         def unlikeness(point: Any, cell: Any = cell) -> tuple[Any, ...]:
             size_gap = abs(point.params - cell.params) if pd.notna(point.params) and pd.notna(cell.params) else 1
-            return point.env != cell.env, size_gap, len(point.grid), abs(point.num_envs - usual_batch)
+            return point.env != cell.env, size_gap, point.pack, len(point.grid), abs(point.num_envs - usual_batch)
 
         named = done[done.arch == cell.arch]
         for setup, candidates in named.groupby("setup", sort=False):

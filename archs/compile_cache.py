@@ -1,8 +1,8 @@
 """Compiled programs on disk, so that a shape is compiled once on a machine and not once in each process.
 
-XLA's persistent cache does the saving and loading. But it trusts what it reads, fails the program if it cannot read or
-write, and never deletes. So each process gives XLA a private folder, and copies entries between that and a shared one.
-An entry is a zip file, whose checksums show damage. Importing this module does not load TensorFlow.
+Under TensorFlow, XLA's persistent cache does the saving and loading. But it trusts what it reads, fails the program if
+it cannot read or write, and never deletes. So each process gives XLA a private folder, and copies entries between that
+and a shared one. An entry is a zip file, whose checksums show damage. Importing this module loads no backend.
 
 XLA finds a program again only if its functions have the same names, and TensorFlow ends each name with a count of all
 that the process has made so far. That is why a sweep's worker starts each shape from the same state of its process.
@@ -33,6 +33,11 @@ def enable(scratch: Path | None = None) -> None:
 
 def shared_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "memsweep", "compiled")  # noqa: PTH111
+
+
+def jax_folder() -> Path:
+    """JAX's own cache checks, locks and bounds its entries, so it needs only a folder."""
+    return shared_folder().with_name(f"compiled_by_jax_{_digest(str(_toolchain()).encode())[:8]}")
 
 
 @contextmanager

@@ -29,7 +29,7 @@ class _Subject:
 
     def __init__(self, core_type: type[Core], options: dict[str, Any], seed: int = 0) -> None:
         self.core_type, self.options = core_type, options
-        keras.utils.set_random_seed(seed)
+        backend.seed_everything(seed)
         self.core = core_type(core_type.Options(**options))
         self.core.build((None, None, WIDTH))
         for weight in self.core.trainable_weights:

@@ -6,13 +6,21 @@ import keras
 import numpy as np
 from keras import ops
 
+from archs import initializers
 from archs.backend import Tensor
+from archs.initializers import ColumnNormal
 
 
 class Module(keras.layers.Layer):
     """A layer whose matrix products follow the run's `precision`. Weights, states and sums stay float32."""
 
     product_dtype = "float32"
+
+    def add_weight(self, shape: Any = None, initializer: Any = None, *args: Any, **options: Any) -> keras.Variable:
+        """As in Keras. The usual initializers, given by name, draw the same values on every backend."""
+        if isinstance(initializer, str):
+            initializer = initializers.BY_NAME.get(initializer, initializer)
+        return super().add_weight(shape, initializer, *args, **options)
 
     def weight_from(self, values: np.ndarray, name: str) -> keras.Variable:
         return self.add_weight(values.shape, lambda shape, dtype: ops.convert_to_tensor(values, dtype), name=name)
@@ -67,17 +75,6 @@ class DenseStack(Module):
         for layer in self.dense:
             x = self.activation(layer.apply(x))
         return x
-
-
-class ColumnNormal(keras.initializers.Initializer):
-    """Gaussian columns scaled to one length: RLlib's `normc`."""
-
-    def __init__(self, length: float) -> None:
-        self.length = length
-
-    def __call__(self, shape: tuple[int, ...], dtype: str | None = None) -> Tensor:
-        columns = np.random.standard_normal(shape)
-        return ops.convert_to_tensor(self.length * columns / np.linalg.norm(columns, axis=0), dtype)
 
 
 def reshape(x: Tensor, shape: tuple[int | None, ...]) -> Tensor:

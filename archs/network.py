@@ -10,7 +10,8 @@ from keras import ops
 from archs.backend import Tensor
 from archs.core import State
 from archs.distributions import ActionDistribution, one_hot
-from archs.layers import ColumnNormal, DenseStack, Linear, Module, keep_factor, recent_steps, reshape
+from archs.initializers import ColumnNormal, Orthogonal
+from archs.layers import DenseStack, Linear, Module, keep_factor, recent_steps, reshape
 from archs.registry import core_class
 from archs.spec import NetworkSpec
 from archs.vision import ImageEncoder
@@ -192,7 +193,7 @@ class Network(Module):
             if weight.name.endswith("bias"):
                 weight.assign(ops.zeros(weight.shape))
             elif len(weight.shape) > 1:
-                weight.assign(keras.initializers.Orthogonal(gains.get(id(weight), gain))(weight.shape))
+                weight.assign(Orthogonal(gains.get(id(weight), gain))(weight.shape))
 
 
 def _set_precision(holder: Any, precision: str) -> None:

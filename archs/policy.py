@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
@@ -32,8 +33,8 @@ class Policy:
         self.spec = spec
         self.weights = Weights(*(ops.convert_to_tensor(flat, "float32") for flat in weights))
         core: Any = core_class(spec.core)
-        self._core, self._network = core, _network_for(spec.model_dump_json(), core)
-        if [tuple(flat.shape) for flat in self.weights] != flat_shapes(self._network):
+        self._core, self.network = core, _network_for(spec.model_dump_json(), core)
+        if [tuple(flat.shape) for flat in self.weights] != flat_shapes(self.network):
             raise ValueError("the weights do not fit the network; has its core changed since training?")
         self.begin(1, None, False)
 
@@ -57,13 +58,13 @@ class Policy:
         self._temperature = np.float32(not deterministic)
         self._starting = True
         self._action = ops.zeros((copies, self.spec.interface.action_width))
-        with using(self._network, self.weights):
-            self._state = self._network.refresh(self._network.initial_state(copies))
-        self._step = _acting_step(self._network, copies)
+        with using(self.network, self.weights):
+            self._state = self.network.refresh(self.network.initial_state(copies))
+        self._step = _acting_program(self.network, copies)
 
     def step(self, observation: Packed, reward: np.ndarray, first: np.ndarray, wipe: Any = False) -> np.ndarray:
         """Packed actions for packed observations. `wipe`, one flag or one per copy, also clears the memory."""
-        uniform = self._random.random((len(first), self._network.distribution.noise_size), np.float32)
+        uniform = self._random.random((len(first), self.network.distribution.noise_size), np.float32)
         inputs = Inputs(tuple(observation), self._action, np.asarray(reward, np.float32), np.asarray(first, bool))
         wipe = np.full(len(first), wipe, bool)
         self._action, self._state = self._step(self.weights, inputs, wipe, self._state, uniform, self._temperature)
@@ -124,13 +125,19 @@ def _network_for(spec_json: str, core: Any) -> Network:
     return Network(NetworkSpec.model_validate_json(spec_json))
 
 
-@lru_cache(maxsize=32)
-def _acting_step(network: Network, copies: int) -> backend.Program:
+def acting_step(network: Network) -> Callable[..., Any]:
+    """A pure function that gives a batch's actions and next state. A `temperature` of 0 takes the likeliest action."""
+
     def step(weights: Weights, inputs: Inputs, wipe: Tensor, state: State, uniform: Tensor, temperature: Tensor) -> Any:
         with using(network, weights):
             outputs, state = network.unroll(tree.map_structure(lambda x: x[None], inputs), state, wipe[None])
         noise = network.distribution.shape_noise(uniform) * temperature
         return network.distribution.sample(outputs.logits[0], noise), state
 
-    # Compiling takes about a second. One observation at a time repays that; a short batched evaluation does not.
-    return backend.Program(backend.jit(step) if copies == 1 else backend.trace(step))
+    return step
+
+
+@lru_cache(maxsize=32)
+def _acting_program(network: Network, copies: int) -> backend.Program:
+    """Compiling takes about a second. One observation at a time repays that; a short batched evaluation does not."""
+    return backend.Program((backend.jit if copies == 1 else backend.trace)(acting_step(network)))

@@ -3,7 +3,9 @@
 from math import prod
 from typing import NamedTuple
 
-from archs.network import Network
+from keras import ops
+
+from archs.network import Inputs, Network
 from archs.vision import ImageEncoder
 
 
@@ -25,6 +27,14 @@ def sizes_of(network: Network) -> Sizes:
     state = sum(prod(part.shape[1:]) for part in network.initial_state(1))
     core = network.towers[0].core
     return Sizes(network.param_count, state, activations, core.reach(core.options) is None)
+
+
+def blank_pass(network: Network, length: int, copies: int) -> None:
+    """Run the network on zeros, so that tracing this shows what it computes."""
+    interface, leading = network.spec.interface, (length, copies)
+    observation = tuple(ops.zeros((*leading, *shape), dtype) for shape, dtype in interface.packed_specs)
+    action, reward = ops.zeros((*leading, interface.action_width)), ops.zeros(leading)
+    network.unroll(Inputs(observation, action, reward, reward > 0), network.initial_state(copies))
 
 
 def _convolved(encoder: ImageEncoder) -> int:

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from archs.backend import Tensor
+from archs.backend import Tensor, seed_everything
 from archs.layers import reshape
 from archs.network import Network
 from archs.spec import NetworkSpec
@@ -33,7 +33,7 @@ def flat_shapes(network: Network) -> list[tuple[int]]:
 
 def initial_weights(spec: NetworkSpec, seed: int) -> Weights:
     """Builds a new network, since a Keras initializer draws its seed when it is created."""
-    keras.utils.set_random_seed(seed)
+    seed_everything(seed)
     return weights_of(Network(spec))
 
 

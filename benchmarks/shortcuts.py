@@ -11,7 +11,7 @@ from sweeps.engines.fused.trainer import FusedTrainer
 from sweeps.spec import RunConfig, RunSpec
 
 # isort: split
-from archs.cpu import SHORTCUTS  # after the engine, which must be the one to load TensorFlow
+from archs.cpu.shortcuts import SHORTCUTS  # after the engine, which must be the one to load TensorFlow
 
 LEAST_GAIN = 1.1
 TURNS, TURN_SECONDS = 15, 0.3

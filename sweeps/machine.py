@@ -1,4 +1,4 @@
-"""What this process may use, and what it runs on. Loads neither TensorFlow nor Ray."""
+"""What this process may use, and what it runs on. Loads neither a backend nor Ray."""
 
 import math
 import os
@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-PACKAGES = ("memsweep", "tensorflow", "keras", "tf-keras", "ray", "optuna", "gymnasium", "numpy", "popgym")
+PACKAGES = ("memsweep", "tensorflow", "jax", "keras", "tf-keras", "ray", "optuna", "gymnasium", "numpy", "popgym")
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
@@ -63,7 +63,7 @@ def process_memory_limit() -> float:
 
 def visible_gpus() -> tuple[str, ...]:
     """The names of the NVIDIA GPUs that `CUDA_VISIBLE_DEVICES` leaves to this process."""
-    installed = _installed_gpus()
+    installed = _ask_driver("name")
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
     if chosen is None or not installed:
         return installed
@@ -75,9 +75,15 @@ def visible_gpus() -> tuple[str, ...]:
     return tuple(installed[int(device) if device.isdigit() else 0] for device in devices)
 
 
+def gpu_memory() -> int:
+    """The bytes of this machine's smallest NVIDIA GPU; 0 if there is none, or its driver does not say."""
+    return 2**20 * min((int(size) for size in _ask_driver("memory.total") if size.isdigit()), default=0)
+
+
 @cache
-def _installed_gpus() -> tuple[str, ...]:
-    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+def _ask_driver(fact: str) -> tuple[str, ...]:
+    """One answer for each installed GPU."""
+    query = ["nvidia-smi", f"--query-gpu={fact}", "--format=csv,noheader,nounits"]
     try:
         return tuple(subprocess.run(query, capture_output=True, text=True, timeout=30, check=True).stdout.splitlines())
     except (OSError, subprocess.SubprocessError):

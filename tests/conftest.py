@@ -1,3 +1,9 @@
+import os
+import runpy
+import sys
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 
 # Before any test touches TensorFlow, so that its threads and compiler are set up as in a sweep.
@@ -5,6 +11,10 @@ import sweeps.engines.fused  # noqa: F401
 
 # isort: split
 from archs.backend import default_device
+from sweeps.backends import BACKENDS, backend_variables
+from sweeps.child import Child
+
+TESTS = Path(__file__).parent
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -17,3 +27,25 @@ def _private_cache(tmp_path_factory):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and "GPU" not in default_device():
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def on_tensorflow():
+    """Calls a method of `on_either_backend.Work` by name."""
+    return runpy.run_path(str(TESTS / "on_either_backend.py"))["Work"]().call
+
+
+@pytest.fixture(scope="session")
+def on_jax(_private_cache):
+    """The same in a child process."""
+    environment = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"} | backend_variables("jax")
+    with closing(
+        Child("on_either_backend:Work", environment=environment, import_path=[str(TESTS), *sys.path])
+    ) as child:
+        child.receive()
+        yield child.call
+
+
+@pytest.fixture(params=BACKENDS)
+def on_each_backend(request):
+    return request.getfixturevalue(f"on_{request.param}")

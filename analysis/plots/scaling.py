@@ -16,7 +16,7 @@ QUANTITIES = {"steps_per_second": "Training steps per second", "peak_bytes": "Pe
 def scaling(
     results: Results, key: str, titled: Sequence[tuple[str, dict[tuple[str, str], list[Any]]]], y: str
 ) -> Figure:
-    """Colour is the architecture, and the dash is the device, engine and precision."""
+    """Colour is the architecture, and the dash is the device, engine, backend and precision."""
     panels = dict(titled)
     figure, axes = style.panels(list(panels), x=style.label(key), y=QUANTITIES[y])
     drawn = [series for lines in panels.values() for series in lines]

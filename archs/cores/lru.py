@@ -1,7 +1,6 @@
 import math
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 from pydantic import Field, model_validator
@@ -9,6 +8,7 @@ from pydantic import Field, model_validator
 from archs.backend import Tensor
 from archs.core import State
 from archs.cores.recurrence import RecurrentLayer, Stacked, StackOptions, linear_recurrence
+from archs.initializers import RandomNormal
 from archs.layers import LayerNorm, Linear
 
 
@@ -25,9 +25,8 @@ class LRULayer(RecurrentLayer):
         self.skip = self.weight_from(np.random.standard_normal(size), "skip")
         self.resize = Linear(inputs, size) if inputs != size else None
         self.norm = LayerNorm(size)
-        normal = keras.initializers.RandomNormal
-        self.write = Linear(size, 2 * size, normal(stddev=(2 * size) ** -0.5), bias=False)
-        self.read = Linear(2 * size, size, normal(stddev=size**-0.5), bias=False)
+        self.write = Linear(size, 2 * size, RandomNormal(stddev=(2 * size) ** -0.5), bias=False)
+        self.read = Linear(2 * size, size, RandomNormal(stddev=size**-0.5), bias=False)
         self.mix = Linear(size, 2 * size)
         self.built = True
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from analysis.errors import InputError
 from archs.references import using_code_root
+from sweeps.backends import BACKENDS, backend_variables, check_backend
 
 if TYPE_CHECKING:
     from sweeps.engines.evaluation import Played
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--memory-length", type=int, metavar="N", help="another attention window than in training")
     parser.add_argument("--seed", type=int, help="default: the run's own, which gives the stored score again")
     parser.add_argument("--code", type=Path, metavar="DIR", help="where your own core or environment files are now")
+    parser.add_argument("--backend", choices=BACKENDS, help="any policy acts on either (default: tensorflow)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -52,6 +54,9 @@ def run(args: argparse.Namespace) -> int:
             raise InputError(f"--{option.replace('_', '-')} must be at least {lowest}.")
     if (args.episodes or 0) * EPISODE_BYTES > usable_memory():
         raise InputError(f"The returns of {args.episodes:,} episodes would not fit in memory. Lower --episodes.")
+    if args.backend:
+        check_backend(args.backend)
+        os.environ.update(backend_variables(args.backend))
     spec, code_root = _read_origin(args.policy)
     spec = with_env_args(_with_options(spec, args), dict(map(_parse_argument, args.env_arg)))
     code = args.code or code_root or "."
@@ -132,8 +137,10 @@ def _parse_argument(text: str) -> tuple[str, Any]:
 
 def _load(folder: Path, code: Path | str, memory_length: int | None) -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    from archs import backend
     from archs.policy import load_policy
 
+    backend.configure_for_training()  # the same threads, precision and use of GPU memory as when it was scored
     policy = load_policy(folder, code=code)
     return policy if memory_length is None else policy.with_memory_length(memory_length)
 

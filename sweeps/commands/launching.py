@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from sweeps.backends import BACKENDS, DEFAULT_BACKEND
+
 
 def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -18,17 +20,19 @@ def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--dry-run", action="store_true", help="print the cells, runs and steps with a rough cost, and stop")
     add("--cpus", type=int, metavar="N", help="use at most this many CPUs (default: all that are usable)")
-    add("--gpus-per-run", type=float, default=0, metavar="F", help="each run's share of a GPU; 0.25 packs four on one")
+    add("--gpus-per-run", type=float, default=0, metavar="F", help="each run's share of a GPU; 0.25 puts four on one")
     add("--address", metavar="RAY_ADDRESS", help="run on an existing Ray cluster: its head's HOST:PORT, or `auto`")
     add("--retry-failed", action="store_true", help="run failed runs again")
     add("--accept-code-change", action="store_true", help="go on although your files changed; the report says so")
     add("--plain", action="store_true", help="train without the CPU shortcuts, which changes only time and rounding")
+    add("--backend", choices=BACKENDS, default=DEFAULT_BACKEND, help="for the fused engine (default: %(default)s)")
+    add("--pack", type=int, metavar="N", help="train up to N runs of one shape as one program (default: 1 on a CPU)")
 
 
 def launch_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those arguments as keywords of `run_sweep`, except `--set`."""
-    names = ("dry_run", "cpus", "gpus_per_run", "address", "retry_failed", "accept_code_change", "plain")
-    return {name: getattr(args, name) for name in names}
+    names = ("dry_run", "cpus", "gpus_per_run", "address", "retry_failed", "accept_code_change")
+    return {name: getattr(args, name) for name in (*names, "plain", "backend", "pack")}
 
 
 def resumable(work: Callable[[], int], command: str) -> int:

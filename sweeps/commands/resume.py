@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analysis.errors import InputError
+from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.commands.launching import add_launch_arguments, launch_options, resumable
 
 if TYPE_CHECKING:
@@ -22,14 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from sweeps.search.sweep import run_sweep
 
-    space = stored_space(args.folder, args.set)
+    space = stored_space(args.folder, args.set, args.backend)
     return resumable(
         lambda: run_sweep(space, args.folder, command=args.command_line, **launch_options(args)).exit_code,
         _command_without_set(args),
     )
 
 
-def stored_space(folder: Path, overrides: list[str]) -> "Space":
+def stored_space(folder: Path, overrides: list[str], backend: Backend = DEFAULT_BACKEND) -> "Space":
     """The stored document already has `--set` and `--quick` applied, so it is read as it is and not shrunk again."""
     from sweeps.space import Probe, build_space, read_document
     from sweeps.summary import read_sweep_meta
@@ -48,7 +49,7 @@ def stored_space(folder: Path, overrides: list[str]) -> "Space":
     document, _, problems = read_document(meta["space"], overrides)
     problems.source = f"The space in {folder}"
     try:
-        with closing(Probe(space_folder)) as probe:
+        with closing(Probe(space_folder, backend)) as probe:
             return replace(build_space(document, space_folder, problems, probe), quick=meta["quick"])
     except InputError as error:
         if not missing[space_folder]:
@@ -65,7 +66,7 @@ def _command_without_set(args: argparse.Namespace) -> str:
 
     words = []
     for name, value in launch_options(args).items():
-        if value:
+        if value and (name, value) != ("backend", DEFAULT_BACKEND):
             flag = f"--{name.replace('_', '-')}"
             words += [flag] if value is True else [flag, str(value)]
     return command("memsweep", "resume", args.folder, *words)

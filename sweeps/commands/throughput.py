@@ -1,9 +1,10 @@
 """`memsweep throughput`"""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from sweeps.backends import DEFAULT_BACKEND, check_backend
 
 
 def _names(text: str) -> list[str]:
@@ -19,6 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--engines", type=_names, metavar="fused,rllib", help="default: each architecture's own")
     add("--peers", action="store_true", help="also RLlib's stock models and, if installed, sb3-contrib's RecurrentPPO")
     add("--devices", type=_names, metavar="cpu,gpu,gpu:1", help="`gpu` is every visible one (default: all devices)")
+    add("--backends", type=_names, metavar="tensorflow,jax", help=f"of the fused engine (default: {DEFAULT_BACKEND})")
+    add("--packs", type=_names, metavar="1,16,256", help="how many runs train as one program (default: 1)")
     lists: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
     add("--grid", **lists, metavar="KEY=V,V", help="measure each value of a train, model or core key")
     add("--set", **lists, metavar="KEY=VALUE", help="change a key of the space")
@@ -32,13 +35,21 @@ def run(args: argparse.Namespace) -> int:
     from archs.references import using_code_root
     from sweeps.speed.benchmark import benchmark
     from sweeps.speed.devices import chosen_devices
-    from sweeps.speed.points import make_points, workloads
+    from sweeps.speed.points import Point, in_packs, make_points, workloads
 
     if args.repeats < 1:
         raise InputError(f"--repeats must be at least 1, not {args.repeats}.")
-    devices = chosen_devices(args.devices)
-    space, cells = workloads(args.space, args.archs, args.envs, args.set)
+    if wrong := [size for size in args.packs or [] if not (size.isdecimal() and int(size) >= 1)]:
+        raise InputError(f"--packs takes numbers of runs, as in 1,16,256, and '{wrong[0]}' is none.")
+    packs, backends = [int(size) for size in args.packs or [1]], args.backends or [DEFAULT_BACKEND]
+    for backend in backends:
+        check_backend(backend)
+    points: dict[str, Point] = {}
+    for backend in backends:
+        devices = chosen_devices(args.devices, backend)
+        space, cells = workloads(args.space, args.archs, args.envs, args.set, backend)
+        with using_code_root(space.folder):
+            single = make_points(cells, args.grid, args.engines, devices, args.peers)
+        points |= {point.key: point for point in in_packs(single, backend, packs, args.plain)}
     with using_code_root(space.folder):
-        points = make_points(cells, args.grid, args.engines, devices, args.peers)
-        points = [replace(point, plain=args.plain and point.engine == "fused") for point in points]
-        return benchmark(points, args.repeats, args.out, args.command_line)
+        return benchmark(list(points.values()), args.repeats, args.out, args.command_line)

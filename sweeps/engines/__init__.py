@@ -1,8 +1,9 @@
-"""Engines train one RunSpec. Importing this package does not load TensorFlow."""
+"""Engines train one RunSpec. Importing this package does not load a backend."""
 
+from collections.abc import Sequence
 from importlib import import_module
 
-from sweeps.engines.protocol import Trainer
+from sweeps.engines.protocol import Alone, Pack, Trainer
 from sweeps.spec import RunSpec
 
 # Variables for a process that trains. Each call of a program allocates its buffers anew, and by default glibc hands
@@ -14,3 +15,8 @@ _ENGINES = {"fused": "sweeps.engines.fused.trainer", "rllib": "sweeps.engines.rl
 def start(spec: RunSpec, checkpoint: bytes | None = None) -> Trainer:
     """A trainer at the start of the run, or where `checkpoint` was taken."""
     return import_module(_ENGINES[spec.config.engine]).start(spec, checkpoint)
+
+
+def pack(runs: Sequence[Trainer], size: int) -> Pack:
+    """A pack with `size` places, of trainers that have the same shape. Only the fused engine has more than one."""
+    return Alone() if size == 1 else import_module("sweeps.engines.fused.pack").pack(runs, size)

@@ -1,5 +1,6 @@
 """Score an actor on fresh episodes. Both engines and `memsweep evaluate` go through here."""
 
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from itertools import count
@@ -10,11 +11,12 @@ import numpy as np
 
 from archs.interface import Interface, Packed
 from sweeps import activity
-from sweeps.engines.protocol import Diverged, Evaluation, ExtraScore
+from sweeps.engines.protocol import Diverged, Evaluation, ExtraKind, ExtraScore
 from sweeps.envs.make import with_args
+from sweeps.envs.task_vector import TaskVectorEnv
 from sweeps.envs.tasks import compiled_task
-from sweeps.envs.vector import Episode, Setup, make_vector_env
-from sweeps.spec import RunSpec
+from sweeps.envs.vector import Episode, Setup, VectorEnv, make_vector_env
+from sweeps.spec import RunConfig, RunSpec
 
 LONGEST_WIPE_INTERVAL = 1024
 _EVALUATION_SEEDS = 2**62  # far above any seed that training hands an environment
@@ -24,7 +26,8 @@ class Actor(Protocol):
     @property
     def has_window(self) -> bool: ...
 
-    def begin(self, copies: int, seed: int, deterministic: bool) -> None: ...
+    def begin(self, copies: int, seed: Any, deterministic: bool, /) -> None:
+        """The actor of a pack takes a seed for each run."""
 
     def step(self, observation: Packed, reward: np.ndarray, first: np.ndarray, wipe: Any = False) -> np.ndarray:
         """Packed actions. `wipe`, one flag or one per copy, empties the memory before this step."""
@@ -55,70 +58,111 @@ class Played:
         return [note] if cut_off else []
 
 
-def play(actor: Actor, spec: RunSpec, wipe_every: int | None = None, interface: Interface | None = None) -> Played:
-    """Play `evaluation.episodes` episodes. Each copy's share is fixed beforehand, so short ones are not favoured.
+PlayAll = Callable[[Actor, Sequence[RunSpec], int | None], list[Played]]
 
-    `interface` is how a saved policy reads the spaces, which may not be how a new one would.
-    """
-    config, wanted = spec.config, spec.config.evaluation.episodes
-    per_copy = -(-wanted // config.train.num_envs)
-    copies = -(-wanted // per_copy)
-    owed = wanted // copies + (np.arange(copies) < wanted % copies)
-    episodes: list[Episode] = []
-    longest, seed = 0, _EVALUATION_SEEDS + spec.seed
+
+def play(actor: Actor, spec: RunSpec, wipe_every: int | None = None, interface: Interface | None = None) -> Played:
+    """Play `evaluation.episodes` episodes. `interface` is how a saved policy reads the spaces, if not as a new one."""
+    config, seed = spec.config, _EVALUATION_SEEDS + spec.seed
+    owed = _episodes_per_copy(config)
     with activity.compiling():
-        actor.begin(copies, int(np.random.default_rng(spec.seed).integers(2**31)), config.evaluation.deterministic)
+        actor.begin(len(owed), _action_seed(spec), config.evaluation.deterministic)
     limit = config.evaluation.max_episode_steps
-    with closing(make_vector_env(config.env, copies, limit, Setup(seed, interface))) as envs:
+    with closing(make_vector_env(config.env, len(owed), limit, Setup(seed, interface))) as envs:
         activity.enter(activity.Stage.EVALUATING)
-        observation = envs.reset(seed)
-        reward, ages = np.zeros(copies, np.float32), np.zeros(copies, int)
-        for time in count():
-            wipe = (ages > 0) & (ages % wipe_every == 0) if wipe_every else False
-            with nullcontext() if time else activity.compiling():
-                actions = actor.step(observation, reward, ages == 0, wipe)
-            if not np.isfinite(actions).all():
-                raise Diverged("The policy's actions are not finite.")
-            observation, reward = envs.step(actions)[:2]
-            ages += 1
-            for episode in envs.finished_episodes():
-                if owed[episode.copy]:
-                    owed[episode.copy] -= 1
-                    episodes.append(episode)
-                    longest = max(longest, ages.item(episode.copy))
-                ages[episode.copy] = 0
-            if len(episodes) == wanted:
-                break
-    return Played(episodes, longest)
+        return _play_out(actor, envs, envs.reset(seed), owed[None], wipe_every)[0]
+
+
+def play_pack(actor: Actor, specs: Sequence[RunSpec], wipe_every: int | None = None) -> list[Played]:
+    """What `play` gives each run of a pack on a built-in task, with all their copies in one batch."""
+    config, task = specs[0].config, compiled_task(specs[0].config.env)
+    assert task is not None
+    owed = np.tile(_episodes_per_copy(config), (len(specs), 1))
+    with activity.compiling():
+        actor.begin(owed.shape[1], [_action_seed(spec) for spec in specs], config.evaluation.deterministic)
+    envs = TaskVectorEnv(task, owed.size, config.evaluation.max_episode_steps)
+    return _play_out(actor, envs, envs.reset_runs([_EVALUATION_SEEDS + spec.seed for spec in specs]), owed, wipe_every)
+
+
+def _episodes_per_copy(config: RunConfig) -> np.ndarray:
+    """Each copy's share is fixed beforehand, so that short episodes are not favoured."""
+    wanted = config.evaluation.episodes
+    most = -(-wanted // config.train.num_envs)
+    copies = -(-wanted // most)
+    return wanted // copies + (np.arange(copies) < wanted % copies)
+
+
+def _action_seed(spec: RunSpec) -> int:
+    return int(np.random.default_rng(spec.seed).integers(2**31))
+
+
+def _play_out(
+    actor: Actor, envs: VectorEnv, observation: Packed, owed: np.ndarray, wipe_every: int | None
+) -> list[Played]:
+    """Until each copy has played the episodes that it owes. `owed` is `[runs, copies]`."""
+    episodes: list[list[Episode]] = [[] for _ in owed]
+    longest = [0] * len(owed)
+    reward, ages = np.zeros(owed.size, np.float32), np.zeros(owed.size, int)
+    for time in count():
+        wipe = (ages > 0) & (ages % wipe_every == 0) if wipe_every else False
+        with nullcontext() if time else activity.compiling():
+            actions = actor.step(observation, reward, ages == 0, wipe)
+        if not np.isfinite(actions.reshape(len(owed), -1)[owed.any(axis=1)]).all():
+            raise Diverged("The policy's actions are not finite.")
+        observation, reward = envs.step(actions)[:2]
+        ages += 1
+        for episode in envs.finished_episodes():
+            run, copy = divmod(episode.copy, owed.shape[1])
+            if owed[run, copy]:
+                owed[run, copy] -= 1
+                episodes[run].append(episode)
+                longest[run] = max(longest[run], ages.item(episode.copy))
+            ages[episode.copy] = 0
+        if not owed.any():
+            break
+    return list(map(Played, episodes, longest))
 
 
 def evaluate(actor: Actor, spec: RunSpec) -> Evaluation:
     """The score and info metrics, and for a test run the extra scores that its config asks for."""
-    config = spec.config
-    played = play(actor, spec)
-    extras = [ExtraScore("info", key, value) for key, value in played.metrics.items()]
-    notes = played.notes()
-    if spec.phase != "test":
-        return Evaluation(played.score, tuple(extras), notes)
-    if config.env.test_args:
-        label = ",".join(f"{key}={value}" for key, value in config.env.test_args.items())
-        changed = play(actor, with_env_args(spec, config.env.test_args))
-        extras.append(ExtraScore("test_args", label, changed.score))
-        notes += changed.notes(f"episodes with {label}")
-    if actor.has_window:
-        for length in dict.fromkeys(config.evaluation.memory_length):
-            with activity.compiling():
-                other_window = actor.with_memory_length(length)
-            windowed = play(other_window, spec)
-            extras.append(ExtraScore("memory_length", str(length), windowed.score))
-            notes += windowed.notes(f"episodes with memory_length {length}")
-    if config.evaluation.memory_probe:
-        for interval in _wipe_intervals(spec):
-            # No episode gets as far as a later wipe, so the same seed would only play the same episodes again.
-            wiped = play(actor, spec, interval) if interval < played.longest else played
-            extras.append(ExtraScore("memory_wipe", str(interval), wiped.score))
-            notes += wiped.notes(f"episodes wiped every {interval} steps") if wiped is not played else []
-    return Evaluation(played.score, tuple(extras), notes)
+    return _evaluate(lambda actor, specs, wipe_every: [play(actor, specs[0], wipe_every)], actor, [spec])[0]
+
+
+def evaluate_pack(actor: Actor, specs: Sequence[RunSpec]) -> list[Evaluation]:
+    """The runs must share their phase, their task and their evaluation's settings."""
+    return _evaluate(play_pack, actor, specs)
+
+
+def _evaluate(play_all: PlayAll, actor: Actor, specs: Sequence[RunSpec]) -> list[Evaluation]:
+    usual = play_all(actor, specs, None)
+    extras = [[ExtraScore("info", key, value) for key, value in played.metrics.items()] for played in usual]
+    notes = [played.notes() for played in usual]
+    for kind, label, what, results in _variations(play_all, actor, specs, usual) if specs[0].phase == "test" else ():
+        for run, played in enumerate(results):
+            extras[run].append(ExtraScore(kind, label, played.score))
+            notes[run] += played.notes(what) if played is not usual[run] else []
+    return [Evaluation(played.score, tuple(extras[run]), notes[run]) for run, played in enumerate(usual)]
+
+
+def _variations(
+    play_all: PlayAll, actor: Actor, specs: Sequence[RunSpec], usual: list[Played]
+) -> Iterator[tuple[ExtraKind, str, str, list[Played]]]:
+    """Each extra score's kind and label, what a note calls its episodes, and what each run played."""
+    config = specs[0].config
+    if changes := config.env.test_args:
+        label = ",".join(f"{key}={value}" for key, value in changes.items())
+        changed = [with_env_args(spec, changes) for spec in specs]
+        yield "test_args", label, f"episodes with {label}", play_all(actor, changed, None)
+    for length in dict.fromkeys(config.evaluation.memory_length if actor.has_window else ()):
+        with activity.compiling():
+            other_window = actor.with_memory_length(length)
+        yield "memory_length", str(length), f"episodes with memory_length {length}", play_all(other_window, specs, None)
+    for interval in _wipe_intervals(specs[0]) if config.evaluation.memory_probe else ():
+        # Where no episode gets as far as a wipe, the same seed would only play the same episodes again.
+        is_wiped = [interval < played.longest for played in usual]
+        wiped = play_all(actor, specs, interval) if any(is_wiped) else usual
+        results = [(wiped if is_wiped[run] else usual)[run] for run in range(len(specs))]
+        yield "memory_wipe", str(interval), f"episodes wiped every {interval} steps", results
 
 
 def with_env_args(spec: RunSpec, changes: dict[str, Any]) -> RunSpec:

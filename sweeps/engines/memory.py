@@ -16,7 +16,7 @@ KeyPath = tuple[str | int, ...]
 
 FLOAT_BYTES = 4
 EPISODE_BYTES = 200
-# The fused engine splits a minibatch into microbatches of about this size, and takes the gradient of one at a time.
+# A CPU shortcut splits a minibatch into microbatches of about this size, and takes the gradient of one at a time.
 MICROBATCH_STEPS, MICROBATCH_SEQUENCES = 512, 16
 
 _COPIES, _LENGTH = ("train", "num_envs"), ("train", "rollout_length")
@@ -40,15 +40,18 @@ class Footprint:
 
     draw: dict[str, Any]
     size: int  # bytes
+    plain_size: int  # without the CPU shortcuts, one of which saves memory
     advice: str  # the key to lower, with its file and line
 
 
-def estimate(config: RunConfig, interface: Interface, sizes: Mapping[str, int], bytes_per_copy: int) -> dict[str, int]:
+def estimate(
+    config: RunConfig, interface: Interface, sizes: Mapping[str, int], bytes_per_copy: int, plain: bool
+) -> dict[str, int]:
     """The bytes of each part named in `KEYS`. `sizes` are those of `archs.sizes`."""
     train = config.train
     sequences = train.batch_steps // train.max_seq_len
     at_once = sequences // train.num_minibatches
-    if config.engine == "fused":
+    if config.engine == "fused" and not plain:
         fewest = MICROBATCH_SEQUENCES if sizes["is_recurrent"] else 1
         at_once = min(at_once, max(ceil(MICROBATCH_STEPS / train.max_seq_len), fewest))
     # RLlib records the memory at every step, and the fused engine only where a sequence starts.

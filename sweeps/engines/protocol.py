@@ -1,7 +1,11 @@
 """What every engine offers, and the records it yields."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
+
+ExtraKind = Literal["info", "test_args", "memory_length", "memory_wipe"]
+Result = TypeVar("Result")
 
 
 class Diverged(Exception):
@@ -24,7 +28,7 @@ class Progress:
 class ExtraScore:
     """A row of the `evaluations` table."""
 
-    kind: Literal["info", "test_args", "memory_length", "memory_wipe"]
+    kind: ExtraKind
     label: str
     score: float
 
@@ -55,3 +59,40 @@ class Trainer(Protocol):
         """The files of a folder that `archs.load_policy` reads; empty for a model that is not one of ours."""
 
     def close(self) -> None: ...
+
+
+class Pack(Protocol):
+    """Trainers of one shape that train together. Each call names those of them that are still wanted.
+
+    For each it returns the result, or the exception that ends that run alone. One that is raised ends them all.
+    """
+
+    def train(self, runs: Sequence[Any]) -> list[Progress | Exception]: ...
+
+    def unstack(self, runs: Sequence[Any]) -> None:
+        """Bring the trainers up to date, before their `checkpoint` or `policy_files`, or `evaluate` here."""
+
+    def evaluate(self, runs: Sequence[Any]) -> list[Evaluation | Exception]: ...
+
+
+class Alone:
+    """The pack of one, in which a trainer does its own work."""
+
+    def train(self, runs: Sequence[Trainer]) -> list[Progress | Exception]:
+        return [run.train() for run in runs]
+
+    def unstack(self, runs: Sequence[Trainer]) -> None:
+        """Nothing was stacked."""
+
+    def evaluate(self, runs: Sequence[Trainer]) -> list[Evaluation | Exception]:
+        return [run.evaluate() for run in runs]
+
+
+def attempt(function: Callable[..., Result], *arguments: Any) -> Result | Exception:
+    """For one run's own work, whose failure must not end its packmates. A process's death is no run's failure."""
+    try:
+        return function(*arguments)
+    except ChildProcessError:
+        raise
+    except Exception as error:
+        return error

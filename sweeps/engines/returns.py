@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Iterable
 from statistics import fmean
 
+import numpy as np
+
 from sweeps.engines.protocol import Progress
 
 
@@ -28,3 +30,14 @@ class ReturnLog:
             return_last100=fmean(self._recent) if self._recent else None,
             replay_error=None if replay_error is None else float(replay_error),
         )
+
+
+def ended_returns(
+    reward: np.ndarray, ended: np.ndarray, open_returns: np.ndarray
+) -> tuple[list[list[float]], np.ndarray]:
+    """From `[runs, T, B]`: the returns of each run's episodes, in order of ending, and those of the unfinished ones."""
+    so_far = np.empty(reward.shape)
+    for t in range(reward.shape[1]):
+        so_far[:, t] = open_returns + reward[:, t]
+        open_returns = np.where(ended[:, t], 0.0, so_far[:, t])
+    return [own[is_end].tolist() for own, is_end in zip(so_far, ended, strict=True)], open_returns

@@ -1,10 +1,13 @@
 """A batch of a built-in task, stepped by NumPy."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from archs.interface import Interface, Packed
 from sweeps.activity import moved
 from sweeps.envs.arrays import NUMPY
+from sweeps.envs.noise import Noise
 from sweeps.envs.task import Task
 from sweeps.envs.vector_base import Episode, Step, VectorEnv
 
@@ -16,15 +19,20 @@ class TaskVectorEnv(VectorEnv):
         self._task, self._copies, self._step_limit = task, copies, step_limit or np.inf
 
     def reset(self, seed: int) -> Packed:
+        return self.reset_runs([seed])
+
+    def reset_runs(self, seeds: Sequence[int]) -> Packed:
+        """Give each seed an equal share of the copies, which then do what a vector with that seed alone would."""
         # A child stream: an actor that draws from `default_rng(seed)` would otherwise see the task's own noise.
-        self._random = np.random.default_rng(seed).spawn(1)[0]
+        generators = [np.random.default_rng(seed).spawn(1)[0] for seed in seeds]
+        self._noise = Noise(generators, self._copies // len(seeds), self._task.noise_size)
         self._returns, self._lengths = np.zeros(self._copies), np.zeros(self._copies, int)
         self._finished = []
-        self._state = self._task.reset(NUMPY, self._noise())
+        self._state = self._task.reset(NUMPY, self._noise.draw())
         return self._observe()
 
     def step(self, actions: np.ndarray) -> Step:
-        self._state, reward, terminated, truncated = self._task.step(NUMPY, self._state, actions, self._noise())
+        self._state, reward, terminated, truncated = self._task.step(NUMPY, self._state, actions, self._noise.draw())
         moved()
         self._returns += reward
         self._lengths += 1
@@ -37,15 +45,12 @@ class TaskVectorEnv(VectorEnv):
                 # Rounded, because float32 rewards would add up to a hair above a perfect score.
                 self._finished.append(Episode(copy, round(self._returns.item(copy), 6), {}, cut_off.item(copy)))
             self._returns[ended], self._lengths[ended] = 0, 0
-            pairs = zip(self._task.reset(NUMPY, self._noise()), self._state, strict=True)
+            pairs = zip(self._task.reset(NUMPY, self._noise.draw(ended)), self._state, strict=True)
             self._state = tuple(np.where(ended.reshape(-1, *[1] * (old.ndim - 1)), new, old) for new, old in pairs)
         return Step(self._observe(), reward, terminated, truncated, final)
 
     def close(self) -> None:
         pass
-
-    def _noise(self) -> np.ndarray:
-        return self._random.random((self._copies, self._task.noise_size), np.float32)
 
     def _observe(self) -> Packed:
         observation = self._task.observe(NUMPY, self._state)

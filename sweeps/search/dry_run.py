@@ -7,6 +7,7 @@ from analysis.text import compact, counted
 from sweeps import terminal
 from sweeps.envs.tasks import compiled_task
 from sweeps.search import resources
+from sweeps.search.messages import Options
 from sweeps.search.protocol import CellPlan
 from sweeps.search.resources import Node, ResourceRequest
 from sweeps.spec import RunConfig
@@ -18,7 +19,7 @@ HOST_STEP_SECONDS = 25e-6
 RLLIB_STEP_SECONDS = 1e-3
 
 
-def print_forecast(plans: Sequence[CellPlan], node: Node, gpus_per_run: float) -> None:
+def print_forecast(plans: Sequence[CellPlan], node: Node, options: Options) -> None:
     """`plans` know what a folder already holds, so the figures are for the runs that are left."""
     rows = []
     steps = memory = most_at_once = 0
@@ -27,8 +28,8 @@ def print_forecast(plans: Sequence[CellPlan], node: Node, gpus_per_run: float) -
         cell, config = plan.cell, plan.cell.config(plan.cell.typical_draw)
         training = _training_seconds(config, cell.params)
         cell_seconds = plan.runs_left * training + min(_shapes(plan), plan.runs_left) * COMPILE_SECONDS
-        run_memory = resources.estimate_memory(cell)
-        at_once = resources.runs_at_once(ResourceRequest.of(config, gpus_per_run), [node], run_memory)
+        run_memory = resources.estimate_memory(cell, options)
+        at_once = resources.runs_at_once(ResourceRequest.of(config, options.gpus_per_run), [node], run_memory)
         at_once = max(min(at_once, sum(each.runs_left for each in plans)), 1)
         seconds += cell_seconds / at_once
         memory, most_at_once = max(memory, run_memory * at_once), max(most_at_once, at_once)

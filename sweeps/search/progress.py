@@ -37,7 +37,7 @@ class TimeEstimate:
         """Learn from a run that has just ended."""
         if run.latest is not None and not run.resumed:
             self._measure(run)
-            self._overheads.append(max(time.monotonic() - run.started - run.latest.seconds, 0))
+            self._overheads.append(max((time.monotonic() - run.started) * run.share - run.latest.seconds, 0))
 
     def seconds_left(self) -> float | None:
         plans, active = self._scheduler.unfinished, self._scheduler.active.values()
@@ -54,8 +54,8 @@ class TimeEstimate:
         overall = fmean(known.values())
         training = sum(left * known.get(cell, by_arch.get(cell[0], overall)) for cell, left in steps_left.items())
         runs_left = sum(plan.runs_left for plan in plans.values())
-        self._workers = max(self._workers, len(active))
-        # The first runs also pay for importing TensorFlow.
+        self._workers = max(self._workers, round(sum(run.share for run in active)))
+        # The first runs also pay for importing the backend.
         overheads = sorted(self._overheads)[: -self._workers] or [0.0]
         return (training + runs_left * fmean(overheads)) / max(min(self._workers, runs_left), 1)
 

@@ -17,7 +17,6 @@ from sweeps.search.sampling import TPE_STARTUP_TRIALS, Sampler
 from sweeps.space import Cell, Space
 from sweeps.spec import RunConfig, RunSpec
 
-MOST_QUEUED_RUNS = 32  # of one cell; further trials are drawn only when there is room
 MOST_PRUNING_CHECKS = 200
 
 
@@ -49,11 +48,18 @@ class CellPlan(CellResults):
         while len(self.history) in self.trials:
             self.history.append(self.trials[len(self.history)])
 
-    def next_runs(self, queued: int) -> list[RunSpec]:
-        """The unfinished runs that can start now, each handed out once. `queued` earlier ones have yet to start."""
+    @property
+    def most_runs_ready(self) -> int:
+        """How many of the cell's runs can be ready to start at one time."""
+        in_batches = self._search.prune or self._search.sampler == "tpe"
+        trials = min(self.info.trials, self._search.batch) if in_batches else self.info.trials
+        return max(trials * self.search_seeds, len(self.test_seeds))
+
+    def next_runs(self, room: int) -> list[RunSpec]:
+        """The unfinished runs that can start now, each handed out once. No trial is drawn once `room` is used up."""
         runs: list[RunSpec] = []
         while self._next_trial < self.info.trials and self.history_needed(self._next_trial) <= len(self.history):
-            if queued + len(runs) >= MOST_QUEUED_RUNS:
+            if len(runs) >= room:
                 return runs
             self._draw(self._next_trial)
             seeds = rules.seeds_for_trial(self._space_seed, self._next_trial, self.search_seeds)

@@ -1,30 +1,35 @@
 """Writes what happens to each run into the results folder: the store, the policies, the dashboards and the log.
 
-Each event is one commit, so the store is fit to resume from whenever the driver is killed.
+A job's start and each of its updates are one commit, so the store is fit to resume from whenever the driver is killed.
 """
 
 import json
 import os
 import shutil
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, fields
+from operator import attrgetter
 from pathlib import Path
 
+from analysis.cells import CellKey
 from analysis.rules import area_under_curve
 from analysis.store import Checkpoint, Store
+from sweeps.engines.protocol import Progress
 from sweeps.search.dashboards import Dashboards
 from sweeps.search.logs import describe, log
-from sweeps.search.messages import Outcome, Update
+from sweeps.search.messages import Outcome, RunUpdate
 from sweeps.search.protocol import CellPlan
 from sweeps.spec import RunSpec
 
 POLICY_FOLDER = "policies"
+_POINT_COLUMNS = [field.name for field in fields(Progress)]
 
 
 class Recorder:
     def __init__(self, store: Store, launch: int, plans: Sequence[CellPlan], code_root: Path) -> None:
         """Takes over from earlier launches, and tells the plans about their runs."""
         self._store, self._launch, self._code_root = store, launch, code_root
+        self._plans: dict[CellKey, CellPlan] = {plan.key: plan for plan in plans}
         store.interrupt_running()
         for plan in plans:
             for run in store.runs(arch=plan.cell.arch, env=plan.cell.env):
@@ -34,25 +39,48 @@ class Recorder:
         store.commit()
         self._dashboards = Dashboards(store, plans)
 
-    def start(self, plan: CellPlan, spec: RunSpec) -> Checkpoint | None:
-        """Mark the run as running. Returns the checkpoint from which it goes on, if it has one."""
-        store, run_id, draw = self._store, spec.run_id, plan.draws[spec.trial]
+    def start(self, specs: Sequence[RunSpec]) -> list[Checkpoint | None]:
+        """Mark the runs as running. Returns the checkpoint from which each goes on, if it has one."""
+        checkpoints = list(map(self._start, specs))
+        self._store.commit()
+        for spec in specs:
+            self._dashboards.begin_curve(self._store.run(spec.run_id))
+        return checkpoints
+
+    def record(self, updates: Sequence[tuple[RunSpec, RunUpdate]]) -> None:
+        """Store the runs' progress. If a run has ended, its plan learns the result."""
+        for spec, update in updates:
+            self._record(spec, update)
+        for cell in {(spec.arch, spec.env) for spec, update in updates if update.outcome and spec.phase == "search"}:
+            plan = self._plans[cell]
+            if plan.search_over:
+                self._store.set_winner(cell, plan.winner)
+            self._dashboards.extend_study(plan)
+        self._store.commit()
+        for spec, update in updates:
+            self._dashboards.extend_curve(spec.run_id, update.points, last=update.outcome is not None)
+
+    def interrupt(self, run_ids: Iterable[str]) -> None:
+        for run_id in run_ids:
+            self._store.update_run(run_id, status="interrupted")
+        self._store.commit()
+
+    def _start(self, spec: RunSpec) -> Checkpoint | None:
+        store, run_id, plan = self._store, spec.run_id, self._plans[spec.arch, spec.env]
         if not store.runs(run_id=run_id):
+            draw = plan.draws[spec.trial]
             row = spec.model_dump(include={"arch", "env", "phase", "trial", "seed"})
             row |= {"run_id": run_id, "config": plan.cell.resolved(draw), "draw": draw}
             store.put("runs", [row | {"status": "running", "launch": self._launch}])
         checkpoint = store.checkpoint(run_id)
         steps = checkpoint.steps if checkpoint else 0
         store.restart_run(run_id, steps)
-        store.commit()
-        self._dashboards.begin_curve(store.run(run_id))
         log.info("%s starts at step %d: %s", run_id, steps, describe(spec))
         return checkpoint
 
-    def record(self, plan: CellPlan, spec: RunSpec, update: Update) -> None:
-        """Store a run's progress. If the run has ended, its plan learns the result."""
+    def _record(self, spec: RunSpec, update: RunUpdate) -> None:
         store, run_id = self._store, spec.run_id
-        store.put("curves", ({"run_id": run_id, **asdict(point)} for point in update.points))
+        store.add_curve(run_id, _POINT_COLUMNS, map(attrgetter(*_POINT_COLUMNS), update.points))
         if update.machine is not None:
             store.update_run(run_id, params=update.params, machine=update.machine)
         if update.points:
@@ -62,16 +90,7 @@ class Recorder:
                 store.save_checkpoint(run_id, Checkpoint(last.steps, update.checkpoint))
         if update.outcome is not None:
             self._finish(spec, update.outcome)
-            plan.read(store, store.run(run_id))
-            if spec.phase == "search" and plan.search_over:
-                store.set_winner(plan.key, plan.winner)
-        store.commit()
-        self._dashboards.extend_curve(run_id, update.points, last=update.outcome is not None)
-        self._dashboards.extend_study(plan)
-
-    def interrupt(self, run_id: str) -> None:
-        self._store.update_run(run_id, status="interrupted")
-        self._store.commit()
+            self._plans[spec.arch, spec.env].read(store, store.run(run_id))
 
     def _finish(self, spec: RunSpec, outcome: Outcome) -> None:
         store, run_id = self._store, spec.run_id

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 from analysis.errors import InputError
 from sweeps import machine
+from sweeps.backends import check_backend
+from sweeps.envs.tasks import compiled_task
 from sweeps.search.messages import Options
 from sweeps.space import Cell
 from sweeps.spec import RunConfig
@@ -16,6 +18,9 @@ DRIVER_BYTES = 640 * MIB  # with Ray's own processes
 WORKER_BYTES = {"fused": 1024 * MIB, "rllib": 1536 * MIB}
 HELPER_BYTES = 200 * MIB  # a process that steps environments
 SMALL_RUN_BYTES = 512 * MIB
+LARGEST_PACK = 65_536
+LARGEST_CHOSEN_PACK = 1024
+GPU_MEMORY_USED = 0.6  # of a worker's share, by a chosen pack; the rest allows for the estimate's error
 
 
 @dataclass(frozen=True)
@@ -62,13 +67,13 @@ class Node:
 class Capacity:
     """Whether there is room for another run. What a run needs in memory is estimated at first, and then measured."""
 
-    def __init__(self, cells: Iterable[Cell], gpus_per_run: float, cpu_limit: int | None) -> None:
+    def __init__(self, cells: Iterable[Cell], options: Options) -> None:
         self.nodes: list[Node] = []
-        self._cpu_limit = cpu_limit or math.inf
+        self._cpu_limit = options.cpus or math.inf
         self._memory: dict[ResourceRequest, int] = {}
         self._checked: set[ResourceRequest] = set()
         for cell in cells:
-            self.expect_memory(ResourceRequest.typical(cell, gpus_per_run), estimate_memory(cell))
+            self.expect_memory(ResourceRequest.typical(cell, options.gpus_per_run), estimate_memory(cell, options))
 
     def set_nodes(self, nodes: Sequence[Node]) -> None:
         self.nodes = [replace(node, cpus=min(node.cpus, self._cpu_limit)) for node in nodes]
@@ -95,6 +100,9 @@ def this_node(options: Options) -> Node:
         raise InputError(f"--gpus-per-run is a run's share of one GPU, from 0.01 to 1, not {gpus_per_run:g}.")
     if cpus is not None and (cpus < 1 or (options.address is None and cpus > usable)):
         raise InputError(f"--cpus {cpus} is out of range: this process may use from 1 to {usable}.")
+    if options.pack is not None and not 1 <= options.pack <= LARGEST_PACK:
+        raise InputError(f"--pack is how many runs train together, from 1 to {LARGEST_PACK:,}, not {options.pack}.")
+    check_backend(options.backend)
     gpus = len(machine.visible_gpus()) if gpus_per_run else 0
     memory = machine.usable_memory() - DRIVER_BYTES
     node = Node(cpus or usable, gpus, memory, memory_per_run=min(memory, machine.process_memory_limit()))
@@ -109,7 +117,7 @@ def check_fit(request: ResourceRequest, nodes: Sequence[Node], cell: str) -> Non
     if request.gpus > most_gpus:
         raise InputError(
             f"--gpus-per-run {request.gpus:g} needs a GPU, and there is none to use. Leave the option out, or run "
-            "where `nvidia-smi` lists one, after pip install '.[gpu]' in the checkout."
+            "where `nvidia-smi` lists one, after pip install '.[gpu]' (for JAX, '.[jax-gpu]') in the checkout."
         )
     most_cpus = max((node.cpus for node in nodes if node.gpus >= request.gpus), default=0)
     if request.cpus > most_cpus:
@@ -130,20 +138,45 @@ def runs_at_once(request: ResourceRequest, nodes: Sequence[Node], memory_per_run
     return total
 
 
-def estimate_memory(cell: Cell) -> int:
-    """The peak of the cell's largest run: its processes with TensorFlow loaded, and what its settings add."""
-    return ResourceRequest.of(cell.config(cell.footprint.draw), 0).least_memory + cell.footprint.size
+def pack_size(cell: Cell, most_runs_ready: int, options: Options) -> int:
+    """Without `--pack`, runs are packed only where that gains: on a GPU under JAX, and on a built-in task."""
+    config = cell.config(cell.typical_draw)
+    if config.engine != "fused":
+        return 1
+    if options.pack is not None:
+        return options.pack
+    if not (options.gpus_per_run and options.backend == "jax" and compiled_task(config.env)):
+        return 1
+    fitting = int(GPU_MEMORY_USED * options.gpus_per_run * machine.gpu_memory() // cell.footprint.plain_size)
+    return max(min(fitting, most_runs_ready, LARGEST_CHOSEN_PACK), 1)
 
 
-def fits_memory(cell: Cell, nodes: Sequence[Node]) -> bool:
+def estimate_memory(cell: Cell, options: Options) -> int:
+    """The peak of the cell's largest job: its processes with the backend loaded, and what its settings add."""
+    return ResourceRequest.of(cell.config(cell.footprint.draw), 0).least_memory + _array_bytes(cell, options)
+
+
+def fits_memory(cell: Cell, nodes: Sequence[Node], options: Options) -> bool:
     """A small run is always tried: lowering its settings would gain little, and the estimate is only that."""
-    return cell.footprint.size < SMALL_RUN_BYTES or any(estimate_memory(cell) <= node.memory_per_run for node in nodes)
+    is_small = _array_bytes(cell, options) < SMALL_RUN_BYTES
+    return is_small or any(estimate_memory(cell, options) <= node.memory_per_run for node in nodes)
 
 
-def check_memory(cell: Cell, nodes: Sequence[Node]) -> None:
-    if not fits_memory(cell, nodes):
+def check_memory(cell: Cell, nodes: Sequence[Node], options: Options) -> None:
+    if not fits_memory(cell, nodes, options):
         most = max(0, *(node.memory_per_run for node in nodes))
+        one_fits = fits_memory(cell, nodes, replace(options, pack=1))
+        advice = f"Lower --pack. A pack of {options.pack:,} runs" if one_fits else f"{cell.footprint.advice} A run"
+        needed = estimate_memory(cell, options if one_fits else replace(options, pack=1))
         raise InputError(
-            f"{cell.footprint.advice} A run of {cell.arch} on {cell.env} would need about "
-            f"{estimate_memory(cell) / 1e9:,.1f} GB of memory, and {most / 1e9:,.1f} GB are free for it."
+            f"{advice} of {cell.arch} on {cell.env} would need about {needed / 1e9:,.1f} GB of memory, "
+            f"and {most / 1e9:,.1f} GB are free for it."
         )
+
+
+def _array_bytes(cell: Cell, options: Options) -> int:
+    """On the host. On a GPU a pack's arrays stay on the device."""
+    if options.gpus_per_run:
+        return cell.footprint.size
+    has_shortcuts = options.backend == "tensorflow" and not options.plain
+    return pack_size(cell, 1, options) * (cell.footprint.size if has_shortcuts else cell.footprint.plain_size)

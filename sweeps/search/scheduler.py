@@ -1,9 +1,9 @@
-"""The scheduler decides what runs next: how many workers there are, and which run each of them gets.
+"""The scheduler decides what runs next: how many workers there are, and which runs each of them gets.
 
 Its choices affect speed and never results, which each cell's `CellPlan` alone decides. It knows nothing of Ray, whose
 process calls `set_nodes`, `open_slot`, `claim`, `report` and `lose`.
 
-A slot is one Tune trial, which makes one run. It is opened with only a request for resources, and gets its run once
+A slot is one Tune trial, which does one job. It is opened with only a request for resources, and gets its job once
 its worker is up. By then we know which programs that worker has compiled. And a worker with nothing to do can wait for
 a batch of trials to end, instead of being shut down.
 """
@@ -11,7 +11,7 @@ a batch of trials to end, instead of being shut down.
 import pickle
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -19,25 +19,28 @@ from typing import Any, NamedTuple
 
 from analysis.cells import CellKey
 from sweeps.activity import Stage
+from sweeps.backends import DEFAULT_BACKEND
 from sweeps.engines.protocol import Progress
+from sweeps.envs.tasks import compiled_task
 from sweeps.search.logs import log
-from sweeps.search.messages import Job, Options, Outcome, SweepStopped, Update
+from sweeps.search.messages import Assignment, Job, Options, Outcome, RunUpdate, SweepStopped, Update
 from sweeps.search.protocol import CellPlan
 from sweeps.search.recorder import Recorder
-from sweeps.search.resources import Capacity, Node, ResourceRequest, check_memory
+from sweeps.search.resources import Capacity, Node, ResourceRequest, check_memory, pack_size
 from sweeps.space import Space
 from sweeps.spec import RunSpec
 
 RETRIES = 2  # of a run whose process dies
 MOST_FAILED_STARTS = 8
 IDLE_SECONDS = 120
+MOST_QUEUED_RUNS = 32  # of one cell, or a whole pack if that is more
 
 
 @dataclass
 class Slot:
     request: ResourceRequest
     worker: str | None = None
-    run_id: str | None = None
+    run_ids: tuple[str, ...] = ()
     idle_since: float = 0.0
 
 
@@ -45,6 +48,7 @@ class Slot:
 class ActiveRun:
     spec: RunSpec
     resumed: bool
+    share: float  # of its worker
     started: float = field(default_factory=time.monotonic)
     latest: Progress | None = None
     stage: Stage = Stage.STARTING
@@ -56,6 +60,11 @@ class RunGroup(NamedTuple):
     cell: CellKey
     phase: str
     shape: str
+    pack: int
+    alone: bool  # whether each must have a pack to itself
+
+    def packs_with(self, other: "RunGroup") -> bool:
+        return self._replace(cell=other.cell) == other
 
 
 class RunQueue:
@@ -66,24 +75,30 @@ class RunQueue:
         self.per_cell: Counter[CellKey] = Counter()
         self.per_request: Counter[ResourceRequest] = Counter()
 
-    def add(self, spec: RunSpec, request: ResourceRequest) -> None:
-        group = RunGroup((spec.arch, spec.env), spec.phase, spec.config.shape_key())
+    def add(self, spec: RunSpec, request: ResourceRequest, pack: int, alone: bool) -> None:
+        group = RunGroup((spec.arch, spec.env), spec.phase, spec.config.shape_key(), pack, alone)
         self._groups[request].setdefault(group, deque()).append(spec)
         self.per_cell[group.cell] += 1
         self.per_request[request] += 1
 
-    def take(self, request: ResourceRequest, priority: Callable[[RunGroup, int], Any]) -> RunSpec | None:
-        """The oldest run of the group with the highest priority, which may depend on the group's size."""
+    def take(self, request: ResourceRequest, priority: Callable[[RunGroup, int], Any]) -> list[RunSpec]:
+        """A pack of the oldest runs of the group with the highest priority, which may depend on the group's size.
+
+        Other cells' runs fill any places that are left.
+        """
         groups = self._groups[request]
         if not groups:
-            return None
-        group = max(groups, key=lambda each: priority(each, len(groups[each])))
-        spec = groups[group].popleft()
-        if not groups[group]:
-            del groups[group]
-        self.per_cell[group.cell] -= 1
-        self.per_request[request] -= 1
-        return spec
+            return []
+        first = max(groups, key=lambda each: priority(each, len(groups[each])))
+        specs: list[RunSpec] = []
+        for group in dict.fromkeys([first, *filter(first.packs_with, groups)]):
+            while groups[group] and len(specs) < (1 if first.alone else first.pack):
+                specs.append(groups[group].popleft())
+                self.per_cell[group.cell] -= 1
+            if not groups[group]:
+                del groups[group]
+        self.per_request[request] -= len(specs)
+        return specs
 
 
 class Scheduler:
@@ -94,6 +109,7 @@ class Scheduler:
         self.ended: list[tuple[ActiveRun, Outcome]] = []  # until the display takes them
         self._space, self._recorder, self._options = space, recorder, options
         self._working_folder = str(Path.cwd())
+        self._pack_sizes = {plan.key: pack_size(plan.cell, plan.most_runs_ready, options) for plan in plans}
         self._queue = RunQueue()
         self._slots: dict[str, Slot] = {}
         self._just_freed: list[Slot] = []
@@ -101,15 +117,15 @@ class Scheduler:
         self._deaths: Counter[str] = Counter()
         self._failed_starts = 0
         for plan in plans:
-            self._queue_next_runs(plan)
-        self._capacity = Capacity([plan.cell for plan in self.unfinished.values()], options.gpus_per_run, options.cpus)
+            self._fill_queue(plan)
+        self._capacity = Capacity([plan.cell for plan in self.unfinished.values()], options)
 
     # Slots: what Tune asks and tells.
 
     def set_nodes(self, nodes: Sequence[Node]) -> None:
         if nodes and not self._capacity.nodes:
             for plan in self.unfinished.values():
-                check_memory(plan.cell, nodes)
+                check_memory(plan.cell, nodes, self._options)
         self._capacity.set_nodes(nodes)
 
     def open_slot(self, slot_id: str) -> list[dict[str, float]] | None:
@@ -126,7 +142,7 @@ class Scheduler:
         if slot.worker is None:
             slot.worker, slot.idle_since, self._failed_starts = worker, time.monotonic(), 0
         if job := self.start_job(slot.request, worker):
-            slot.run_id = job.spec.run_id
+            slot.run_ids = tuple(run.spec.run_id for run in job.runs)
             return pickle.dumps(job)
         others_need_the_room = any(self._queue.per_request.values())
         if others_need_the_room or time.monotonic() - slot.idle_since > IDLE_SECONDS:
@@ -138,9 +154,15 @@ class Scheduler:
     def report(self, slot_id: str, pickled_update: bytes) -> None:
         update: Update = pickle.loads(pickled_update)  # from our own worker
         slot = self._slots[slot_id]
-        assert slot.run_id is not None
         self._capacity.expect_memory(slot.request, update.resident_bytes)
-        self.record(slot.run_id, update)
+        if update.stop is not None:
+            raise SweepStopped(update.stop)
+        if update.lost is None:
+            self.record(update)
+            for run in filter(None, map(self.active.get, slot.run_ids)):
+                run.stage = update.stage
+        else:
+            self._retry(slot, update.lost)
         self._compiled[slot.worker] = update.shapes
         if update.is_last:
             self._just_freed.append(self._slots.pop(slot_id))
@@ -151,8 +173,8 @@ class Scheduler:
         if slot is None:
             return
         self._compiled.pop(slot.worker, None)
-        if slot.run_id is not None:
-            self._retry(slot.run_id, reason)
+        if slot.run_ids:
+            self._retry(slot, reason)
         elif slot.worker is None:
             self._failed_starts += 1
             if self._failed_starts > max(MOST_FAILED_STARTS, 2 * len(self._slots)):
@@ -165,7 +187,7 @@ class Scheduler:
             if self.unfinished and self._capacity.has_room(freed.request, taken):
                 return freed.request
             self._compiled.pop(freed.worker, None)
-        waiting_slots = Counter(slot.request for slot in self._slots.values() if slot.run_id is None)
+        waiting_slots = Counter(slot.request for slot in self._slots.values() if not slot.run_ids)
         for request in self._queue.per_request - waiting_slots:
             if self._capacity.has_room(request, taken):
                 return request
@@ -174,44 +196,43 @@ class Scheduler:
     # Runs: from the queue to the store.
 
     def start_job(self, request: ResourceRequest, worker: str = "") -> Job | None:
-        """Start the queued run that suits the worker best."""
-        spec = self._queue.take(request, self._priority_for(worker))
-        if spec is None:
+        """Start the queued runs that suit the worker best."""
+        specs = self._queue.take(request, self._priority_for(worker))
+        if not specs:
             return None
-        plan = self.plans[spec.arch, spec.env]
-        checkpoint = self._recorder.start(plan, spec)
-        self._queue_next_runs(plan)
-        self.active[spec.run_id] = ActiveRun(spec, resumed=checkpoint is not None)
+        runs = []
+        for spec, checkpoint in zip(specs, self._recorder.start(specs), strict=True):
+            self.active[spec.run_id] = ActiveRun(spec, resumed=checkpoint is not None, share=1 / len(specs))
+            thresholds = self.plans[spec.arch, spec.env].pruning_thresholds(spec)
+            run = Assignment(spec.model_copy(update={"plain": self._options.plain}), pruning_thresholds=thresholds)
+            runs.append(run.resumed_from(*checkpoint) if checkpoint else run)
+        self._queue_next_runs(specs)
 
         compiled = self._compiled.get(worker, ())
-        self._compiled[worker] = (*compiled, spec.config.shape_key())
+        self._compiled[worker] = (*compiled, specs[0].config.shape_key())
         job = Job(
-            spec.model_copy(update={"plain": self._options.plain}),
+            tuple(runs),
             self._space.checkpoint_seconds,
-            pruning_thresholds=plan.pruning_thresholds(spec),
+            pack=self._pack_sizes[specs[0].arch, specs[0].env],
+            backend=self._options.backend if request.engine == "fused" else DEFAULT_BACKEND,
             user_files={} if compiled else self._space.user_files,  # a worker keeps them from its first job
             needs_gpu=request.gpus > 0,
             stall_seconds=self._space.stall_seconds,
         )
         if self._options.address is None:
             job = replace(job, space_folder=str(self._space.folder), working_folder=self._working_folder)
-        return job.resumed_from(*checkpoint) if checkpoint else job
+        return job
 
-    def record(self, run_id: str, update: Update) -> None:
-        if update.stop is not None:
-            raise SweepStopped(update.stop)
-        if update.lost is not None:
-            self._retry(run_id, update.lost)
-            return
-        run = self.active[run_id]
-        plan = self.plans[run.spec.arch, run.spec.env]
-        self._recorder.record(plan, run.spec, update)
-        run.stage = update.stage
-        if update.points:
-            run.latest = update.points[-1]
-        if update.outcome is not None:
-            self.ended.append((self.active.pop(run_id), update.outcome))
-            self._queue_next_runs(plan)
+    def record(self, update: Update) -> None:
+        self._recorder.record([(self.active[run_id].spec, news) for run_id, news in update.runs.items()])
+        ended = []
+        for run_id, news in update.runs.items():
+            if news.points:
+                self.active[run_id].latest = news.points[-1]
+            if news.outcome is not None:
+                ended.append((self.active.pop(run_id), news.outcome))
+        self.ended += ended
+        self._queue_next_runs(run.spec for run, _ in ended)
 
     def _priority_for(self, worker: str) -> Callable[[RunGroup, int], tuple[Any, ...]]:
         """Compiling a shape takes about as long as a short run. So a worker prefers a shape that it has compiled,
@@ -230,22 +251,28 @@ class Scheduler:
 
         return priority
 
-    def _retry(self, run_id: str, reason: str) -> None:
-        """The run's process died. It goes on from its checkpoint, unless that has happened too often."""
-        self._deaths[run_id] += 1
-        log.warning("%s lost its process (%s)", run_id, reason)
-        if self._deaths[run_id] > RETRIES:
-            error = f"Its process died {RETRIES + 1} times. {reason}"
-            self.record(run_id, Update(outcome=Outcome("failed", error=error)))
-        else:
-            self._recorder.interrupt(run_id)
-            self._enqueue(self.active.pop(run_id).spec)
+    def _retry(self, slot: Slot, reason: str) -> None:
+        """The job's process died. Each run goes on from its checkpoint, unless that has happened too often."""
+        run_ids = [run_id for run_id in slot.run_ids if run_id in self.active]
+        self._deaths.update(run_ids)
+        log.warning("%s lost its process (%s)", ", ".join(run_ids), reason)
+        failure = RunUpdate(outcome=Outcome("failed", error=f"Its process died {RETRIES + 1} times. {reason}"))
+        self.record(Update({run_id: failure for run_id in run_ids if self._deaths[run_id] > RETRIES}))
+        again = [self.active.pop(run_id).spec for run_id in run_ids if run_id in self.active]
+        self._recorder.interrupt(spec.run_id for spec in again)
+        for spec in again:  # one run's Gymnasium environment may be to blame, and must not cost the others
+            self._enqueue(spec, alone=compiled_task(spec.config.env) is None)
 
-    def _queue_next_runs(self, plan: CellPlan) -> None:
-        for spec in plan.next_runs(queued=self._queue.per_cell[plan.key]):
+    def _queue_next_runs(self, after: Iterable[RunSpec]) -> None:
+        for cell in dict.fromkeys((spec.arch, spec.env) for spec in after):
+            self._fill_queue(self.plans[cell])
+
+    def _fill_queue(self, plan: CellPlan) -> None:
+        for spec in plan.next_runs(max(MOST_QUEUED_RUNS, self._pack_sizes[plan.key]) - self._queue.per_cell[plan.key]):
             self._enqueue(spec)
         if not plan.runs_left:
             self.unfinished.pop(plan.key, None)
 
-    def _enqueue(self, spec: RunSpec) -> None:
-        self._queue.add(spec, ResourceRequest.of(spec.config, self._options.gpus_per_run))
+    def _enqueue(self, spec: RunSpec, alone: bool = False) -> None:
+        request = ResourceRequest.of(spec.config, self._options.gpus_per_run)
+        self._queue.add(spec, request, self._pack_sizes[spec.arch, spec.env], alone)

@@ -10,6 +10,7 @@ from analysis.errors import InputError
 from analysis.store import is_out_of_space, writing
 from analysis.text import counted
 from sweeps import machine, terminal
+from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.search import resources, resume
 from sweeps.search.dry_run import print_forecast
 from sweeps.search.first_release import refuse_new_normalizers
@@ -49,6 +50,8 @@ def run_sweep(
     retry_failed: bool = False,
     accept_code_change: bool = False,
     plain: bool = False,
+    backend: Backend = DEFAULT_BACKEND,
+    pack: int | None = None,
     report: bool = True,
     command: str | None = None,
 ) -> SweepResult:
@@ -56,12 +59,12 @@ def run_sweep(
 
     Raises InputError before any training, and SweepStopped or KeyboardInterrupt once all workers have gone.
     """
-    options = Options(cpus, gpus_per_run, address, retry_failed, accept_code_change, plain)
+    options = Options(cpus, gpus_per_run, address, retry_failed, accept_code_change, plain, backend, pack)
     node = resources.this_node(options)
     if address is not None and not dry_run:
         check_address(address)
     if not isinstance(space, Space):
-        space = load_space(space, overrides=overrides, quick=quick)
+        space = load_space(space, overrides=overrides, quick=quick, backend=backend)
     elif overrides or (quick and not space.quick):
         raise InputError("A Space is final. Give `overrides` and `quick` to load_space instead.")
     for warning in space.warnings:
@@ -71,7 +74,7 @@ def run_sweep(
     if address is None:
         _refuse_what_cannot_fit(space, folder, node, options)
     if dry_run:
-        print_forecast(resume.preview(space, folder, options), node, gpus_per_run)
+        print_forecast(resume.preview(space, folder, options), node, options)
         return SweepResult(folder)
 
     with launch(space, folder, options, command or f"run_sweep({space.name!r})") as scheduler:
@@ -116,10 +119,10 @@ def launch(space: Space, folder: Path, options: Options, command: str) -> Iterat
 
 def _refuse_what_cannot_fit(space: Space, folder: Path, node: Node, options: Options) -> None:
     """Memory matters only where runs are left, so a sweep that a larger machine finished can be opened here."""
-    if not all(resources.fits_memory(cell, [node]) for cell in space.cells):
+    if not all(resources.fits_memory(cell, [node], options) for cell in space.cells):
         for plan in resume.preview(space, folder, options):
             if plan.runs_left:
-                resources.check_memory(plan.cell, [node])
+                resources.check_memory(plan.cell, [node], options)
     for cell in space.cells:
         request = ResourceRequest.typical(cell, options.gpus_per_run)
         resources.check_fit(request, [node], f"{cell.arch} on {cell.env}")

@@ -5,6 +5,7 @@ import os
 import time
 import traceback
 from contextlib import chdir, nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -14,13 +15,32 @@ from analysis.store import is_out_of_space
 from archs import compile_cache
 from archs.references import using_code_root
 from sweeps import engines, machine
+from sweeps.backends import install_command
 from sweeps.child import ChildDied, rewind
-from sweeps.engines.protocol import Diverged, Progress, Trainer
-from sweeps.search.messages import Job, Outcome, Update
+from sweeps.engines.protocol import Diverged, Evaluation, Pack, Progress, Trainer, attempt
+from sweeps.search.messages import Assignment, Job, Outcome, RunUpdate, Update
+from sweeps.spec import RunConfig
 
 UPDATE_SECONDS = 1.0
 LONGEST_ERROR = 2000
 RESTART_NOTE = "Resumed from a checkpoint. The environment could not be saved, so its episodes started again there."
+
+
+@dataclass(eq=False)
+class LiveRun:
+    assignment: Assignment
+    trainer: Any = None
+    update: RunUpdate = field(default_factory=RunUpdate)
+
+    def __post_init__(self) -> None:
+        self._thresholds = list(self.assignment.pruning_thresholds)
+
+    def is_pruned(self, point: Progress) -> bool:
+        while self._thresholds and self._thresholds[0][0] <= point.steps:
+            _, threshold = self._thresholds.pop(0)
+            if point.return_last100 is not None and point.return_last100 < threshold:
+                return True
+        return False
 
 
 class Runner:
@@ -30,74 +50,102 @@ class Runner:
         self._job = job
         self._scratch = scratch
         self._code_root: Path | None = None
-        self._trainer: Trainer | None = None
-        self._thresholds = list(job.pruning_thresholds)
+        self._pack: Pack | None = None
+        self._live = list(map(LiveRun, job.runs))  # those without an outcome
         self._checkpointed = time.monotonic()
 
     def advance(self) -> Update:
-        """Train for about a second. The update that ends the run has an outcome."""
-        update = Update()
+        """Train for about a second."""
+        self._update = update = Update()
+        for run in self._live:
+            run.update = update.runs[run.assignment.spec.run_id] = RunUpdate()
         try:
             self._code_root = self._code_root or unpack_user_files(self._job, self._scratch)
             folder = self._job.working_folder
             with using_code_root(self._code_root), chdir(folder) if folder else nullcontext():
-                update.outcome = self._train(update)
+                self._pack = self._pack or self._start()
+                if self._pack is not None and update.stop is None:
+                    self._train(self._pack)
         except ChildDied as death:
             update.lost = str(death)
-        except Diverged as error:
-            update.outcome = Outcome("diverged", error=str(error) or "The loss stopped being finite.")
         except (Exception, SystemExit) as error:
-            if isinstance(error, OSError) and is_out_of_space(error):
-                update.stop = "A worker's disk is full. Free some space."
-            update.outcome = Outcome("failed", error=self._cause(error), traceback=traceback.format_exc())
-        if update.outcome is not None and self._trainer is not None:
-            with suppress(Exception):  # an environment that cannot close has still earned its score
-                self._trainer.close()
+            for run in list(self._live):
+                self._fail(run, error)
         return update
 
-    def checkpoint(self) -> bytes | None:
-        """Taken at the last point of the last update."""
-        return None if self._trainer is None else self._trainer.checkpoint()
+    def checkpoints(self) -> dict[str, bytes]:
+        """By run, each taken at the last point of the last update. Empty if the engine has none."""
+        assert self._pack is not None
+        self._pack.unstack(_trainers(self._live))
+        return {run.assignment.spec.run_id: saved for run in self._live if (saved := run.trainer.checkpoint())}
 
-    def _train(self, update: Update) -> Outcome | None:
-        if self._trainer is None:
-            self._trainer = engines.start(self._job.spec, self._job.checkpoint)
-            update.params, update.machine = self._trainer.params, _this_machine() | {"plain": self._job.spec.plain}
-            if self._job.needs_gpu and not _sees_a_gpu():
-                update.stop = "A worker's TensorFlow sees no GPU. In its checkout, run pip install '.[gpu]'."
-                return None
-        trainer = self._trainer
+    def _start(self) -> Pack | None:
+        job = self._job
+        for run in list(self._live):
+            started = attempt(engines.start, run.assignment.spec, run.assignment.checkpoint)
+            if isinstance(started, Exception):
+                self._fail(run, started)
+                continue
+            how = {"backend": job.backend, "pack": job.pack, "plain": run.assignment.spec.plain}
+            run.trainer, run.update.params, run.update.machine = started, started.params, _this_machine() | how
+        if job.needs_gpu and not _sees_a_gpu():
+            install = install_command(job.backend, gpu=True)
+            self._update.stop = f"A worker's {job.backend} backend sees no GPU. In its checkout, run {install}."
+        return engines.pack(_trainers(self._live), job.pack) if self._live else None
+
+    def _train(self, pack: Pack) -> None:
         deadline = time.monotonic() + min(UPDATE_SECONDS, self._job.checkpoint_seconds)
-        while True:
-            update.points.append(trainer.train())
-            if trainer.finished:
-                return self._evaluate(trainer)
-            if self._is_pruned(update.points[-1]):
-                return Outcome("pruned")
+        while self._live:
+            self._iterate(pack)
             if time.monotonic() >= deadline:
                 break
-        if time.monotonic() - self._checkpointed >= self._job.checkpoint_seconds:
-            update.checkpoint = trainer.checkpoint()
+        if self._live and time.monotonic() - self._checkpointed >= self._job.checkpoint_seconds:
+            for run_id, checkpoint in self.checkpoints().items():
+                self._update.runs[run_id].checkpoint = checkpoint
             self._checkpointed = time.monotonic()
-        return None
 
-    def _is_pruned(self, point: Progress) -> bool:
-        while self._thresholds and self._thresholds[0][0] <= point.steps:
-            _, threshold = self._thresholds.pop(0)
-            if point.return_last100 is not None and point.return_last100 < threshold:
-                return True
-        return False
+    def _iterate(self, pack: Pack) -> None:
+        finished = []
+        for run, point in list(zip(self._live, pack.train(_trainers(self._live)), strict=True)):
+            if isinstance(point, Exception):
+                self._fail(run, point)
+                continue
+            run.update.points.append(point)
+            if run.trainer.finished:
+                finished.append(run)
+            elif run.is_pruned(point):
+                self._end(run, Outcome("pruned"))
+        if finished:
+            pack.unstack(_trainers(finished))
+            for run, evaluation in zip(finished, pack.evaluate(_trainers(finished)), strict=True):
+                self._score(run, evaluation)
 
-    def _evaluate(self, trainer: Trainer) -> Outcome:
-        spec = self._job.spec
-        evaluation = trainer.evaluate()
-        if not math.isfinite(evaluation.score):
-            raise Diverged(f"The final weights scored {evaluation.score}.")
-        notes = list(evaluation.notes)
-        if self._job.checkpoint is not None and _restarts_episodes(self._job):
-            notes.append(RESTART_NOTE)
-        files = trainer.policy_files() if spec.phase == "test" else {}
-        return Outcome("done", evaluation.score, tuple(evaluation.extras), tuple(notes), files)
+    def _score(self, run: LiveRun, evaluation: Evaluation | Exception) -> None:
+        if isinstance(evaluation, Exception):
+            self._fail(run, evaluation)
+        elif not math.isfinite(evaluation.score):
+            self._fail(run, Diverged(f"The final weights scored {evaluation.score}."))
+        else:
+            restarted = run.assignment.checkpoint is not None and _restarts_episodes(self._job.config)
+            notes = (*evaluation.notes, *[RESTART_NOTE] * restarted)
+            files = run.trainer.policy_files() if run.assignment.spec.phase == "test" else {}
+            self._end(run, Outcome("done", evaluation.score, tuple(evaluation.extras), notes, files))
+
+    def _fail(self, run: LiveRun, error: BaseException) -> None:
+        if isinstance(error, Diverged):
+            self._end(run, Outcome("diverged", error=str(error) or "The loss stopped being finite."))
+        else:
+            if isinstance(error, OSError) and is_out_of_space(error):
+                self._update.stop = "A worker's disk is full. Free some space."
+            stack = "".join(traceback.format_exception(error))
+            self._end(run, Outcome("failed", error=self._cause(error), traceback=stack))
+
+    def _end(self, run: LiveRun, outcome: Outcome) -> None:
+        run.update.outcome = outcome
+        self._live.remove(run)
+        if run.trainer is not None:
+            with suppress(Exception):  # an environment that cannot close has still earned its score
+                run.trainer.close()
 
     def _cause(self, error: BaseException) -> str:
         """The exception in a line or so, with the place in the user's own file if it came from one."""
@@ -124,10 +172,10 @@ class TrainingProcess:
 
     def assign(self, job: Job) -> None:
         runner = Runner(job, self._scratch)
-        self.advance, self.checkpoint = runner.advance, runner.checkpoint
+        self.advance, self.checkpoints = runner.advance, runner.checkpoints
 
     def close(self) -> None:
-        """A runner closes its trainer when the run ends."""
+        """A runner closes each trainer when its run ends."""
 
 
 def unpack_user_files(job: Job, scratch: Path) -> Path:
@@ -156,16 +204,20 @@ def _link_the_rest(original: Path, copy: Path) -> None:
             (copy / entry.name).symlink_to(entry.resolve())
 
 
-def _restarts_episodes(job: Job) -> bool:
+def _trainers(runs: list[LiveRun]) -> list[Trainer]:
+    return [run.trainer for run in runs]
+
+
+def _restarts_episodes(config: RunConfig) -> bool:
     from sweeps.envs.tasks import compiled_task
 
-    return job.spec.config.engine != "fused" or compiled_task(job.spec.config.env) is None
+    return config.engine != "fused" or compiled_task(config.env) is None
 
 
 def _sees_a_gpu() -> bool:
     from archs import backend
 
-    return backend.target_of(backend.default_device()) == "gpu"
+    return backend.is_gpu(backend.default_device())
 
 
 @cache

@@ -5,14 +5,16 @@ import re
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from sweeps.activity import STACK_SIGNAL, Activity
+from sweeps.backends import backend_variables
 from sweeps.child import Child, ChildDied
 from sweeps.engines import KEEP_FREED_MEMORY
-from sweeps.search.messages import Job, Outcome, Update
+from sweeps.search.messages import Job, Outcome, RunUpdate, Update
 from sweeps.search.resources import MIB, WORKER_BYTES
 
 POLL_SECONDS = 0.25
@@ -62,16 +64,16 @@ class Worker:
             self._is_waiting, self._last_moved = True, time.monotonic()
         while not child.has_answered(POLL_SECONDS):
             if self._has_stalled():
-                return Update(outcome=self._end_stalled(child))
+                return self._end_stalled(child)
             if self._activity.stage != self._stage:
                 return Update()
         self._is_waiting = False
         update: Update = child.receive()
         size = self._resident_bytes(child)
         update.resident_bytes = size + psutil.Process().memory_info().rss
-        if update.outcome is not None:
+        if update.all_ended:
             self._recycle_between_runs(size)
-        elif update.points:
+        elif update.lost is None and update.stop is None:
             self._recycle_within_run(child, size, update)
         return update
 
@@ -82,6 +84,7 @@ class Worker:
             if self._child is None or not self._child.alive:
                 self.close()
                 environment = KEEP_FREED_MEMORY | os.environ | self._activity.environment
+                environment |= backend_variables(self._job.backend)
                 self._child = Child("sweeps.search.training:TrainingProcess", self._scratch, environment=environment)
                 self._child.receive()
                 self._has_forked = False
@@ -92,14 +95,15 @@ class Worker:
         return self._child
 
     def _prepare_for_shape(self, child: Child) -> None:
-        """A new shape starts from a rewound process, because only there does XLA find it in the cache on disk.
+        """A new shape starts from a rewound process, because only there does TensorFlow find it in the cache on disk.
 
         Loading it from there still takes seconds. So once shapes keep coming back, the child holds them all instead.
         """
-        config = self._job.spec.config
+        config = self._job.config
         if (shape := config.shape_key()) in self._shapes:
             return
-        if config.engine == "fused" and max(self._rewinds.values(), default=0) < MOST_REWINDS:
+        needs_rewind = config.engine == "fused" and self._job.backend == "tensorflow"
+        if needs_rewind and max(self._rewinds.values(), default=0) < MOST_REWINDS:
             child.call("rewind")
             self._rewinds[shape] += 1
             self._has_forked, self._idle_bytes, self._shapes = True, None, []
@@ -111,7 +115,8 @@ class Worker:
         limit = self._job.stall_seconds
         return limit is not None and time.monotonic() - self._last_moved > limit
 
-    def _end_stalled(self, child: Child) -> Outcome:
+    def _end_stalled(self, child: Child) -> Update:
+        """Which of several runs hangs is not known, so they count as lost, and are tried again."""
         stage = self._activity.stage
         for process in child.processes():
             with suppress(psutil.Error):
@@ -123,7 +128,10 @@ class Worker:
             f"No progress for {self._job.stall_seconds:g} s while {stage}{self._place_in(stacks)}. "
             "If it is only slow, raise stall_seconds."
         )
-        return Outcome("failed", error=error, traceback=f"{error}\n{stacks}")
+        if len(self._job.runs) > 1:
+            return Update(lost=error)
+        outcome = Outcome("failed", error=error, traceback=f"{error}\n{stacks}")
+        return Update({self._job.runs[0].spec.run_id: RunUpdate(outcome=outcome)})
 
     def _place_in(self, stacks: str) -> str:
         """The latest call in the user's own files, or else the latest call of the innermost process."""
@@ -136,7 +144,7 @@ class Worker:
 
         It grows because compiled programs are never freed, and because some environments leak.
         """
-        fresh = WORKER_BYTES[self._job.spec.config.engine]
+        fresh = WORKER_BYTES[self._job.config.engine]
         growth = max(size - (self._idle_bytes or fresh), 0)
         self._idle_bytes = size
         if size + growth > fresh + MOST_GROWTH:
@@ -146,10 +154,15 @@ class Worker:
         """A run that keeps growing goes on from a checkpoint in a new process, if its engine has checkpoints."""
         self._steady_bytes = self._steady_bytes or size
         allowed = max(MOST_GROWTH, self._steady_bytes // 2)  # a large run's size also swings more
-        if size > self._steady_bytes + allowed and (checkpoint := child.call("checkpoint")):
-            update.checkpoint = checkpoint
+        if size > self._steady_bytes + allowed and (checkpoints := child.call("checkpoints")):
+            resumed = []
+            for run in self._job.runs:
+                if checkpoint := checkpoints.get(run.spec.run_id):
+                    latest = update.runs[run.spec.run_id]
+                    latest.checkpoint = checkpoint
+                    resumed.append(run.resumed_from(latest.points[-1].steps, checkpoint))
             self.close()
-            self.assign(self._job.resumed_from(update.points[-1].steps, checkpoint))
+            self.assign(replace(self._job, runs=tuple(resumed)))
 
     def _resident_bytes(self, child: Child) -> int:
         """Of the child and all that it started. Once it has forked to rewind, its pages are counted in the fork."""

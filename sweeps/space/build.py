@@ -165,7 +165,8 @@ class _CellBuilder:
         path = memory.key_to_lower(parts, self.recipe.values(draw), self.defaults)
         setting = self.draft.settings.get(path)
         origin = setting.origin if setting else ("test", "episodes") if path[0] == "evaluation" else path
-        return memory.Footprint(draw, sum(parts.values()), self.problems.located(origin, f"Lower `{path[-1]}`."))
+        sizes = sum(parts.values()), sum(self._memory(draw, plain=True).values())
+        return memory.Footprint(draw, *sizes, self.problems.located(origin, f"Lower `{path[-1]}`."))
 
     def _caveats(self) -> Caveats:
         env, normalizers = self.draft.env, self.env.normalizers
@@ -173,8 +174,9 @@ class _CellBuilder:
         refusal = self.problems.located(origin, normalizer_message(env.family, normalizers)) if normalizers else None
         return Caveats(self.env.corrections, normalizers, refusal)
 
-    def _memory(self, draw: Draw) -> dict[str, int]:
-        return memory.estimate(self.recipe.config(draw), self.env.interface, self._sizes(draw), self.env.bytes_each)
+    def _memory(self, draw: Draw, plain: bool = False) -> dict[str, int]:
+        config, sizes = self.recipe.config(draw), self._sizes(draw)
+        return memory.estimate(config, self.env.interface, sizes, self.env.bytes_each, plain)
 
     def _sizes(self, draw: Draw) -> dict[str, int]:
         if self.core == STOCK_CORE:

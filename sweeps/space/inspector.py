@@ -3,12 +3,12 @@
 import json
 import os
 import traceback
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from archs.references import code_root
-from archs.registry import core_class
+from archs.registry import CORE_NAMES, core_class
 from archs.spec import NetworkSpec
 from sweeps.engines import sizing
 from sweeps.envs.inspection import inspect_env
@@ -52,7 +52,10 @@ class Inspector:
 
     def network_sizes(self, core: str, network: dict[str, Any]) -> dict[str, int]:
         _prepare_backend()
-        return sizing.measure(NetworkSpec.model_validate(network | {"core": core}))
+        spec = NetworkSpec.model_validate(network | {"core": core})
+        if core not in CORE_NAMES and os.environ["KERAS_BACKEND"] == "jax":
+            _check_on_jax(spec)
+        return sizing.measure(spec)
 
     def match_size(self, core: str, network: dict[str, Any], target: int) -> tuple[int, int]:
         _prepare_backend()
@@ -72,6 +75,25 @@ def _prepare_backend() -> None:
     from archs.backend import prepare_for_inspection
 
     prepare_for_inspection()
+
+
+def _check_on_jax(spec: NetworkSpec) -> None:
+    """A core that was written under TensorFlow may call it directly. Tracing shows that, and computes nothing."""
+    import keras
+
+    from archs import backend
+    from archs.network import Network
+    from archs.sizes import blank_pass
+
+    try:
+        with keras.StatelessScope(initialize_variables=False):
+            backend.count_multiplications(partial(blank_pass, Network(spec), spec.max_seq_len, 1))
+    except Exception as error:
+        cause = traceback.format_exception_only(error)[0].splitlines()[0]
+        raise ValueError(
+            f"The core {spec.core} does not run on JAX. Write it with keras.ops and archs.scan alone, or leave out "
+            f"--backend jax. It raised {cause}"
+        ).with_traceback(error.__traceback__) from None
 
 
 def _place_in_user_code(error: BaseException) -> str:

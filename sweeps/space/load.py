@@ -12,6 +12,7 @@ from typing import Any
 
 from analysis.errors import InputError
 from archs.references import suggest
+from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.shipped import shipped_files
 from sweeps.space.build import build_cell
 from sweeps.space.cell import Space
@@ -28,10 +29,12 @@ from sweeps.space.yaml import read_file, read_mapping
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 
-def load_space(source: Source, overrides: Iterable[str] = (), quick: bool = False) -> Space:
+def load_space(
+    source: Source, overrides: Iterable[str] = (), quick: bool = False, backend: Backend = DEFAULT_BACKEND
+) -> Space:
     """Read a shipped space's name, a YAML or JSON file, or a mapping. Raises one InputError with every problem."""
     document, folder, problems = read_document(source, overrides)
-    with closing(Probe(folder)) as probe:
+    with closing(Probe(folder, backend)) as probe:
         return build_space(document, folder, problems, probe, quick)
 
 

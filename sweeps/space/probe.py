@@ -15,6 +15,7 @@ from typing import Any
 
 from archs.references import CODE_ROOT_VARIABLE
 from archs.registry import CORE_NAMES
+from sweeps.backends import DEFAULT_BACKEND, Backend, backend_variables, check_backend
 from sweeps.child import Child, ChildDied
 from sweeps.space.errors import Invalid
 from sweeps.space.limits import MAX_PROBE_SECONDS
@@ -25,8 +26,9 @@ _ANSWERS_KEPT = 20_000
 class Probe:
     """The child process starts at the first question whose answer is not in the cache."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, backend: Backend = DEFAULT_BACKEND) -> None:
+        check_backend(backend)
+        self._folder, self._backend = folder, backend
         self._child: Child | None = None
         self._answers: dict[str, Any] = {}
         self._cache = _Cache()
@@ -55,6 +57,7 @@ class Probe:
             if self._child is None:
                 self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 (closed with the child)
                 environment = os.environ | {CODE_ROOT_VARIABLE: str(self._folder), "PYTHONDONTWRITEBYTECODE": "1"}
+                environment |= backend_variables(self._backend)
                 self._child = Child("sweeps.space.inspector:Inspector", self._log.name, environment=environment)
                 _receive(self._child, deadline)
             self._child.send("answer", request)

@@ -9,6 +9,7 @@ from typing import Any
 
 from analysis import store
 from sweeps import machine
+from sweeps.backends import backend_variables
 from sweeps.child import Child
 from sweeps.engines import KEEP_FREED_MEMORY
 from sweeps.engines.rllib.trainer import child_environment
@@ -19,7 +20,7 @@ MOST_AT_ONCE = 12
 BYTES_PER_POINT = 1_500_000_000
 LOG_NAME = "throughput.log"
 # Exit code -9 is how the kernel ends a process that takes too much.
-_OUT_OF_MEMORY = re.compile(r"ResourceExhausted|MemoryError|bad_alloc|[Oo]ut of memory|exit code -9\b")
+_OUT_OF_MEMORY = re.compile(r"Resource_?Exhausted|MemoryError|bad_alloc|out of memory|exit code -9\b", re.I)
 
 Row = dict[str, Any]
 
@@ -100,7 +101,7 @@ def share_of_peak(rows: list[Row]) -> None:
 
 def _environment(point: Point) -> dict[str, str]:
     if point.engine == "fused":
-        return KEEP_FREED_MEMORY | point.device.environment()
+        return KEEP_FREED_MEMORY | point.device.environment() | backend_variables(point.backend)
     return point.device.environment() if point.engine == "sb3" else child_environment()
 
 
@@ -113,8 +114,8 @@ def _describe(point: Point) -> Row:
         "engine": point.engine,
         "device": point.device.label,
         "device_name": point.device.name,
-        "backend": "tensorflow",
-        "pack": 1,
+        "backend": "torch" if point.engine == "sb3" else point.backend,
+        "pack": point.pack,
         "plain": point.plain,
         "precision": train.precision,
         "num_envs": train.num_envs,

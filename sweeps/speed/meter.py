@@ -50,7 +50,7 @@ class Meter:
         )
         run_class = import_module(f"sweeps.speed.{_RUNS[point.engine]}").Run
         started = time.perf_counter()
-        self.run: TimedRun = run_class(spec)
+        self.run: TimedRun = run_class(spec, point.pack) if point.engine == "fused" else run_class(spec)
         self._first_steps, _ = self.run.iterate()
         self._first_seconds = time.perf_counter() - started
 
@@ -99,8 +99,8 @@ class Meter:
 
     def _peak_bytes(self) -> int:
         if self.point.device.is_gpu:
-            import tensorflow as tf
+            from archs.backend import peak_gpu_bytes
 
-            return tf.config.experimental.get_memory_info("GPU:0")["peak"]
+            return peak_gpu_bytes()
         own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return own + sum(child.memory_info().rss for child in psutil.Process().children(recursive=True))

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from analysis.errors import InputError
 from archs.references import suggest
+from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.engines.rllib import support
 from sweeps.envs.make import describe_env
 from sweeps.space import Cell, Probe, Space, build_space, load_space, read_document
@@ -38,21 +39,32 @@ class Point:
     grid: dict[str, Any]
     config: RunConfig
     plain: bool = False
+    backend: Backend = DEFAULT_BACKEND
+    pack: int = 1
 
     @property
     def key(self) -> str:
         measured = [self.arch, self.env, self.engine, self.device, self.grid, self.config.identity()]
-        measured += ["plain"] * self.plain
+        measured += self._unusual
         return "p" + hashlib.sha256(json.dumps(measured, sort_keys=True).encode()).hexdigest()[:15]
 
     @property
     def label(self) -> str:
         settings = "".join(f" {key}={value}" for key, value in self.grid.items())
-        return f"{self.arch}{settings} on {self.env} ({self.engine}, {self.device.label}{', plain' * self.plain})"
+        return f"{self.arch}{settings} on {self.env} ({', '.join([self.engine, self.device.label, *self._unusual])})"
+
+    @property
+    def _unusual(self) -> list[str]:
+        backend = [self.backend] * (self.backend != DEFAULT_BACKEND)
+        return [*backend, *[f"pack {self.pack}"] * (self.pack > 1), *["plain"] * self.plain]
 
 
 def workloads(
-    source: str | None, archs: list[str] | None, envs: list[str] | None, overrides: Sequence[str]
+    source: str | None,
+    archs: list[str] | None,
+    envs: list[str] | None,
+    overrides: Sequence[str],
+    backend: Backend = DEFAULT_BACKEND,
 ) -> tuple[Space, list[Cell]]:
     """Without a space, the names replace the reference workload's. With one, they pick among its cells."""
     if source is None:
@@ -60,10 +72,10 @@ def workloads(
         document["archs"] = {name: document["archs"].get(name, name) for name in archs or document["archs"]}
         document, folder, problems = read_document(document | {"envs": envs or document["envs"]}, overrides)
         problems.source = "throughput"
-        with closing(Probe(folder)) as probe:
+        with closing(Probe(folder, backend)) as probe:
             space = build_space(document, folder, problems, probe)
         return space, list(space.cells)
-    space = load_space(source, overrides)
+    space = load_space(source, overrides, backend=backend)
     cells = list(space.cells)
     for field, wanted in (("arch", archs), ("env", envs)):
         names = [(getattr(cell, field), getattr(cell.info, f"{field}_family")) for cell in cells]
@@ -96,6 +108,15 @@ def make_points(
     if not points:
         raise InputError("Nothing to measure: the rllib engine runs on the CPU only. Add cpu to --devices.")
     return list(points.values())
+
+
+def in_packs(points: list[Point], backend: Backend, packs: list[int], plain: bool) -> Iterator[Point]:
+    """Only the fused engine has backends, packs and shortcuts."""
+    for point in points:
+        if point.engine == "fused":
+            yield from (replace(point, backend=backend, pack=pack, plain=plain) for pack in packs)
+        else:
+            yield point
 
 
 def _parse_grid(grid: list[str], known: set[str]) -> dict[str, list[Any]]:

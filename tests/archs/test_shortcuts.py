@@ -7,6 +7,7 @@ from gymnasium import spaces
 from keras import ops
 
 from archs import backend, cpu
+from archs.cpu.shortcuts import SHORTCUTS
 from archs.cpu.symbols import possible_inputs
 from archs.interface import Interface
 from archs.network import Inputs, Network
@@ -14,7 +15,7 @@ from archs.registry import CORE_NAMES
 from archs.spec import NetworkSpec
 from archs.weights import Weights, using, weights_of
 
-EVERY = frozenset(cpu.SHORTCUTS)
+EVERY = frozenset(SHORTCUTS)
 SYMBOLS, VECTOR, IMAGE = spaces.Discrete(3), spaces.Box(-1, 1, (3,)), spaces.Box(0, 255, (9, 7, 3), np.uint8)
 
 
@@ -81,7 +82,7 @@ def classes_in(network):
 )
 def test_a_shortcut_alone(shortcut, core, observation, options):
     spec = spec_of(core, observation, options)
-    assert classes_in(built(spec, [shortcut])) & set(cpu.SHORTCUTS[shortcut].values())
+    assert classes_in(built(spec, [shortcut])) & set(SHORTCUTS[shortcut].values())
     assert_agrees_with_plain([shortcut], spec, observation, copies=32)
 
 
@@ -113,8 +114,15 @@ def test_every_other_core_has_only_its_plain_definition():
     assert with_a_shortcut == {"lstm", "gru", "trxl", "trxl_i", "gtrxl"}
 
 
-@pytest.mark.parametrize(("target", "plain"), [("gpu", False), ("cpu", True)])
-def test_a_gpu_and_a_plain_run_get_no_shortcut(target, plain):
+@pytest.mark.parametrize(
+    ("target", "plain"),
+    [
+        (cpu.Target("tensorflow", True), False),
+        (cpu.Target("jax", False), False),
+        (cpu.Target("tensorflow", False), True),
+    ],
+)
+def test_a_gpu_jax_and_a_plain_run_get_no_shortcut(target, plain):
     spec = spec_of("gtrxl", IMAGE)
     assert classes_in(built(spec, cpu.shortcuts_for(target, plain))) == classes_in(Network(spec))
     assert cpu.sequences_at_once(Network(spec), 640, cpu.shortcuts_for(target, plain)) == 640

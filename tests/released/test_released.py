@@ -111,10 +111,11 @@ def test_an_interrupted_sweep_goes_on_and_restarts_only_what_was_corrected(copy)
     space, folder, resumed = stored_space(copy / "interrupted", []), copy / "interrupted", {}
     with launch(space, folder, Options(), "") as scheduler:
         while job := scheduler.start_job(ResourceRequest("fused", 1, 0, 0)):
-            resumed[job.spec.env] = job.checkpoint is not None
+            (run,) = job.runs
+            resumed[run.spec.env] = run.checkpoint is not None
             runner = Runner(job, copy / "code")
-            while job.spec.run_id in scheduler.active:
-                scheduler.record(job.spec.run_id, runner.advance())
+            while scheduler.active:
+                scheduler.record(runner.advance())
     assert resumed == {"stateless_pendulum": True, "vector": True, "wrapped": True, "stack": False, "drawn": False}
 
     results = analysis.load(folder)

@@ -13,6 +13,8 @@ from analysis.plots.scaling import scaling
 from analysis.reporting.findings import Findings, paged
 from analysis.reporting.page import Block, Table
 
+_LABELS = ("Device", "Environment", "Engine", "Backend", "Precision", "Grid", "CPU", "GPU")
+
 
 def blocks(findings: Findings) -> Iterator[Block]:
     if findings.results.throughput.empty:
@@ -42,6 +44,7 @@ def _workload(points: pd.DataFrame) -> dict[str, Any]:
         "Environment": points.env,
         "Architecture": points.arch,
         "Engine": points.engine.replace(speed.PEERS),
+        "Backend": points.program,
         "Precision": points.precision,
         "Grid": [text.settings(grid) for grid in points.grid],
     }
@@ -50,9 +53,7 @@ def _workload(points: pd.DataFrame) -> dict[str, Any]:
 def _table(name: str, caption: str, data: pd.DataFrame, shown: dict[str, Any]) -> Table:
     """A label that is the same in every row goes into the caption, which keeps the table narrow."""
     frame = pd.DataFrame(shown)
-    labels = [
-        column for column in ("Device", "Environment", "Engine", "Precision", "Grid", "CPU", "GPU") if column in frame
-    ]
+    labels = [column for column in _LABELS if column in frame]
     constant = {column: frame[column].iloc[0] for column in labels if frame[column].nunique() == 1}
     caption += "".join(f" {column}: {value}." for column, value in constant.items() if value)
     return Table(name, caption, data, frame.drop(columns=list(constant)))
@@ -76,7 +77,10 @@ def _speeds(points: pd.DataFrame) -> Table:
         "Training steps per second after warm-up: the median of the repeats, and the slowest and fastest of them. "
         "Latency is the median time to act on one observation."
     )
-    return _table("throughput", caption, points.assign(grid=points.grid.map(json.dumps)).drop(columns="asked"), shown)
+    if (points.pack > 1).any():
+        caption += " A pack counts the steps of all its runs."
+    data = points.assign(grid=points.grid.map(json.dumps)).drop(columns=["asked", "program"])
+    return _table("throughput", caption, data, shown)
 
 
 def _breakdown(points: pd.DataFrame) -> Table:
@@ -94,7 +98,9 @@ def _breakdown(points: pd.DataFrame) -> Table:
         "reaches."
     )
     columns = "machine env arch engine precision grid compile_seconds params flops_per_step matmul_share"
-    data = points.assign(grid=points.grid.map(json.dumps))[[*columns.split(), *shares.values()]]
+    data = points.assign(grid=points.grid.map(json.dumps))[
+        [*columns.split(), *shares.values(), "backend", "pack", "plain"]
+    ]
     return _table("throughput_breakdown", caption, data, shown)
 
 

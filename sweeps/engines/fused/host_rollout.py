@@ -44,14 +44,14 @@ class HostRollout:
         """`uniform` is `[T, B, noise_size]`. Without `envs` the world stands still, so that a rollout can warm up."""
         steps, length = len(uniform), self.network.spec.max_seq_len
         weights, memory, noise = self._begin(flat, position.memory, uniform)
-        rows, images = self._start_records(position.inputs, noise.numpy())
+        rows, images = self._start_records(position.inputs, np.asarray(noise))
         if not self._is_traced:
             self._act(weights, rows[0], tuple(image[0] for image in images), memory)
             self._is_traced = True
 
         def act(row: np.ndarray, images: list[np.ndarray], memory: Any) -> tuple[np.ndarray, State]:
             decided, *memory = self._act.call_flat([*weights, as_tensor(row), *map(as_tensor, images), *memory])
-            return decided.numpy(), tuple(memory)
+            return np.asarray(decided), tuple(memory)
 
         decisions, memories = [], []
         value_at_limit = np.zeros(uniform.shape[:2], np.float32)
@@ -95,9 +95,9 @@ class HostRollout:
 
     def _start_records(self, inputs: Inputs, noise: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Room for the inputs of every step and of the one that follows, with the first step's filled in."""
-        vector, *seen = (part.numpy() for part in inputs.observation)
+        vector, *seen = map(np.asarray, inputs.observation)
         rows = np.zeros((len(noise) + 1, len(vector), self._noise.stop), np.float32)
-        rows[0, :, : self._noise.start] = np.column_stack([vector, *(part.numpy() for part in inputs[1:])])
+        rows[0, :, : self._noise.start] = np.column_stack([vector, *inputs[1:]])
         rows[:-1, :, self._noise] = noise
         images = [np.zeros((len(rows), *image.shape), image.dtype) for image in seen]
         for image, first in zip(images, seen, strict=True):

@@ -91,9 +91,9 @@ class Learner:
     def __init__(self, network: Network, switches: Switches, microbatch_size: int) -> None:
         """A minibatch's gradient is taken over `microbatch_size` of its sequences at a time."""
         self.network, self.switches, self.microbatch_size = network, switches, microbatch_size
-        self.run = backend.Program(backend.jit(self._run))
+        self.run = backend.Program(backend.jit(self.update))
 
-    def _run(
+    def update(
         self, learned: Learned, trajectory: Trajectory, scalar_values: Tensor, order: Tensor
     ) -> tuple[Learned, Tensor, Tensor]:
         """Update on the sequences in each row of `order`.
@@ -107,7 +107,7 @@ class Learner:
         sequences = Sequences(self.prepare(trajectory, reward, scalars), self.network.spec.max_seq_len)
         memories = tuple(ops.reshape(x, (-1, *x.shape[2:])) for x in trajectory.memories)
 
-        def update(index: Tensor, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        def step(index: Tensor, carry: tuple[Any, ...]) -> tuple[Any, ...]:
             trainable, optimizer, total_loss, total_kl, replay_error = carry
             chosen, scalars = order[index], _named(scalar_values)  # in here, each joins the kernel that reads it
             now = learned._replace(weights=learned.weights._replace(trainable=trainable))
@@ -117,7 +117,7 @@ class Learner:
             return trainable, optimizer, total_loss + gradient.loss, total_kl + gradient.kl, replay_error
 
         start = (learned.weights.trainable, learned.optimizer, *[ops.zeros(())] * 3)
-        trainable, optimizer, total, kl, error = backend.loop(update, start, order.shape[0])
+        trainable, optimizer, total, kl, error = backend.loop(step, start, order.shape[0])
         learned = learned._replace(weights=learned.weights._replace(trainable=trainable), optimizer=optimizer)
         if self.switches.penalizes_kl:
             factor = losses.kl_adaptation(kl / order.shape[0], scalars["kl_target"])

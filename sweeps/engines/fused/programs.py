@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from archs import cpu
+from archs import backend, cpu
 from archs.interface import Interface
 from archs.registry import core_class
 from archs.spec import NetworkSpec
@@ -26,11 +26,21 @@ class _Sizes(NamedTuple):
     num_minibatches: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Programs:
     rollout: TaskRollout | HostRollout
     learner: Learner
     warm: bool = False
+
+
+class PackedPrograms:
+    """The same functions for a whole pack. Only a built-in task has a `roll_out`."""
+
+    def __init__(self, single: Programs) -> None:
+        if isinstance(single.rollout, TaskRollout):
+            self.roll_out = backend.Program(backend.trace(backend.map_runs(single.rollout.roll_out)))
+        self.update = backend.Program(backend.jit(backend.map_runs(single.learner.update)))
+        self.warm = False
 
 
 def programs_for(config: RunConfig, interface: Interface, device: str, shortcuts: frozenset[str]) -> Programs:
@@ -62,6 +72,13 @@ def _programs(learner: Learner, task_json: str | None, bootstrap_truncated: bool
     return Programs(TaskRollout(network, TaskWorld(task, network.spec.interface), bootstrap_truncated), learner)
 
 
+@lru_cache(SHAPES_KEPT)
+def packed(single: Programs, size: int) -> PackedPrograms:
+    """`size` only tells entries apart."""
+    return PackedPrograms(single)
+
+
 def forget_programs() -> None:
+    packed.cache_clear()
     _programs.cache_clear()
     _learner.cache_clear()

@@ -20,9 +20,9 @@ class TaskRollout:
         self.network, self.world = network, world
         self.bootstraps = bootstrap_truncated and world.task.truncates
         self.noise_size = network.distribution.noise_size + world.noise_size
-        self.run = backend.Program(backend.trace(self._run))
+        self.run = backend.Program(backend.trace(self.roll_out))
 
-    def _run(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
+    def roll_out(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:
         """`uniform` is `[T, B, noise_size]`: all the randomness that the actions and the task will need."""
         weights = unflatten(self.network, flat)
         start = position._replace(memory=refreshed(self.network, weights, position.memory))

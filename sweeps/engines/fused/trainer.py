@@ -1,7 +1,8 @@
 """One run on the fused engine."""
 
 import time
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from keras import ops
@@ -18,13 +19,21 @@ from sweeps.engines.fused.programs import programs_for
 from sweeps.engines.fused.rollout import Position, Trajectory
 from sweeps.engines.fused.task_rollout import TaskRollout
 from sweeps.engines.protocol import Diverged, Evaluation, Progress
-from sweeps.engines.returns import ReturnLog
+from sweeps.engines.returns import ReturnLog, ended_returns
 from sweeps.envs.make import describe_env
 from sweeps.envs.tasks import compiled_task
 from sweeps.envs.vector import Setup, VectorEnv, make_vector_env
 from sweeps.spec import RunSpec
 
 _RESET, _ROLLOUT, _SHUFFLE = range(3)
+
+
+class Draws(NamedTuple):
+    """What one iteration takes from the host."""
+
+    uniform: np.ndarray  # [T, B, noise_size], for the actions and a built-in task
+    scalars: np.ndarray
+    order: np.ndarray  # the sequences of each minibatch
 
 
 class FusedTrainer:
@@ -40,7 +49,7 @@ class FusedTrainer:
         """`shortcuts` is for measuring them one by one. By default the device and `spec.plain` decide."""
         self.spec, self.config, self.device = spec, spec.config, device or backend.default_device()
         if shortcuts is None:
-            shortcuts = cpu.shortcuts_for(backend.target_of(self.device), spec.plain)
+            shortcuts = cpu.shortcuts_for(cpu.Target(backend.NAME, backend.is_gpu(self.device)), spec.plain)
         copies = self.config.train.num_envs
         self.iteration, self.seconds = 0, 0.0
         self.log, self.open_returns = ReturnLog(), np.zeros(copies)
@@ -76,31 +85,48 @@ class FusedTrainer:
         activity.moved()
         replay_error = self.learn(trajectory)
         returns = self._ended_returns(trajectory)
-        self.iteration += 1
-        self.seconds += time.perf_counter() - started
-        return self.log.progress(self.iteration * self.config.train.batch_steps, self.seconds, returns, replay_error)
+        return self.count_iteration(time.perf_counter() - started, returns, replay_error)
 
     def warm_up(self) -> None:
         """Compile, if this shape is new, without moving the run."""
         if not self.programs.warm:
             with backend.on_device(self.device), activity.compiling():
-                _, trajectory = self._roll_out(None)
-                self._update(trajectory)[1].numpy()
+                backend.wait_for(self._update(self.trial_rollout()))
             self.programs.warm = True
+
+    def draw(self, iteration: int) -> Draws:
+        return Draws(self._uniform(iteration), self._scalars(iteration), self._order(iteration))
 
     def collect(self) -> Trajectory:
         with backend.on_device(self.device):
             self.position, trajectory = self._roll_out(self.envs)
         return trajectory
 
+    def trial_rollout(self) -> Trajectory:
+        """One that moves neither the run nor its environments."""
+        return self._roll_out(None)[1]
+
     def learn(self, trajectory: Trajectory) -> float:
         """Returns the replay error. Reading it waits for the device."""
         with backend.on_device(self.device):
             self.learned, finite, replay_error = self._update(trajectory)
-        if not finite.numpy():
-            steps = (self.iteration + 1) * self.config.train.batch_steps
-            raise Diverged(f"The loss stopped being finite at step {steps:,}. Try a lower lr.")
-        return float(replay_error.numpy())
+        if not finite:
+            raise self.divergence()
+        return float(replay_error)
+
+    def divergence(self) -> Diverged:
+        steps = (self.iteration + 1) * self.config.train.batch_steps
+        return Diverged(f"The loss stopped being finite at step {steps:,}. Try a lower lr.")
+
+    def count_iteration(self, seconds: float, returns: list[float], replay_error: float) -> Progress:
+        self.iteration += 1
+        self.seconds += seconds
+        return self.log.progress(self.iteration * self.config.train.batch_steps, self.seconds, returns, replay_error)
+
+    def returns_on_host(self) -> list[float]:
+        """Of the Gymnasium environment's episodes that have ended since the last call."""
+        assert self.envs is not None
+        return [episode.raw_return for episode in self.envs.finished_episodes()]
 
     def checkpoint(self) -> bytes:
         counters = {"iteration": self.iteration, "seconds": self.seconds, "recent": self.log.recent}
@@ -124,26 +150,42 @@ class FusedTrainer:
             self.envs.close()
             self.envs = None
 
-    def _random(self, purpose: int) -> np.random.Generator:
-        return np.random.default_rng((self.spec.seed, self.iteration, purpose))
+    def _random(self, iteration: int, purpose: int) -> np.random.Generator:
+        return np.random.default_rng((self.spec.seed, iteration, purpose))
+
+    def _uniform(self, iteration: int) -> np.ndarray:
+        shape = (self.config.train.rollout_length, self.config.train.num_envs, self.programs.rollout.noise_size)
+        return self._random(iteration, _ROLLOUT).random(shape, np.float32)
+
+    def _scalars(self, iteration: int) -> np.ndarray:
+        return scalars_at(self.config.train, iteration * self.config.train.batch_steps, self.config.steps)
+
+    def _order(self, iteration: int) -> np.ndarray:
+        shuffled = self._random(iteration, _SHUFFLE).permuted(self._sequences, axis=1)
+        return shuffled.reshape(len(shuffled) * self.config.train.num_minibatches, -1)
+
+    @cached_property
+    def _sequences(self) -> np.ndarray:
+        """Their numbers, once for each epoch."""
+        train = self.config.train
+        return np.tile(np.arange(train.batch_steps // train.max_seq_len, dtype=np.int32), (train.num_epochs, 1))
 
     def _roll_out(self, envs: VectorEnv | None) -> tuple[Position, Trajectory]:
-        train, rollout = self.config.train, self.programs.rollout
-        uniform = self._random(_ROLLOUT).random((train.rollout_length, train.num_envs, rollout.noise_size), np.float32)
+        rollout, uniform = self.programs.rollout, self._uniform(self.iteration)
         if isinstance(rollout, TaskRollout):
             return rollout.run(self.learned.weights, self.position, uniform)
         return rollout.run(self.learned.weights, self.position, uniform, envs)
 
     def _update(self, trajectory: Trajectory) -> Any:
-        train = self.config.train
-        sequences = np.arange(train.batch_steps // train.max_seq_len, dtype=np.int32)
-        order = self._random(_SHUFFLE).permuted(np.tile(sequences, (train.num_epochs, 1)), axis=1)
-        order = order.reshape(train.num_epochs * train.num_minibatches, -1)
-        scalars = scalars_at(train, self.iteration * train.batch_steps, self.config.steps)
+        scalars, order = self._scalars(self.iteration), self._order(self.iteration)
         return self.programs.learner.run(self.learned, trajectory, scalars, order)
 
     def _first_position(self) -> Position:
-        copies, rollout, random = self.config.train.num_envs, self.programs.rollout, self._random(_RESET)
+        copies, rollout, random = (
+            self.config.train.num_envs,
+            self.programs.rollout,
+            self._random(self.iteration, _RESET),
+        )
         if isinstance(rollout, TaskRollout):
             uniform = random.random((copies, rollout.world.noise_size), np.float32)
             state, observation = rollout.world.reset(backend.as_tensor(uniform))
@@ -166,22 +208,10 @@ class FusedTrainer:
 
     def _ended_returns(self, trajectory: Trajectory) -> list[float]:
         if self.envs is not None:
-            return [episode.raw_return for episode in self.envs.finished_episodes()]
-        returns, self.open_returns = ended_returns(
-            trajectory.reward.numpy(), trajectory.ended.numpy(), self.open_returns
-        )
+            return self.returns_on_host()
+        reward, ended = np.asarray(trajectory.reward)[None], np.asarray(trajectory.ended)[None]
+        (returns,), (self.open_returns,) = ended_returns(reward, ended, self.open_returns[None])
         return returns
-
-
-def ended_returns(reward: np.ndarray, ended: np.ndarray, open_returns: np.ndarray) -> tuple[list[float], np.ndarray]:
-    """The returns of the episodes that end in `[T, B]`, in order of ending, and those of the unfinished ones."""
-    totals = open_returns + np.cumsum(reward, axis=0, dtype=np.float64)
-    counted = np.zeros_like(open_returns)
-    returns: list[float] = []
-    for t in np.flatnonzero(ended.any(axis=1)):
-        returns += (totals[t] - counted)[ended[t]].tolist()
-        counted = np.where(ended[t], totals[t], counted)
-    return returns, totals[-1] - counted
 
 
 start = FusedTrainer

@@ -14,6 +14,7 @@ from sweeps.spec import RunSpec
 # Importing RLlib and TensorFlow outlasts a short run, so a child serves several. It is replaced as its graphs pile up.
 RUNS_PER_CHILD = 8
 _SETTINGS = {
+    "KERAS_BACKEND": "tensorflow",
     "TF_USE_LEGACY_KERAS": "1",
     "CUDA_VISIBLE_DEVICES": "",
     "TF_NUM_INTRAOP_THREADS": "1",

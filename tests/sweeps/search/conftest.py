@@ -11,7 +11,7 @@ import pytest
 
 from analysis.store import reading
 from sweeps import engines
-from sweeps.engines.protocol import Evaluation, ExtraScore, Progress
+from sweeps.engines.protocol import Alone, Evaluation, ExtraScore, Progress
 from sweeps.search.messages import Options
 from sweeps.search.resources import Node
 from sweeps.search.sweep import launch
@@ -69,16 +69,17 @@ class Bench:
     def __init__(self, root, probe):
         self.root, self.probe = root, probe
         self.script = peaked
-        self.started = []  # (worker, job) of the latest launch
+        self.started = []  # (worker, assignment) for each run of the latest launch
+        self.jobs = []
 
     def space(self, *overrides, quick=False, **keys):
         document, folder, problems = read_document(SPACE | keys, overrides)
         return build_space(document, folder, problems, self.probe, quick)
 
-    def run(self, space, out="out", cpus=2, order=0, events=math.inf, dies=lambda job: False, **options):
+    def run(self, space, out="out", cpus=2, order=0, events=math.inf, dies=lambda run: False, **options):
         """Sweep until nothing is left, or as if killed after some events. Returns the plans."""
         chance, ids = random.Random(order), map(str, count())
-        self.started, idle, slots, runners = [], [], {}, {}
+        self.started, self.jobs, idle, slots, runners = [], [], [], {}, {}
         with launch(space, self.root / out, Options(**options), "memsweep run --space demo") as scheduler:
             scheduler.set_nodes([Node(cpus, 0, 1e12)])
             while scheduler.unfinished and events > 0:
@@ -90,20 +91,21 @@ class Bench:
                     answer = scheduler.claim(slot, slots[slot])
                     if isinstance(answer, bytes):
                         job = pickle.loads(answer)
-                        self.started.append((slots[slot], job))
+                        self.jobs.append(job)
+                        self.started += [(slots[slot], run) for run in job.runs]
                         runners[slot] = job, Runner(job, self.root / "workers" / slots[slot])
                     elif not answer:
                         del slots[slot]
-                elif dies(runners[slot][0]):
+                elif dies(runners[slot][0].runs[0]):
                     scheduler.lose(slot, "It was killed.")
                     del slots[slot], runners[slot]
                 else:
                     update = runners[slot][1].advance()
                     update.shapes = tuple(
-                        {job.spec.config.shape_key() for by, job in self.started if by == slots[slot]}
+                        {run.spec.config.shape_key() for by, run in self.started if by == slots[slot]}
                     )
                     scheduler.report(slot, pickle.dumps(update))
-                    if update.outcome:
+                    if update.is_last:
                         idle.append(slots.pop(slot))
                         del runners[slot]
         return list(scheduler.plans.values())
@@ -139,6 +141,7 @@ def probe():
 def bench(tmp_path, probe, monkeypatch):
     made = Bench(tmp_path, probe)
     monkeypatch.setattr(engines, "start", lambda spec, checkpoint: ScriptedTrainer(made.script, spec, checkpoint))
+    monkeypatch.setattr(engines, "pack", lambda runs, size: Alone())
     return made
 
 

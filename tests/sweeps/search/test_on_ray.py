@@ -149,8 +149,8 @@ def sweep_in_this_process(space, folder):
     with launch(space, folder, Options(), "") as scheduler:
         while job := scheduler.start_job(ResourceRequest("fused", 1, 0, 0)):
             runner = Runner(job, folder / "code")
-            while job.spec.run_id in scheduler.active:
-                scheduler.record(job.spec.run_id, runner.advance())
+            while scheduler.active:
+                scheduler.record(runner.advance())
 
 
 def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, capsys):

@@ -23,17 +23,17 @@ def test_cpus_order_kills_and_deaths_change_nothing(bench, settings):
     bench.run(space, "wide", cpus=7, order=1)
     chance, died = random.Random(0), set()
 
-    def dies_at_most_once(job):
-        if job.spec.run_id in died or chance.random() > 0.05:
+    def dies_at_most_once(run):
+        if run.spec.run_id in died or chance.random() > 0.05:
             return False
-        died.add(job.spec.run_id)
+        died.add(run.spec.run_id)
         return True
 
     finished, resumed = set(), 0
     for launch in range(100):
         plans = bench.run(space, "killed", cpus=1 + launch % 3, order=launch, events=23, dies=dies_at_most_once)
-        assert not finished & {job.spec.run_id for _, job in bench.started}
-        resumed += sum(job.checkpoint is not None for _, job in bench.started)
+        assert not finished & {run.spec.run_id for _, run in bench.started}
+        resumed += sum(run.checkpoint is not None for _, run in bench.started)
         finished = {row[0] for row in bench.rows("SELECT run_id FROM runs WHERE status != 'running'", "killed")}
         finished -= {row[0] for row in bench.rows("SELECT run_id FROM runs WHERE status = 'interrupted'", "killed")}
         if not any(plan.runs_left for plan in plans):
@@ -141,7 +141,7 @@ def test_failures_divergence_and_deaths_stay_distinct_and_spare_other_cells(benc
 
     bench.script = script
     archs = {name: {"core": "none"} for name in ("raises", "exits", "diverges", "nan", "dies", "fine")}
-    plans = bench.run(bench.space("search.trials=1", archs=archs), dies=lambda job: job.spec.arch == "dies")
+    plans = bench.run(bench.space("search.trials=1", archs=archs), dies=lambda run: run.spec.arch == "dies")
     assert [plan.cell.arch for plan in plans if plan.has_result] == ["fine"]
     assert bench.rows("SELECT arch, status, error FROM runs WHERE arch != 'fine' ORDER BY arch") == [
         ("dies", "failed", "Its process died 3 times. It was killed."),
@@ -150,7 +150,7 @@ def test_failures_divergence_and_deaths_stay_distinct_and_spare_other_cells(benc
         ("nan", "diverged", "The final weights scored nan."),
         ("raises", "failed", "KeyError: 'door'"),
     ]
-    assert sum(job.spec.arch == "dies" for _, job in bench.started) == 3
+    assert sum(run.spec.arch == "dies" for _, run in bench.started) == 3
     assert "KeyError: 'door'" in (bench.root / "out/logs/sweep.log").read_text()
 
 

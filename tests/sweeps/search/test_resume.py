@@ -26,7 +26,7 @@ def test_an_extended_sweep_runs_only_what_is_new_and_equals_a_fresh_one(bench):
     bench.run(bench.space("search.trials=5", archs={"gru": large.document["archs"]["gru"]}))
     before = {run_id for (run_id,) in bench.rows("SELECT run_id FROM runs")}
     bench.run(large)
-    assert not before & {job.spec.run_id for _, job in bench.started}
+    assert not before & {run.spec.run_id for _, run in bench.started}
     assert "from 2 to 3" in notes(bench)
     bench.run(large, "fresh")
     assert bench.results() == bench.results("fresh")
@@ -51,7 +51,7 @@ def test_a_new_winner_replaces_the_old_which_can_win_back(bench):
     assert bench.rows(COUNTED) == [(1, 2)]
     bench.run(bench.space("search.trials=2", "search.seeds=2", **ONE_CELL))
     assert bench.rows(COUNTED) == [(0, 2)]
-    assert {job.spec.phase for _, job in bench.started} == {"search"}
+    assert {run.spec.phase for _, run in bench.started} == {"search"}
     assert list(load(bench.root / "out").samples["m", "repeat_previous"]) == [0.5, 0.5]
 
 
@@ -139,7 +139,7 @@ def test_failures_run_again_only_on_request_and_with_a_clean_curve(bench):
     good = bench.script
     bench.script = lambda spec: good(spec) - 5
     ticks = iter(range(10**6))
-    bench.run(space, cpus=1, dies=lambda job: next(ticks) % 3 == 2)  # each attempt dies before its first checkpoint
+    bench.run(space, cpus=1, dies=lambda run: next(ticks) % 3 == 2)  # each attempt dies before its first checkpoint
     assert bench.rows("SELECT status, steps FROM runs") == [("failed", 256)] * 2
     bench.script = good
     bench.run(space)
@@ -170,7 +170,7 @@ def test_changed_code_needs_consent_is_disclosed_and_voids_checkpoints(bench):
         bench.run(new)
     bench.run(new, accept_code_change=True)
     assert "maze.py changed" in notes(bench)
-    assert all(job.checkpoint is None for _, job in bench.started)
+    assert all(run.checkpoint is None for _, run in bench.started)
     bench.run(new)
     assert notes(bench) == ""
 

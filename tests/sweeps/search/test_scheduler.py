@@ -7,8 +7,9 @@ from dataclasses import replace
 import pytest
 
 from analysis.errors import InputError
+from sweeps import machine
 from sweeps.search.messages import Job, Options, SweepStopped, Update
-from sweeps.search.resources import Node, ResourceRequest
+from sweeps.search.resources import Node, ResourceRequest, pack_size
 from sweeps.search.sweep import launch
 from sweeps.search.training import Runner, unpack_user_files
 
@@ -87,8 +88,8 @@ def test_kinds_of_run_take_turns_and_never_share_a_worker(bench):
 def test_a_shape_is_rarely_compiled_twice(bench):
     envs = ["repeat_previous", "repeat_first", "tmaze", "memory_chain"]
     bench.run(bench.space("test.seeds=5", envs=envs))
-    shapes = {job.spec.config.shape_key() for _, job in bench.started}
-    compiled = {(worker, job.spec.config.shape_key()) for worker, job in bench.started}
+    shapes = {run.spec.config.shape_key() for _, run in bench.started}
+    compiled = {(worker, run.spec.config.shape_key()) for worker, run in bench.started}
     assert len({worker for worker, _ in bench.started}) == 2
     assert len(shapes) == 12 and len(compiled) <= 14  # first come, first served would compile nearly 24
 
@@ -96,15 +97,15 @@ def test_a_shape_is_rarely_compiled_twice(bench):
 def test_a_cluster_job_holds_the_code_once_and_no_path_of_the_driver(bench):
     space = replace(bench.space(), user_files={"maze.py": b"size = 3"}, folder=bench.root)
     bench.run(space, cpus=1, address="auto")
-    assert [bool(job.user_files) for _, job in bench.started] == [True] + [False] * 17
-    assert not any(bytes(bench.root) in pickle.dumps(job) for _, job in bench.started)
+    assert [bool(job.user_files) for job in bench.jobs] == [True] + [False] * 17
+    assert not any(bytes(bench.root) in pickle.dumps(job) for job in bench.jobs)
 
 
 def test_code_is_frozen_at_the_launch_and_data_beside_it_stays_in_reach(tmp_path):
     (tmp_path / "lab/spaces").mkdir(parents=True)
     (tmp_path / "lab/maze.py").write_text("edited since")
     (tmp_path / "lab/walls.txt").write_text("###")
-    job = Job(None, 1.0, user_files={"../maze.py": b"as launched"}, space_folder=str(tmp_path / "lab/spaces"))
+    job = Job((), 1.0, user_files={"../maze.py": b"as launched"}, space_folder=str(tmp_path / "lab/spaces"))
     root = unpack_user_files(job, tmp_path / "worker")
     assert (root / "../maze.py").resolve().is_relative_to(tmp_path / "worker")
     assert (root / "../maze.py").read_text() == "as launched"
@@ -131,3 +132,49 @@ def test_plain_reaches_the_engine_is_recorded_and_may_change_on_a_resume(bench):
     assert dict(bench.rows("SELECT run_id, machine ->> 'plain' FROM runs")) == seen
     bench.run(space, "fresh")
     assert bench.results() == bench.results("fresh")
+
+
+def test_packs_hold_one_shape_and_phase_and_change_no_result(bench):
+    archs = {"slow": {"core": "none", "train": {"gamma": 0.9}}, "fast": {"core": "none"}, "gru": {"core": "gru"}}
+    space = bench.space("search.batch=3", "search.prune.grace_steps=256", archs=archs)
+    bench.run(space, "single")
+    bench.run(space, pack=5, backend="jax", events=12)
+    bench.run(space, pack=5, backend="jax")
+    assert bench.results() == bench.results("single")
+    assert all(len({(run.spec.config.shape_key(), run.spec.phase) for run in job.runs}) == 1 for job in bench.jobs)
+    assert max(len(job.runs) for job in bench.jobs) == 5
+    assert any(len({run.spec.arch for run in job.runs}) == 2 for job in bench.jobs)
+    assert bench.rows("SELECT DISTINCT machine ->> 'backend', machine ->> 'pack' FROM runs") == [("jax", 5)]
+    assert ("pruned",) in bench.rows("SELECT status FROM runs")
+
+
+def test_a_thousand_runs_make_one_pack(bench):
+    search = {"trials": 500, "seeds": 2, "sampler": "random"}
+    bench.run(bench.space(archs={"mlp": {"core": "none"}}, search=search, steps=128), cpus=1, pack=1000)
+    assert [len(job.runs) for job in bench.jobs] == [1000, 2]
+
+
+def test_a_run_that_kills_its_process_does_not_cost_its_packmates_on_gymnasium(bench):
+    space = bench.space("train.lr=0.01", "test.seeds=3", envs=["CartPole-v1"], archs={"mlp": {"core": "none"}})
+    bench.run(space, pack=3, dies=lambda run: run.spec.seed == bench.started[0][1].spec.seed)
+    assert sorted(bench.rows("SELECT status FROM runs")) == [("done",), ("done",), ("failed",)]
+    assert {job.pack for job in bench.jobs} == {3}
+
+
+def test_a_pack_is_chosen_to_fit_the_gpu_and_the_runs_that_are_ready(bench, monkeypatch):
+    task, _, gymnasium, _ = sorted(
+        bench.space(envs=["tmaze", "CartPole-v1"]).cells, key=lambda cell: cell.env != "tmaze"
+    )
+    monkeypatch.setattr(machine, "gpu_memory", lambda: 100 * task.footprint.plain_size + 1000)
+    on_gpu = Options(gpus_per_run=0.5, backend="jax")
+    assert [pack_size(task, ready, on_gpu) for ready in (8, 500)] == [8, 30]
+    assert pack_size(task, 8, replace(on_gpu, pack=64)) == 64
+    assert pack_size(gymnasium, 8, on_gpu) == pack_size(task, 8, Options(backend="jax")) == 1
+
+
+def test_a_pack_that_cannot_fit_names_the_flag(bench):
+    with (
+        pytest.raises(InputError, match="Lower --pack"),
+        scheduling(bench, bench.space(), [Node(1, 0, GIB, 2 * GIB)], pack=60_000),
+    ):
+        pass

@@ -17,7 +17,7 @@ from sweeps import run_sweep
 from sweeps.cli import main
 from sweeps.engines.protocol import Diverged, Progress
 from sweeps.search import progress
-from sweeps.search.messages import Options, Outcome, Update
+from sweeps.search.messages import Options, Outcome, RunUpdate, Update
 from sweeps.search.protocol import CellPlan
 from sweeps.search.resources import ResourceRequest
 from sweeps.search.sweep import launch
@@ -84,11 +84,11 @@ def test_the_display_estimates_the_time_left_from_the_speed_so_far(bench, monkey
     space, screen = bench.space(), io.StringIO()
     live = Live(console=Console(file=screen, force_terminal=True, width=100), auto_refresh=False)
     with launch(space, bench.root / "out", Options(), "") as scheduler, live:
-        first, second = (scheduler.start_job(ResourceRequest("fused", 1, 0, 0)).spec.run_id for _ in range(2))
+        first, second = (scheduler.start_job(ResourceRequest("fused", 1, 0, 0)).runs[0].spec.run_id for _ in range(2))
         shown = progress.Display(scheduler, live)
-        scheduler.record(first, Update([Progress(512, 30.0, 1, 0.25, 0.25, 0.0)]))
+        scheduler.record(Update({first: RunUpdate([Progress(512, 30.0, 1, 0.25, 0.25, 0.0)])}))
         shown.refresh()
-        scheduler.record(second, Update(outcome=Outcome("failed")))
+        scheduler.record(Update({second: RunUpdate(outcome=Outcome("failed"))}))
         shown.refresh()
     # A run takes 60 s, and two workers share 17.5 of them, and then 16.5.
     assert re.search(r"0/18 runs in \d+ s, about 9 min left.*1/18 runs in \d+ s, about 8 min", screen.getvalue(), re.S)

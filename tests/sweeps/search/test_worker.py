@@ -8,7 +8,7 @@ import pytest
 
 from archs.compile_cache import shared_folder
 from sweeps.activity import Stage
-from sweeps.search.messages import Job
+from sweeps.search.messages import Assignment, Job
 from sweeps.search.resources import MIB
 from sweeps.search.worker import MOST_REWINDS, Worker
 from sweeps.spec import RunConfig, RunSpec
@@ -49,7 +49,7 @@ def run_on(worker, iterations=1, stall_seconds=None, engine="fused", epochs=1, *
         evaluation=test,
     )
     spec = RunSpec(arch="a", env="e", phase="search", trial=0, seed=0, config=config)
-    worker.assign(Job(spec, 60, user_files={"simulator.py": SIMULATOR}, stall_seconds=stall_seconds))
+    worker.assign(Job((Assignment(spec),), 60, user_files={"simulator.py": SIMULATOR}, stall_seconds=stall_seconds))
     updates = [worker.advance()]
     while not updates[-1].is_last:
         updates.append(worker.advance())
@@ -62,21 +62,30 @@ def run(tmp_path_factory):
         yield partial(run_on, worker)
 
 
+def points_of(updates):
+    return [point for update in updates for run in update.runs.values() for point in run.points]
+
+
+def outcome_of(updates):
+    (run,) = updates[-1].runs.values()
+    return run.outcome
+
+
 def processes_of(updates):
-    return {round(point.return_mean) for update in updates for point in update.points}
+    return {round(point.return_mean) for point in points_of(updates)}
 
 
 def test_a_slow_simulator_is_safe_and_a_hung_one_costs_its_run(run):
     slow = run(seconds=0.3, stall_seconds=4)  # an iteration takes 9.6 seconds
-    assert slow[-1].outcome.status == "done"
+    assert outcome_of(slow).status == "done"
     assert {Stage.COMPILING, Stage.TRAINING, Stage.EVALUATING} <= {update.stage for update in slow}
-    hung = run(seconds=10**6, stall_seconds=4)[-1].outcome
+    hung = outcome_of(run(seconds=10**6, stall_seconds=4))
     assert hung.status == "failed" and "while training, in step (simulator.py, line 16)" in hung.error
     assert not psutil.pid_exists(*processes_of(slow))
 
 
 def test_a_process_is_kept_until_it_has_grown_too_much(run):
-    first, leaking, after = run(), run(leak=25 * MIB), run()
+    first, leaking, after = (run(iterations, leak=2 * MIB) for iterations in (1, 9, 1))
     assert processes_of(first) == processes_of(leaking) != processes_of(after)
     assert first[-1].shapes and not leaking[-1].shapes
 
@@ -96,11 +105,11 @@ def test_a_shape_that_comes_back_is_loaded_from_disk_and_in_the_end_kept(tmp_pat
 
 def test_a_run_that_leaks_goes_on_from_a_checkpoint_in_a_new_process(run):
     updates = run(iterations=5, seconds=0.035, leak=10 * MIB)
-    assert [point.steps for update in updates for point in update.points] == [32, 64, 96, 128, 160]
-    assert len(processes_of(updates)) == 2 and "Resumed from a checkpoint" in updates[-1].outcome.notes[0]
+    assert [point.steps for point in points_of(updates)] == [32, 64, 96, 128, 160]
+    assert len(processes_of(updates)) == 2 and "Resumed from a checkpoint" in outcome_of(updates).notes[0]
 
 
 @pytest.mark.parametrize("engine", ["fused", "rllib"])
 def test_a_process_that_dies_is_lost_and_not_failed(run, engine):
     last = run(engine=engine, dies=True)[-1]
-    assert last.outcome is None and "exit code 7" in last.lost
+    assert not last.all_ended and "exit code 7" in last.lost

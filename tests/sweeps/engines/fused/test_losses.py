@@ -7,7 +7,7 @@ from sweeps.engines.fused import losses
 from sweeps.engines.fused.learner import Optimizer, adam
 from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.sequences import Sequences
-from sweeps.engines.fused.trainer import ended_returns
+from sweeps.engines.returns import ended_returns
 from sweeps.spec import Schedule, value_at
 
 
@@ -66,7 +66,7 @@ def test_sequences_are_chunks_of_one_copy():
 
 def test_returns_span_rollouts():
     reward, ended = np.array([[1, 1], [2, 1], [4, 1]]), np.array([[1, 0], [0, 1], [1, 0]], bool)
-    returns, unfinished = ended_returns(reward, ended, np.array([10.0, 20.0]))
+    (returns,), (unfinished,) = ended_returns(reward[None], ended[None], np.array([[10.0, 20.0]]))
     assert (returns, unfinished.tolist()) == ([11, 22, 6], [0, 1])
 
 

@@ -78,12 +78,43 @@ def finish(trainer):
     return records
 
 
+def small(core, **train):
+    return spec(
+        core, options={"size": 8, "memory_length": 4} if "trxl" in core or core == "frame_stack" else None, **train
+    )
+
+
 @pytest.mark.parametrize("core", CORE_NAMES)
 def test_training_replays_what_acting_did(core):
-    options = {"size": 8, "memory_length": 4} if "trxl" in core or core == "frame_stack" else None
-    records = finish(start(spec(core, options=options)))
+    records = finish(start(small(core)))
     assert [record.steps for record in records] == [96, 192, 288, 384]
     assert max(record.replay_error for record in records) < 1e-4
+
+
+@pytest.mark.parametrize("core", CORE_NAMES)
+def test_both_backends_start_act_and_update_alike(core, on_tensorflow, on_jax):
+    run = small(core, adam_epsilon=1e-4)  # with less, Adam takes a whole step on a gradient that is only rounding
+    ours, theirs = on_tensorflow("one_iteration", run), on_jax("one_iteration", run)
+    for expected, found in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
+    assert np.abs(ours[-1] - ours[0]).max() > 0.01
+    assert "tensorflow" not in on_jax("loaded")
+
+
+def test_a_policy_from_one_backend_scores_the_same_on_the_other(on_tensorflow, on_jax, tmp_path):
+    for trains, acts in ((on_tensorflow, on_jax), (on_jax, on_tensorflow)):
+        (result,) = trains("train_pack", [small("gtrxl")], 1)
+        for name, content in result["files"].items():
+            (tmp_path / name).write_bytes(content)
+        assert acts("score", tmp_path, small("gtrxl")) == result["end"].score
+
+
+def test_every_compiled_loop_has_a_known_trip_count(on_each_backend):
+    """Or a GPU would wait for the host at each step. The task has a time limit, so the rollout also branches."""
+    run = spec(env={"id": "stateless_pendulum"}, normalize_reward=True).model_copy(update={"plain": True})
+    (in_rollout, known_in_rollout), (in_updates, known_in_updates) = on_each_backend("loops", run)
+    assert in_rollout == known_in_rollout >= 2  # over chunks, and over steps
+    assert in_updates == known_in_updates >= 5  # rewards, advantages, minibatches, and the core in both directions
 
 
 @pytest.mark.parametrize(("heads", "lr", "seed"), [(2, 3.7e-3, 0), (4, 4e-3, 1)])

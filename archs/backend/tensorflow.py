@@ -1,21 +1,18 @@
-"""The few operations that `keras.ops` lacks: compiling, gradients, loops, branches and devices.
-
-Cores and the fused engine reach TensorFlow only through this file.
-"""
+"""The backend's operations in TensorFlow."""
 
 import gc
+import math
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import Any, Literal
+from typing import Any
 
+import keras
 import tensorflow as tf
 
 from archs import compile_cache
 
 Tensor = Any
-Step = Callable[[Any, Any], tuple[Any, Sequence[Tensor]]]
-Target = Literal["cpu", "gpu"]
 
 _CPU_FLAGS = (
     "--xla_cpu_parallel_codegen_split_count=1",
@@ -31,8 +28,9 @@ _CPU_FLAGS = (
 def configure_for_training() -> None:
     """One thread, so that a run takes one CPU and gives the same numbers on any number of them."""
     gpus = tf.config.list_physical_devices("GPU")
-    if not gpus:
-        os.environ.setdefault("XLA_FLAGS", " ".join(_CPU_FLAGS))
+    os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true" if gpus else " ".join(_CPU_FLAGS))
+    if gpus:
+        tf.config.experimental.enable_op_determinism()
     # These raise once TensorFlow has started; a program that used it before us keeps its own settings.
     with suppress(RuntimeError):
         tf.config.threading.set_intra_op_parallelism_threads(1)
@@ -54,21 +52,27 @@ def prepare_for_inspection() -> None:
         tf.config.set_visible_devices([], "GPU")
 
 
+def seed_everything(seed: int) -> None:
+    """Every generator from which a layer may draw its initial weights."""
+    keras.utils.set_random_seed(seed)
+
+
 def default_device() -> str:
     """The first GPU that this process can see, or else the CPU."""
     return "/GPU:0" if tf.config.list_logical_devices("GPU") else "/CPU:0"
-
-
-def target_of(device: str) -> Target:
-    return "gpu" if "GPU" in device.upper() else "cpu"
 
 
 def on_device(device: str) -> AbstractContextManager[Any]:
     return tf.device(device)
 
 
-def wait_for_devices() -> None:
+def wait_for(result: Any) -> None:
+    """Until the device has computed it."""
     tf.test.experimental.sync_devices()
+
+
+def peak_gpu_bytes() -> int:
+    return tf.config.experimental.get_memory_info("GPU:0")["peak"]
 
 
 def as_tensor(value: Any) -> Tensor:
@@ -99,7 +103,7 @@ def loop(body: Callable[[Tensor, Any], Any], carry: Any, length: int) -> Any:
 
 
 def scan(
-    step: Step,
+    step: Callable[[Any, Any], tuple[Any, Sequence[Tensor]]],
     carry: Any,
     inputs: Any,
     output_dtypes: Sequence[str] = ("float32",),
@@ -133,6 +137,23 @@ def _shaped_like(new: Any, old: Any) -> Any:
     if isinstance(new, tf.Tensor):
         new.set_shape(old.shape)
     return new
+
+
+def map_runs(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` on each run of a pack. Its arguments and results gain a first axis, the run.
+
+    The runs take turns, because TensorFlow cannot vectorise a loop under a gradient.
+    """
+
+    def mapped(*stacked: Any) -> Any:
+        one = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), stacked)
+        traced = tf.function(function, autograph=False).get_concrete_function(*one)
+        results = traced.structured_outputs
+        dtypes = [result.dtype for result in tf.nest.flatten(results)]
+        _, outputs = scan(lambda _, run: ((), tf.nest.flatten(traced(*run))), (), stacked, dtypes)
+        return tf.nest.pack_sequence_as(results, outputs)
+
+    return mapped
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -172,3 +193,22 @@ class Program:
     def call_flat(self, tensors: list[Tensor]) -> list[Tensor]:
         """For a hot loop, after one ordinary call: flat arguments, unchecked, to flat results."""
         return self._traced.inference_fn.call_flat(*tensors, *self._captured)
+
+
+def count_multiplications(function: Callable[[], Any]) -> int:
+    """In the function's matrix products and convolutions. It must have no loop."""
+    return sum(
+        map(_multiplications, tf.function(function, autograph=False).get_concrete_function().graph.get_operations())
+    )
+
+
+def _multiplications(op: tf.Operation) -> int:
+    if op.type == "Einsum":
+        operands = op.get_attr("equation").decode().partition("->")[0].split(",")
+        axes = (zip(letters, x.shape, strict=True) for letters, x in zip(operands, op.inputs, strict=True))
+        return math.prod({letter: size for pairs in axes for letter, size in pairs}.values())
+    if "MatMul" in op.type:
+        return math.prod(op.outputs[0].shape) * op.inputs[0].shape[-1]
+    if op.type == "Conv2D":
+        return math.prod(op.outputs[0].shape) * math.prod(op.inputs[1].shape[:3])
+    return 0

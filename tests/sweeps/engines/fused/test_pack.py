@@ -1,0 +1,81 @@
+"""A run in a pack must not be able to tell who its packmates are."""
+
+import numpy as np
+import pytest
+
+from sweeps.engines import start
+from sweeps.envs.noise import DRAWS_AHEAD, Noise
+from sweeps.spec import RunConfig, RunSpec
+
+TINY = {"num_envs": 4, "rollout_length": 12, "max_seq_len": 6, "num_minibatches": 2, "num_epochs": 2}
+NORMALIZED = {"normalize_obs": True, "normalize_reward": True, "kl_coeff": 0.2}
+CARTPOLE = {"id": "stateless_cartpole"}
+
+
+def spec(seed, lr=0.01, steps=192, env=CARTPOLE, core="gru", **train):
+    test, train = {"episodes": 6, "memory_probe": env is CARTPOLE}, TINY | NORMALIZED | {"lr": lr} | train
+    options = {} if core == "none" else {"size": 8}
+    config = RunConfig(steps=steps, env=env, core=core, core_options=options, train=train, evaluation=test)
+    return RunSpec(arch="a", env="e", phase="test", trial=0, seed=seed, config=config)
+
+
+def essence(result):
+    return result["records"], result["weights"], result["end"]
+
+
+def test_a_run_is_the_same_whatever_its_place_and_packmates(on_each_backend):
+    mine = spec(1, lr={"linear": [0.01, 0]})
+    (alone,) = on_each_backend("train_pack", [mine], 3)
+    diverging, short, last = on_each_backend("train_pack", [spec(2, lr=1e30), spec(3, steps=48, gamma=0.5), mine], 3)
+    assert essence(last) == essence(alone)
+    assert "Diverged" in diverging["end"] and len(short["records"]) == 1 and len(last["records"]) == 4
+
+
+def test_a_pack_resumes_runs_that_stopped_at_different_steps(on_each_backend):
+    specs = [spec(1), spec(2)]
+    whole = on_each_backend("train_pack", specs, 3)
+    stopped = [
+        on_each_backend("train_pack", [each], 3, None, steps)[0] for each, steps in zip(specs, (1, 3), strict=True)
+    ]
+    resumed = on_each_backend("train_pack", specs[::-1], 3, [each["checkpoint"] for each in stopped[::-1]])[::-1]
+    for expected, before, after in zip(whole, stopped, resumed, strict=True):
+        assert (before["records"] + after["records"], *essence(after)[1:]) == essence(expected)
+
+
+def test_a_pack_trains_and_scores_as_single_runs_do(on_each_backend):
+    specs = [spec(4, adam_epsilon=1e-3), spec(5, lr=0.003, adam_epsilon=1e-3)]
+    for each, packed in zip(specs, on_each_backend("train_pack", specs, 3), strict=True):
+        single = start(each)
+        returns = [single.train().return_mean for _ in range(4)]
+        assert [record.return_mean for record in packed["records"]] == returns
+        np.testing.assert_allclose(packed["weights"], single.learned.weights.trainable, atol=1e-4)
+        assert packed["end"] == single.evaluate() and len(packed["end"].extras) > 3
+
+
+def test_a_gymnasium_environment_that_raises_ends_only_its_own_run(on_each_backend, tmp_path):
+    (tmp_path / "moody.py").write_text(
+        "import gymnasium\n"
+        "class Moody(gymnasium.Wrapper):\n"
+        "    def __init__(self, env, breaks):\n"
+        "        super().__init__(env)\n"
+        "        self.step = (lambda action: {}['its own words']) if breaks else env.step\n"
+    )
+
+    def moody(seed, breaks):
+        wrapper = {"id": f"{tmp_path}/moody.py:Moody", "args": {"breaks": breaks}}
+        return spec(seed, env={"id": "CartPole-v1", "wrappers": [wrapper]}, core="none")
+
+    (alone,) = on_each_backend("train_pack", [moody(1, False)], 2)
+    broken, sound = on_each_backend("train_pack", [moody(2, True), moody(1, False)], 2)
+    assert "its own words" in broken["end"] and essence(sound) == essence(alone) and sound["end"].score > 5
+
+
+@pytest.mark.parametrize("skips", [False, True])
+def test_noise_gives_each_run_its_own_generators_numbers(skips):
+    noise = Noise([np.random.default_rng(seed) for seed in (0, 1)], copies=3, size=1)
+    expected = [np.random.default_rng(seed) for seed in (0, 1)]
+    for step in range(3 * DRAWS_AHEAD):
+        wanted = [True, not (skips and step % 3)]
+        drawn = noise.draw(np.array([False, wanted[0], False, False, False, wanted[1]])).reshape(2, 3, 1)
+        for run in np.flatnonzero(wanted):
+            np.testing.assert_array_equal(drawn[run], expected[run].random((3, 1), np.float32))
