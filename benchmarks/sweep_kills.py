@@ -1,6 +1,6 @@
 """Kill a sweep at random moments, resume it each time, and compare its exports with those of one left alone.
 
-    python benchmarks/sweep_kills.py [--seed 0]
+    python benchmarks/sweep_kills.py [--seed 0] [options of `memsweep run`, such as --backend jax --pack 4]
 
 The killed sweep has two CPUs and the other has one.
 """
@@ -60,11 +60,12 @@ def export(folder: Path, table: str) -> pd.DataFrame:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=0)
-    chance = random.Random(parser.parse_args().seed)
+    args, options = parser.parse_known_args()
+    chance = random.Random(args.seed)
     with tempfile.TemporaryDirectory() as scratch:
         space, killed, alone = (Path(scratch, name) for name in ("kills.json", "killed", "alone"))
         space.write_text(json.dumps(SPACE))
-        command = [MEMSWEEP, "run", "--space", space, "--out"]
+        command = [MEMSWEEP, "run", "--space", space, *options, "--out"]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         driver = psutil.Popen([*command, killed, "--cpus", "2"], **quiet)
         for target, number in chance.sample(KILLS, len(KILLS)):

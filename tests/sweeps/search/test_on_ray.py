@@ -1,4 +1,4 @@
-"""Whole sweeps, through the real command, Ray and TensorFlow."""
+"""Whole sweeps, through the real command, Ray and backends."""
 
 import ipaddress
 import json
@@ -240,7 +240,7 @@ def test_a_script_survives_cells_that_raise_die_and_diverge(lab):
     assert not lab.processes()
 
 
-def test_two_nodes_get_the_users_files_and_survive_the_loss_of_one(lab, tmp_path_factory):
+def test_packs_on_two_nodes_get_the_users_files_and_survive_the_loss_of_one(lab, tmp_path_factory):
     notebook = tmp_path_factory.mktemp("notebook")
     envs = [{"id": "coin.py:Coin", "args": {"notebook": str(notebook)}}]
     lab.write_space(steps=320, envs=envs, train=TINY, archs={"mlp": {"core": "none"}}, test={"seeds": 3, "episodes": 8})
@@ -255,7 +255,7 @@ def test_two_nodes_get_the_users_files_and_survive_the_loss_of_one(lab, tmp_path
             text=True,
         )
         address = next(line.split()[1] for line in cluster.stdout if line.startswith("address "))
-        driver = lab.start(INSTALLED, "--address", address)
+        driver = lab.start(INSTALLED, "--address", address, "--backend", "jax", "--pack", "2")
         wait_until(lambda: len(list(notebook.iterdir())) == 2, driver)
         (lab.folder / "rules.py").write_text("REWARD = -1")  # workers must not be reading this folder
         print(file=cluster.stdin, flush=True)
@@ -268,6 +268,7 @@ def test_two_nodes_get_the_users_files_and_survive_the_loss_of_one(lab, tmp_path
         cluster.communicate("\n", timeout=PATIENCE)
     assert driver.returncode == 0, output
     assert (lab.out / "logs/sweep.log").read_text().count("lost its process") == 1
+    assert lab.rows("SELECT DISTINCT machine ->> 'backend', machine ->> 'pack' FROM runs") == [("jax", 2)]
     runs = lab.rows("SELECT score, policy FROM runs")
     assert [score for score, _ in runs] == [0.25] * 3
     for _, policy in runs:

@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from gymnasium import spaces
 
@@ -14,6 +19,7 @@ from sweeps.speed.benchmark import measure, share_of_peak
 from sweeps.speed.devices import Device
 from sweeps.speed.points import make_points, workloads
 
+SCRIPT = Path(machine.__file__).with_name("throughput.py")
 CPU, GPU = Device("cpu", "a CPU"), Device("gpu:1", "a GPU")
 ENVS = """
 import gymnasium
@@ -85,6 +91,8 @@ def test_a_process_sees_only_its_own_device(monkeypatch):
         ("--devices tpu", "not a device"),
         ("--archs lsmt", "'lstm'"),
         ("--engines fuse", "'fused'"),
+        ("--backends torch", "Choose tensorflow or jax"),
+        ("--packs 1,0", "'0' is none"),
         ("--grid num_env=4", "'num_envs'"),
         ("--grid max_seq_len=48", "must divide"),
         ("--space lstm_size --archs lstn", "has no 'lstn'"),
@@ -106,6 +114,23 @@ def test_a_point_out_of_memory_is_recorded_and_the_rest_go_on(tmp_path, monkeypa
     assert fine.env_share + fine.acting_share + fine.learning_share == pytest.approx(1)
     assert 0 < fine.latency_p50 <= fine.latency_p99 and fine.peak_bytes > 0 and fine.compile_seconds > 0
     assert "out of memory" in (tmp_path / "results/throughput/report/report.md").read_text()
+
+
+def test_packs_are_measured_and_drawn_without_tensorflow_ray_or_optuna(tmp_path):
+    for name in ("tensorflow", "ray", "optuna"):
+        (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError")
+    options = "--archs none --envs tmaze --devices cpu --backends jax --packs 1,3 --repeats 1 --out out"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    subprocess.run([sys.executable, SCRIPT, *options.split()], cwd=tmp_path, env=environment, check=True)
+    rows = analysis.load(tmp_path / "out").throughput
+    assert rows[["backend", "pack", "status"]].to_numpy().tolist() == [["jax", 1, "done"], ["jax", 3, "done"]]
+    assert (tmp_path / "out/report/figures/steps_per_second_by_pack.png").exists()
+
+
+@pytest.mark.skipif(bool(machine.visible_gpus()), reason="a GPU")
+def test_gpu_check_fails_without_a_gpu(tmp_path):
+    ended = subprocess.run([sys.executable, "-m", "sweeps.speed.gpu_check", "--out", tmp_path], capture_output=True)
+    assert ended.returncode == 2 and b"DEVICE=cpu" in ended.stderr
 
 
 @pytest.mark.gpu
