@@ -52,9 +52,7 @@ def main() -> int:
         started = time.perf_counter()
         pack.train(runs)
         in_python.append(time.perf_counter() - started - sum(compiled))
-    print(
-        f"A pack of {size}: {1000 * median(in_python):.1f} ms of Python an iteration, and {sum(compiled):.1f} s compiled"
-    )
+    print(f"A pack of {size}: {1000 * median(in_python):.1f} ms of Python, and {sum(compiled):.1f} s compiled")
     return int(median(in_python) > MOST_SECONDS)
 
 
