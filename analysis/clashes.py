@@ -11,6 +11,7 @@ from analysis.results import Results
 
 Meanings = Iterator[tuple[tuple[str, str], Any]]  # a name and an aspect of it, and what one store holds for that
 _TASK_KEYS = ("id", "args", "reset_options", "wrappers", "obs_keys", "action_mask")
+_LATER_KEYS = (("env", "reset_options"), ("train", "lr_decay"))
 
 
 def find_clashes(parts: list[Results], column: str) -> dict[str, list[str]]:
@@ -79,10 +80,11 @@ def _names_code(settings: dict[str, Any], column: str) -> bool:
 
 
 def _settings(config: str) -> dict[str, Any]:
-    """Alike whether or not the release that stored them had `reset_options`."""
+    """Without the keys that the first release lacked, where they are at their defaults."""
     settings = json.loads(config)
-    if settings.get("env", {}).get("reset_options") == {}:
-        del settings["env"]["reset_options"]
+    for block, key in _LATER_KEYS:
+        if not settings.get(block, {}).get(key, True):
+            del settings[block][key]
     return settings
 
 

@@ -51,6 +51,7 @@ SCALAR_KEYS = (
 class TrainConfig(Settings):
     algorithm: Literal["ppo", "impala", "appo"] = Field("ppo", description="`impala` and `appo` need `engine: rllib`")
     lr: PositiveFloat | Schedule = Field(1e-3, description="Adam's learning rate")
+    lr_decay: bool = Field(False, description="A fixed `lr` falls in a straight line to 0 over the run")
     gamma: Fraction = Field(0.99, description="Discount")
     lambda_: Fraction = Field(0.95, alias="lambda", description="Lambda of generalised advantage estimation")
     clip_param: PositiveFloat | Schedule = Field(0.2, description="PPO's clip on the probability ratio")
@@ -82,6 +83,12 @@ class TrainConfig(Settings):
     @property
     def batch_steps(self) -> int:
         return self.num_envs * self.rollout_length
+
+    def setting(self, key: str) -> float | Schedule | None:
+        """One of `SCALAR_KEYS`, as training should use it."""
+        if key == "lr" and self.lr_decay and not isinstance(self.lr, Schedule):
+            return Schedule(linear=(self.lr, 0))
+        return getattr(self, key)
 
     @model_validator(mode="after")
     def _sequences_fit(self) -> "TrainConfig":
@@ -156,7 +163,8 @@ class RunConfig(Settings):
 
     def shape_key(self) -> str:
         """Equal for runs that can share a compiled program."""
-        shape = self.model_dump(mode="json", exclude={"steps": True, "evaluation": True, "train": set(SCALAR_KEYS)})
+        numbers = {*SCALAR_KEYS, "lr_decay"}
+        shape = self.model_dump(mode="json", exclude={"steps": True, "evaluation": True, "train": numbers})
         return json.dumps(shape, sort_keys=True)
 
     def resolved(self) -> dict[str, Any]:

@@ -38,7 +38,10 @@ class Actor(Protocol):
 @dataclass(frozen=True)
 class Played:
     episodes: list[Episode]
-    longest: int
+
+    @property
+    def longest(self) -> int:
+        return max(episode.length for episode in self.episodes)
 
     @property
     def score(self) -> float:
@@ -101,7 +104,6 @@ def _play_out(
 ) -> list[Played]:
     """Until each copy has played the episodes that it owes. `owed` is `[runs, copies]`."""
     episodes: list[list[Episode]] = [[] for _ in owed]
-    longest = [0] * len(owed)
     reward, ages = np.zeros(owed.size, np.float32), np.zeros(owed.size, int)
     for time in count():
         wipe = (ages > 0) & (ages % wipe_every == 0) if wipe_every else False
@@ -116,11 +118,10 @@ def _play_out(
             if owed[run, copy]:
                 owed[run, copy] -= 1
                 episodes[run].append(episode)
-                longest[run] = max(longest[run], ages.item(episode.copy))
             ages[episode.copy] = 0
         if not owed.any():
             break
-    return list(map(Played, episodes, longest))
+    return list(map(Played, episodes))
 
 
 def evaluate(actor: Actor, spec: RunSpec) -> Evaluation:

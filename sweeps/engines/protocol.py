@@ -1,8 +1,9 @@
 """What every engine offers, and the records it yields."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 ExtraKind = Literal["info", "test_args", "memory_length", "memory_wipe"]
 Result = TypeVar("Result")
@@ -10,6 +11,18 @@ Result = TypeVar("Result")
 
 class Diverged(Exception):
     """The loss or the weights stopped being finite. Any other exception from a trainer means the run failed."""
+
+
+class Diagnostics(NamedTuple):
+    """What an iteration's updates showed, as docs/diagnosis.md defines it. NaN stands for unknown."""
+
+    replay_error: float = math.nan
+    entropy: float = math.nan
+    value_loss: float = math.nan
+    explained_variance: float = math.nan
+    approx_kl: float = math.nan
+    clip_fraction: float = math.nan
+    grad_norm: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,13 @@ class Progress:
     return_mean: float | None
     return_last100: float | None
     replay_error: float | None
+    entropy: float | None = None
+    value_loss: float | None = None
+    explained_variance: float | None = None
+    approx_kl: float | None = None
+    clip_fraction: float | None = None
+    grad_norm: float | None = None
+    episode_length: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,32 @@
-"""Turn the returns of finished training episodes into progress records."""
+"""Turn finished training episodes into progress records."""
 
+import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
-from sweeps.engines.protocol import Progress
+from sweeps.engines.protocol import Diagnostics, Progress
+from sweeps.envs.vector import Episode
+
+
+class Ended(NamedTuple):
+    """The episodes that ended in one iteration."""
+
+    returns: Sequence[float]  # in the order they ended
+    steps: float  # the sum of their lengths
+
+
+class Unfinished(NamedTuple):
+    """Each copy's current episode so far."""
+
+    returns: np.ndarray
+    lengths: np.ndarray
+
+    def of_run(self, place: int) -> "Unfinished":
+        return Unfinished(self.returns[place], self.lengths[place])
 
 
 class ReturnLog:
@@ -18,26 +38,24 @@ class ReturnLog:
         """The last 100 returns, oldest first."""
         return list(self._recent)
 
-    def progress(self, steps: int, seconds: float, returns: Iterable[float], replay_error: float | None) -> Progress:
-        """`returns` are those of the episodes that ended in this iteration, in the order they ended."""
-        ended = list(map(float, returns))
-        self._recent.extend(ended)
-        return Progress(
-            steps=steps,
-            seconds=seconds,
-            episodes=len(ended),
-            return_mean=fmean(ended) if ended else None,
-            return_last100=fmean(self._recent) if self._recent else None,
-            replay_error=None if replay_error is None else float(replay_error),
-        )
+    def progress(self, steps: int, seconds: float, ended: Ended, diagnostics: Diagnostics) -> Progress:
+        self._recent.extend(ended.returns)
+        count = len(ended.returns)
+        means = fmean(ended.returns) if count else None, fmean(self._recent) if self._recent else None
+        others = (*diagnostics, ended.steps / count if count else math.nan)
+        return Progress(steps, seconds, count, *means, *(x if math.isfinite(x) else None for x in others))
 
 
-def ended_returns(
-    reward: np.ndarray, ended: np.ndarray, open_returns: np.ndarray
-) -> tuple[list[list[float]], np.ndarray]:
-    """From `[runs, T, B]`: the returns of each run's episodes, in order of ending, and those of the unfinished ones."""
-    so_far = np.empty(reward.shape)
+def ended_episodes(reward: np.ndarray, ended: np.ndarray, before: Unfinished) -> tuple[list[Ended], Unfinished]:
+    """For each run, from rollouts of `[runs, T, B]`."""
+    (returns, lengths), so_far, steps = before, np.empty(reward.shape), np.zeros(before.lengths.shape)
     for t in range(reward.shape[1]):
-        so_far[:, t] = open_returns + reward[:, t]
-        open_returns = np.where(ended[:, t], 0.0, so_far[:, t])
-    return [own[is_end].tolist() for own, is_end in zip(so_far, ended, strict=True)], open_returns
+        so_far[:, t], lengths, ends = returns + reward[:, t], lengths + 1, ended[:, t]
+        steps += np.where(ends, lengths, 0)
+        returns, lengths = np.where(ends, 0.0, so_far[:, t]), np.where(ends, 0.0, lengths)
+    by_run = zip(so_far, ended, steps.sum(axis=1).tolist(), strict=True)
+    return [Ended(own[is_end].tolist(), total) for own, is_end, total in by_run], Unfinished(returns, lengths)
+
+
+def ended_on_host(episodes: Sequence[Episode]) -> Ended:
+    return Ended([episode.raw_return for episode in episodes], sum(episode.length for episode in episodes))

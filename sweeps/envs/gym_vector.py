@@ -69,7 +69,8 @@ class GymVectorEnv(VectorEnv):
                     finals[index] = deepcopy(observation)  # the reset may write into the same buffer
                 cut_off = not (is_over or is_out_of_time)
                 metrics = self._metrics(info, required=not cut_off)
-                self._finished.append(Episode(self._copies[index], returns[index], metrics, cut_off))
+                length = clock - started[index]
+                self._finished.append(Episode(self._copies[index], returns[index], length, metrics, cut_off))
                 returns[index], started[index] = 0.0, clock
                 observation = _observation_of(env.reset())
                 moved()

@@ -43,7 +43,8 @@ class TaskVectorEnv(VectorEnv):
         if ended.any():
             for copy in np.flatnonzero(ended).tolist():
                 # Rounded, because float32 rewards would add up to a hair above a perfect score.
-                self._finished.append(Episode(copy, round(self._returns.item(copy), 6), {}, cut_off.item(copy)))
+                raw_return = round(self._returns.item(copy), 6)
+                self._finished.append(Episode(copy, raw_return, self._lengths.item(copy), {}, cut_off.item(copy)))
             self._returns[ended], self._lengths[ended] = 0, 0
             pairs = zip(self._task.reset(NUMPY, self._noise.draw(ended)), self._state, strict=True)
             self._state = tuple(np.where(ended.reshape(-1, *[1] * (old.ndim - 1)), new, old) for new, old in pairs)

@@ -21,6 +21,7 @@ class Step(NamedTuple):
 class Episode(NamedTuple):
     copy: int
     raw_return: float
+    length: int
     metrics: dict[str, float]
     cut_off: bool = False  # by `step_limit`, not by the environment
 

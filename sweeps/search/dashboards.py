@@ -18,13 +18,13 @@ from optuna.trial import TrialState
 
 from analysis.cells import CellKey
 from analysis.store import Run, Store
-from sweeps.engines.protocol import Progress
+from sweeps.engines.protocol import Diagnostics, Progress
 from sweeps.search.protocol import CellPlan
 from sweeps.search.sampling import quiet_optuna
 
 STUDIES_NAME = "optuna.log"
 CURVES_FOLDER = "tensorboard"
-SCALARS = ("return_mean", "return_last100", "replay_error")
+SCALARS = ("return_mean", "return_last100", "episode_length", *Diagnostics._fields)
 STATES = {"done": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
 
 

@@ -92,7 +92,7 @@ CLEANRL = {
     "exp_name": "`name`",
     "num_steps": "`train.rollout_length`",
     "update_epochs": "`train.num_epochs`",
-    "anneal_lr": "`train.lr: {linear: [start, 0]}`",
+    "anneal_lr": "`train.lr_decay: true`",
     "norm_adv": "`train.normalize_advantages: minibatch`",
     "clip_coef": "`train.clip_param`",
     "clip_vloss": "`train.vf_change_clip`",

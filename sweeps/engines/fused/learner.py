@@ -15,6 +15,7 @@ from sweeps.engines.fused import losses
 from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.rollout import Trajectory
 from sweeps.engines.fused.sequences import Sequences
+from sweeps.engines.protocol import Diagnostics
 from sweeps.spec import SCALAR_KEYS, TrainConfig, value_at
 
 BETA_1, BETA_2 = 0.9, 0.999
@@ -60,12 +61,20 @@ class Batch(NamedTuple):
     logits: Tensor  # of no width without a KL penalty
 
 
-class Gradient(NamedTuple):
-    """Of the loss on some sequences, with what was seen on the way."""
+class Measures(NamedTuple):
+    """Means over some sequences, taken on the way to their gradient."""
 
-    of_weights: Tensor
     loss: Tensor
-    kl: Tensor
+    kl: Tensor  # exact, for the penalty
+    entropy: Tensor
+    value_loss: Tensor
+    approx_kl: Tensor
+    clip_fraction: Tensor
+
+
+class Gradient(NamedTuple):
+    of_weights: Tensor
+    measures: Tensor  # stacked, so that a loop carries one array
     replay_error: Tensor  # the largest gap between a log-probability now and when acting
 
 
@@ -83,7 +92,7 @@ class Switches(NamedTuple):
 
 def scalars_at(train: TrainConfig, steps_done: int, run_steps: int) -> np.ndarray:
     """The values of `SCALAR_KEYS`. A limit that is not set is infinite."""
-    settings = (getattr(train, key) for key in SCALAR_KEYS)
+    settings = map(train.setting, SCALAR_KEYS)
     return np.array([np.inf if s is None else value_at(s, steps_done, run_steps) for s in settings], np.float32)
 
 
@@ -98,33 +107,41 @@ class Learner:
     ) -> tuple[Learned, Tensor, Tensor]:
         """Update on the sequences in each row of `order`.
 
-        Also returns whether all stayed finite, and the replay error of the first minibatch.
+        Also returns whether all stayed finite, and the stacked `Diagnostics`.
         """
         scalars = _named(scalar_values)
         reward = trajectory.reward * scalars["reward_scale"]
         if self.switches.normalize_reward:
             learned, reward = _normalized_rewards(learned, reward, trajectory.ended, scalars["gamma"])
-        sequences = Sequences(self.prepare(trajectory, reward, scalars), self.network.spec.max_seq_len)
+        batch = self.prepare(trajectory, reward, scalars)
+        sequences = Sequences(batch, self.network.spec.max_seq_len)
         memories = tuple(ops.reshape(x, (-1, *x.shape[2:])) for x in trajectory.memories)
 
         def step(index: Tensor, carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            trainable, optimizer, total_loss, total_kl, replay_error = carry
+            trainable, optimizer, measures, norms, replay_error = carry
             chosen, scalars = order[index], _named(scalar_values)  # in here, each joins the kernel that reads it
             now = learned._replace(weights=learned.weights._replace(trainable=trainable))
             gradient = self._minibatch_gradient(now, sequences, memories, chosen, scalars)
-            trainable, optimizer = adam(trainable, gradient.of_weights, optimizer, scalars)
+            clipped, norm = clip_by_norm(gradient.of_weights, scalars["grad_clip"])
+            trainable, optimizer = adam(trainable, clipped, optimizer, scalars)
             replay_error = ops.where(index == 0, gradient.replay_error, replay_error)
-            return trainable, optimizer, total_loss + gradient.loss, total_kl + gradient.kl, replay_error
+            return trainable, optimizer, measures + gradient.measures, norms + norm, replay_error
 
-        start = (learned.weights.trainable, learned.optimizer, *[ops.zeros(())] * 3)
-        trainable, optimizer, total, kl, error = backend.loop(step, start, order.shape[0])
+        updates, zero = order.shape[0], ops.zeros(())
+        start = (learned.weights.trainable, learned.optimizer, _no_measures(), zero, zero)
+        trainable, optimizer, measures, norms, replay_error = backend.loop(step, start, updates)
+        mean = Measures(*ops.unstack(measures / updates))
         learned = learned._replace(weights=learned.weights._replace(trainable=trainable), optimizer=optimizer)
         if self.switches.penalizes_kl:
-            factor = losses.kl_adaptation(kl / order.shape[0], scalars["kl_target"])
+            factor = losses.kl_adaptation(mean.kl, scalars["kl_target"])
             learned = learned._replace(kl_coeff=learned.kl_coeff * factor)
         if self.network.spec.normalize_obs:
             learned = _with_observations(learned, trajectory.inputs.observation[0])
-        return learned, ops.isfinite(total + ops.sum(trainable)), error
+        explained = losses.explained_variance(batch.value, batch.target)
+        diagnostics = Diagnostics(
+            replay_error, mean.entropy, mean.value_loss, explained, mean.approx_kl, mean.clip_fraction, norms / updates
+        )
+        return learned, ops.isfinite(mean.loss + ops.sum(trainable)), ops.stack(list(diagnostics))
 
     def _minibatch_gradient(
         self, learned: Learned, sequences: Sequences, memories: State, chosen: Tensor, scalars: Scalars
@@ -137,11 +154,10 @@ class Learner:
                 batch = batch._replace(advantage=losses.standardized(batch.advantage, among))
 
             def penalized_loss(trainable: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
-                loss, replay_error, kl = self.loss(
-                    learned.weights._replace(trainable=trainable), batch, memory, scalars
-                )
-                loss += learned.kl_coeff * kl
-                return loss, (loss, kl, replay_error)
+                weights = learned.weights._replace(trainable=trainable)
+                measures, replay_error = self.loss(weights, batch, memory, scalars)
+                loss = measures.loss + learned.kl_coeff * measures.kl
+                return loss, (ops.stack(list(measures._replace(loss=loss))), replay_error)
 
             of_weights, seen = backend.gradient(penalized_loss, learned.weights.trainable)
             return Gradient(of_weights, *seen)
@@ -160,20 +176,23 @@ class Learner:
         logits = trajectory.logits if self.switches.penalizes_kl else trajectory.logits[..., :0]
         return Batch(trajectory.inputs, trajectory.action, log_prob, value, advantage, target, logits)
 
-    def loss(self, weights: Weights, batch: Batch, memory: Any, scalars: Scalars) -> tuple[Tensor, Tensor, Tensor]:
-        """PPO's loss, the largest gap between a log-probability now and when acting, and the KL to penalise."""
+    def loss(self, weights: Weights, batch: Batch, memory: Any, scalars: Scalars) -> tuple[Measures, Tensor]:
+        """PPO's loss before any KL penalty, and the largest gap between a log-probability now and when acting."""
         with using(self.network, weights):
             (logits, value), _ = self.network.unroll(batch.inputs, self.network.refresh(memory))
-        distribution = self.network.distribution
-        log_prob = distribution.log_prob(logits, batch.action)
+        distribution, clip = self.network.distribution, scalars["clip_param"]
+        log_prob, entropy = distribution.log_prob(logits, batch.action), ops.mean(distribution.entropy(logits))
         limits = (scalars["vf_clip_param"], scalars["vf_change_clip"])
+        value_loss = losses.value_loss(value, batch.value, batch.target, *limits)
         loss = (
-            losses.policy_loss(log_prob, batch.log_prob, batch.advantage, scalars["clip_param"])
-            + scalars["vf_loss_coeff"] * losses.value_loss(value, batch.value, batch.target, *limits)
-            - scalars["entropy_coeff"] * ops.mean(distribution.entropy(logits))
+            losses.policy_loss(log_prob, batch.log_prob, batch.advantage, clip)
+            + scalars["vf_loss_coeff"] * value_loss
+            - scalars["entropy_coeff"] * entropy
         )
-        kl = ops.mean(distribution.divergence(batch.logits, logits)) if self.switches.penalizes_kl else 0.0
-        return loss, ops.max(ops.abs(log_prob - batch.log_prob)), kl
+        penalizes_kl, log_ratio = self.switches.penalizes_kl, log_prob - batch.log_prob
+        kl = ops.mean(distribution.divergence(batch.logits, logits)) if penalizes_kl else ops.zeros(())
+        moved = losses.approx_kl(log_ratio), losses.clip_fraction(log_ratio, clip)
+        return Measures(loss, kl, entropy, value_loss, *moved), ops.max(ops.abs(log_ratio))
 
 
 def mean_gradient(gradient_on: Callable[[Tensor], Gradient], microbatches: Tensor, weights: Tensor) -> Gradient:
@@ -184,21 +203,30 @@ def mean_gradient(gradient_on: Callable[[Tensor], Gradient], microbatches: Tenso
 
     def add(index: Tensor, total: Gradient) -> Gradient:
         own = gradient_on(microbatches[index])
-        of_weights, loss, kl = (earlier + part / count for earlier, part in zip(total[:3], own[:3], strict=True))
-        return Gradient(of_weights, loss, kl, ops.maximum(total.replay_error, own.replay_error))
+        of_weights, measures = total.of_weights + own.of_weights / count, total.measures + own.measures / count
+        return Gradient(of_weights, measures, ops.maximum(total.replay_error, own.replay_error))
 
-    return backend.loop(add, Gradient(ops.zeros_like(weights), *[ops.zeros(())] * 3), count)
+    return backend.loop(add, Gradient(ops.zeros_like(weights), _no_measures(), ops.zeros(())), count)
+
+
+def clip_by_norm(gradient: Tensor, most: Tensor) -> tuple[Tensor, Tensor]:
+    """Also returns the norm that it had."""
+    norm = ops.sqrt(ops.sum(ops.square(gradient)))
+    return gradient * ops.minimum(1.0, most / (norm + 1e-12)), norm
 
 
 def adam(weights: Tensor, gradient: Tensor, state: Optimizer, scalars: Scalars) -> tuple[Tensor, Optimizer]:
-    """One step of AdamW (Loshchilov and Hutter, 2019), after clipping the gradient's norm."""
-    gradient *= ops.minimum(1.0, scalars["grad_clip"] / (ops.sqrt(ops.sum(ops.square(gradient))) + 1e-12))
+    """One step of AdamW (Loshchilov and Hutter, 2019)."""
     updates = state.updates + 1
     mean = BETA_1 * state.mean + (1 - BETA_1) * gradient
     square = BETA_2 * state.square + (1 - BETA_2) * ops.square(gradient)
     for_mean, for_square = (1 / (1 - beta**updates) for beta in (BETA_1, BETA_2))  # saves two divisions a weight
     direction = for_mean * mean / (ops.sqrt(for_square * square) + scalars["adam_epsilon"])
     return weights - scalars["lr"] * (direction + scalars["weight_decay"] * weights), Optimizer(updates, mean, square)
+
+
+def _no_measures() -> Tensor:
+    return ops.zeros((len(Measures._fields),))
 
 
 def _named(scalar_values: Tensor) -> Scalars:

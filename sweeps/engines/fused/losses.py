@@ -1,4 +1,4 @@
-"""PPO's advantages and loss as pure functions."""
+"""PPO's advantages, loss and diagnostics as pure functions."""
 
 from keras import ops
 
@@ -48,3 +48,17 @@ def value_loss(value: Tensor, old_value: Tensor, target: Tensor, error_cap: Tens
 def kl_adaptation(kl: Tensor, target: Tensor) -> Tensor:
     """RLlib's factor on the KL penalty's weight: 1.5 above twice the target, and 0.5 below half of it."""
     return ops.where(kl > 2 * target, 1.5, ops.where(kl < 0.5 * target, 0.5, 1.0))
+
+
+def approx_kl(log_ratio: Tensor) -> Tensor:
+    """mean(ratio - 1 - log ratio), which estimates KL(old || new) without bias (Schulman, 2020)."""
+    return ops.mean(ops.expm1(log_ratio) - log_ratio)
+
+
+def clip_fraction(log_ratio: Tensor, clip: Tensor) -> Tensor:
+    return ops.mean(ops.cast(ops.abs(ops.expm1(log_ratio)) > clip, "float32"))
+
+
+def explained_variance(value: Tensor, target: Tensor) -> Tensor:
+    """1 - var(target - value) / var(target). It is not finite if all targets are equal."""
+    return 1 - ops.var(target - value) / ops.var(target)

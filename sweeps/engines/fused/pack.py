@@ -20,8 +20,8 @@ from sweeps.engines.fused.pack_policy import PackPolicy
 from sweeps.engines.fused.programs import packed
 from sweeps.engines.fused.rollout import Trajectory
 from sweeps.engines.fused.trainer import Draws, FusedTrainer
-from sweeps.engines.protocol import Diverged, Evaluation, Progress, attempt
-from sweeps.engines.returns import ended_returns
+from sweeps.engines.protocol import Diagnostics, Diverged, Evaluation, Progress, attempt
+from sweeps.engines.returns import Unfinished, ended_episodes
 
 
 class FusedPack:
@@ -44,14 +44,14 @@ class FusedPack:
             activity.moved()
             self.learned, *checks = self.learn(trajectory, draws)
             self._draws = self.draw(runs, ahead=1)  # while the device works
-        returns = self._ended_returns(runs, trajectory)
-        finite, replay_error = (np.asarray(check).tolist() for check in checks)
+        ended = self._ended_episodes(runs, trajectory)
+        finite, diagnostics = (np.asarray(check).tolist() for check in checks)
         seconds = (time.perf_counter() - started) / self.size
 
         def progress(run: FusedTrainer, place: int) -> Progress | Exception:
             if run in failures or not finite[place]:
                 return failures.get(run) or run.divergence()
-            return run.count_iteration(seconds, returns[place], replay_error[place])
+            return run.count_iteration(seconds, ended[place], Diagnostics(*diagnostics[place]))
 
         return [progress(run, self.places[run]) for run in runs]
 
@@ -84,7 +84,7 @@ class FusedPack:
         """One that moves no run."""
         raise NotImplementedError
 
-    def _ended_returns(self, runs: Sequence[FusedTrainer], trajectory: Trajectory) -> Any:
+    def _ended_episodes(self, runs: Sequence[FusedTrainer], trajectory: Trajectory) -> Any:
         """By place."""
         raise NotImplementedError
 
@@ -105,8 +105,8 @@ class TaskPack(FusedPack):
     def __init__(self, runs: Sequence[FusedTrainer], size: int) -> None:
         super().__init__(runs, size)
         self.position = self._stacked([run.position for run in runs])
-        self._open_returns = np.zeros((size, *runs[0].open_returns.shape))
-        self._open_returns[: len(runs)] = [run.open_returns for run in runs]
+        unfinished = [run.unfinished for run in runs] + [runs[0].unfinished] * (size - len(runs))
+        self._unfinished = Unfinished(*np.stack(unfinished, axis=1))
 
     def collect(self, runs: Sequence[FusedTrainer], draws: Draws) -> tuple[Trajectory, dict[FusedTrainer, Exception]]:
         self.position, trajectory = self.programs.roll_out(self.learned.weights, self.position, draws.uniform)
@@ -115,7 +115,7 @@ class TaskPack(FusedPack):
     def unstack(self, runs: Sequence[FusedTrainer]) -> None:
         super().unstack(runs)
         for run, position in zip(runs, self._parts(self.position, runs), strict=True):
-            run.position, run.open_returns = position, self._open_returns[self.places[run]]
+            run.position, run.unfinished = position, self._unfinished.of_run(self.places[run])
 
     def evaluate(self, runs: Sequence[FusedTrainer]) -> list[Evaluation | Exception]:
         activity.enter(activity.Stage.EVALUATING)
@@ -131,10 +131,10 @@ class TaskPack(FusedPack):
     def _trial_rollout(self, draws: Draws) -> Trajectory:
         return self.programs.roll_out(self.learned.weights, self.position, draws.uniform)[1]
 
-    def _ended_returns(self, runs: Sequence[FusedTrainer], trajectory: Trajectory) -> Any:
+    def _ended_episodes(self, runs: Sequence[FusedTrainer], trajectory: Trajectory) -> Any:
         reward, ended = np.asarray(trajectory.reward), np.asarray(trajectory.ended)
-        returns, self._open_returns = ended_returns(reward, ended, self._open_returns)
-        return returns
+        episodes, self._unfinished = ended_episodes(reward, ended, self._unfinished)
+        return episodes
 
 
 class HostPack(FusedPack):
@@ -162,8 +162,8 @@ class HostPack(FusedPack):
     def _trial_rollout(self, draws: Draws) -> Trajectory:
         return self._stacked([self._blank])
 
-    def _ended_returns(self, runs: Sequence[FusedTrainer], trajectory: Trajectory) -> Any:
-        return {self.places[run]: run.returns_on_host() for run in runs}
+    def _ended_episodes(self, runs: Sequence[FusedTrainer], trajectory: Trajectory) -> Any:
+        return {self.places[run]: run.episodes_on_host() for run in runs}
 
 
 def pack(runs: Sequence[FusedTrainer], size: int) -> TaskPack | HostPack:

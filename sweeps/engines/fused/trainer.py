@@ -18,8 +18,8 @@ from sweeps.engines.fused.learner import Learned, scalars_at
 from sweeps.engines.fused.programs import programs_for
 from sweeps.engines.fused.rollout import Position, Trajectory
 from sweeps.engines.fused.task_rollout import TaskRollout
-from sweeps.engines.protocol import Diverged, Evaluation, Progress
-from sweeps.engines.returns import ReturnLog, ended_returns
+from sweeps.engines.protocol import Diagnostics, Diverged, Evaluation, Progress
+from sweeps.engines.returns import Ended, ReturnLog, Unfinished, ended_episodes, ended_on_host
 from sweeps.envs.make import describe_env
 from sweeps.envs.tasks import compiled_task
 from sweeps.envs.vector import Setup, VectorEnv, make_vector_env
@@ -52,7 +52,7 @@ class FusedTrainer:
             shortcuts = cpu.shortcuts_for(cpu.Target(backend.NAME, backend.is_gpu(self.device)), spec.plain)
         copies = self.config.train.num_envs
         self.iteration, self.seconds = 0, 0.0
-        self.log, self.open_returns = ReturnLog(), np.zeros(copies)
+        self.log, self.unfinished = ReturnLog(), Unfinished(np.zeros(copies), np.zeros(copies))
         env = self.config.env
         self.envs = None if compiled_task(env) else make_vector_env(env, copies, setup=Setup(spec.seed))
         try:
@@ -83,9 +83,9 @@ class FusedTrainer:
         started = time.perf_counter()
         trajectory = self.collect()
         activity.moved()
-        replay_error = self.learn(trajectory)
-        returns = self._ended_returns(trajectory)
-        return self.count_iteration(time.perf_counter() - started, returns, replay_error)
+        diagnostics = self.learn(trajectory)
+        ended = self._ended_episodes(trajectory)
+        return self.count_iteration(time.perf_counter() - started, ended, diagnostics)
 
     def warm_up(self) -> None:
         """Compile, if this shape is new, without moving the run."""
@@ -106,31 +106,32 @@ class FusedTrainer:
         """One that moves neither the run nor its environments."""
         return self._roll_out(None)[1]
 
-    def learn(self, trajectory: Trajectory) -> float:
-        """Returns the replay error. Reading it waits for the device."""
+    def learn(self, trajectory: Trajectory) -> Diagnostics:
+        """Reading the result waits for the device."""
         with backend.on_device(self.device):
-            self.learned, finite, replay_error = self._update(trajectory)
+            self.learned, finite, diagnostics = self._update(trajectory)
         if not finite:
             raise self.divergence()
-        return float(replay_error)
+        return Diagnostics(*np.asarray(diagnostics).tolist())
 
     def divergence(self) -> Diverged:
         steps = (self.iteration + 1) * self.config.train.batch_steps
         return Diverged(f"The loss stopped being finite at step {steps:,}. Try a lower lr.")
 
-    def count_iteration(self, seconds: float, returns: list[float], replay_error: float) -> Progress:
+    def count_iteration(self, seconds: float, ended: Ended, diagnostics: Diagnostics) -> Progress:
         self.iteration += 1
         self.seconds += seconds
-        return self.log.progress(self.iteration * self.config.train.batch_steps, self.seconds, returns, replay_error)
+        return self.log.progress(self.iteration * self.config.train.batch_steps, self.seconds, ended, diagnostics)
 
-    def returns_on_host(self) -> list[float]:
-        """Of the Gymnasium environment's episodes that have ended since the last call."""
+    def episodes_on_host(self) -> Ended:
+        """The Gymnasium environment's episodes that have ended since the last call."""
         assert self.envs is not None
-        return [episode.raw_return for episode in self.envs.finished_episodes()]
+        return ended_on_host(self.envs.finished_episodes())
 
     def checkpoint(self) -> bytes:
         counters = {"iteration": self.iteration, "seconds": self.seconds, "recent": self.log.recent}
-        return checkpoints.save((self.learned, self.position), open_returns=self.open_returns, **counters)
+        unfinished = {"open_returns": self.unfinished.returns, "open_lengths": self.unfinished.lengths}
+        return checkpoints.save((self.learned, self.position), **unfinished, **counters)
 
     def evaluate(self) -> Evaluation:
         activity.enter(activity.Stage.EVALUATING)
@@ -204,14 +205,16 @@ class FusedTrainer:
             self.position = self.position._replace(memory=position.memory)
             self.learned = self.learned._replace(running_return=ops.zeros_like(self.learned.running_return))
         else:
-            self.position, self.open_returns = position, saved["open_returns"]
+            lengths = saved.get("open_lengths", np.nan * saved["open_returns"])  # the first release saved none
+            self.position, self.unfinished = position, Unfinished(saved["open_returns"], lengths)
 
-    def _ended_returns(self, trajectory: Trajectory) -> list[float]:
+    def _ended_episodes(self, trajectory: Trajectory) -> Ended:
         if self.envs is not None:
-            return self.returns_on_host()
-        reward, ended = np.asarray(trajectory.reward)[None], np.asarray(trajectory.ended)[None]
-        (returns,), (self.open_returns,) = ended_returns(reward, ended, self.open_returns[None])
-        return returns
+            return self.episodes_on_host()
+        reward, ends, *before = (np.asarray(x)[None] for x in (trajectory.reward, trajectory.ended, *self.unfinished))
+        (ended,), after = ended_episodes(reward, ends, Unfinished(*before))
+        self.unfinished = after.of_run(0)
+        return ended
 
 
 start = FusedTrainer

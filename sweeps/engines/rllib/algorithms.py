@@ -11,11 +11,13 @@ from ray.rllib.algorithms.impala import IMPALA
 from ray.rllib.algorithms.impala.impala_tf_policy import ImpalaTF1Policy
 from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.algorithms.ppo.ppo_tf_policy import PPOTF1Policy
+from ray.rllib.evaluation.postprocessing import Postprocessing
 from ray.rllib.models import ModelV2
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 
 from archs.backend import Tensor
 from sweeps import activity
+from sweeps.engines.protocol import Diagnostics
 from sweeps.engines.rllib.custom import allowing_register_variables, find_custom_model
 from sweeps.engines.rllib.without_ray import SetsUpWithoutRay
 
@@ -25,6 +27,10 @@ class _PolicyMixin:
 
     config: dict[str, Any]
     _has_learned = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._minibatch_stats: list[dict[str, Any]] = []
+        super().__init__(*args, **kwargs)
 
     def make_model(self) -> ModelV2:
         """Each process imports the user's file for itself, since a class from a loose file cannot be sent."""
@@ -48,43 +54,68 @@ class _PolicyMixin:
         with nullcontext() if self._has_learned else activity.compiling():
             results = super().learn_on_batch(postprocessed_batch)  # type: ignore[misc]
         self._has_learned = True
+        self._minibatch_stats.append(results["learner_stats"])
         activity.moved()
         return results
 
+    def take_diagnostics(self) -> Diagnostics:
+        """Over the minibatches since the last call."""
+        stats, self._minibatch_stats = self._minibatch_stats, []
+        if not stats:
+            return Diagnostics()
+        return self.diagnostics({key: np.array([each[key] for each in stats]) for key in stats[0]})
+
+    def diagnostics(self, stats: dict[str, np.ndarray]) -> Diagnostics:
+        """IMPALA and APPO halve the value's squared error. They act with stale weights, so have nothing to replay."""
+        entropy, halved, explained = (float(stats[key].mean()) for key in ("entropy", "vf_loss", "vf_explained_var"))
+        return Diagnostics(entropy=entropy, value_loss=2 * halved, explained_variance=explained)
+
 
 class PPOPolicy(_PolicyMixin, PPOTF1Policy):  # type: ignore[valid-type, misc]
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._gaps: list[float] = []
-        super().__init__(*args, **kwargs)
-
     def compute_gradients_fn(self, optimizer: Any, loss: Tensor) -> list[tuple[Tensor, Any]]:
         """RLlib's PPO never reads `grad_clip` under TensorFlow."""
         pairs = [pair for pair in optimizer.compute_gradients(loss) if pair[0] is not None]
-        if self.config["grad_clip"] is None:
-            return pairs
         gradients, variables = zip(*pairs, strict=True)
-        return list(zip(tf.clip_by_global_norm(gradients, self.config["grad_clip"])[0], variables, strict=True))
+        self._grad_norm = tf.linalg.global_norm(gradients)
+        if self.config["grad_clip"] is not None:
+            gradients, _ = tf.clip_by_global_norm(gradients, self.config["grad_clip"], self._grad_norm)
+        return list(zip(gradients, variables, strict=True))
+
+    def grad_stats_fn(self, train_batch: SampleBatch, grads: Any) -> dict[str, Tensor]:
+        return {"grad_norm": self._grad_norm}
 
     def stats_fn(self, train_batch: SampleBatch) -> dict[str, Tensor]:
-        logits = self.model.last_output()
-        replayed = self.dist_class(logits, self.model).logp(train_batch[SampleBatch.ACTIONS])
-        gaps = tf.abs(replayed - train_batch[SampleBatch.ACTION_LOGP])
-        lengths = train_batch[SampleBatch.SEQ_LENS] if self.is_recurrent() else tf.ones_like(gaps, tf.int32)
-        gaps = tf.reshape(gaps, [tf.shape(lengths)[0], -1])
+        replayed = self.dist_class(self.model.last_output(), self.model).logp(train_batch[SampleBatch.ACTIONS])
+        lengths = train_batch[SampleBatch.SEQ_LENS] if self.is_recurrent() else tf.ones_like(replayed, tf.int32)
+
+        def by_sequence(x: Tensor) -> Tensor:
+            return tf.reshape(x, [tf.shape(lengths)[0], -1])
+
+        log_ratio = by_sequence(replayed - train_batch[SampleBatch.ACTION_LOGP])
+        is_step = tf.sequence_mask(lengths, tf.shape(log_ratio)[1])  # and not padding
         # RLlib picks each rollout's first action before the previous update, so that sequence cannot replay.
         is_current = tf.cumsum(lengths, exclusive=True) % self.config["rollout_fragment_length"] > 0
-        comparable = tf.sequence_mask(lengths, tf.shape(gaps)[1]) & is_current[:, None]
-        return {**super().stats_fn(train_batch), "replay_error": tf.reduce_max(tf.where(comparable, gaps, -1.0))}
+        replay_error = tf.reduce_max(tf.where(is_step & is_current[:, None], tf.abs(log_ratio), -1.0))
+        change, target = tf.boolean_mask(log_ratio, is_step), train_batch[Postprocessing.VALUE_TARGETS]
+        ours = {
+            "replay_error": replay_error,
+            "approx_kl": tf.reduce_mean(tf.math.expm1(change) - change),
+            "clip_fraction": tf.reduce_mean(tf.cast(abs(tf.math.expm1(change)) > self.config["clip_param"], "float32")),
+        }
+        for name, x in (("target", target), ("error", target - train_batch[SampleBatch.VF_PREDS])):
+            ours[f"{name}_mean"], ours[f"{name}_var"] = tf.nn.moments(tf.boolean_mask(by_sequence(x), is_step), [0])
+        return super().stats_fn(train_batch) | ours
 
-    def learn_on_batch(self, postprocessed_batch: SampleBatch) -> dict[str, Any]:
-        results = super().learn_on_batch(postprocessed_batch)
-        self._gaps.append(float(results["learner_stats"]["replay_error"]))
-        return results
-
-    def take_replay_error(self) -> float | None:
-        """The error on the first minibatch since the last call; None if it held nothing to compare."""
-        gaps, self._gaps = self._gaps, []
-        return gaps[0] if gaps and gaps[0] >= 0 else None
+    def diagnostics(self, stats: dict[str, np.ndarray]) -> Diagnostics:
+        """The minibatches are of one size, so a rollout's variance is that within them plus that between them."""
+        error, target = (stats[f"{name}_var"].mean() + stats[f"{name}_mean"].var() for name in ("error", "target"))
+        means = {key: float(stats[key].mean()) for key in ("entropy", "approx_kl", "clip_fraction", "grad_norm")}
+        return Diagnostics(
+            replay_error=float(stats["replay_error"][0]) if stats["replay_error"][0] >= 0 else np.nan,
+            value_loss=float(stats["vf_loss"].mean()),
+            explained_variance=float(1 - error / target) if target else np.nan,
+            **means,
+        )
 
 
 class IMPALAPolicy(_PolicyMixin, ImpalaTF1Policy):  # type: ignore[valid-type, misc]

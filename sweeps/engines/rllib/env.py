@@ -54,8 +54,5 @@ class Batch(VectorEnv):
         rewards = step.reward * self._train.reward_scale
         return shown, rewards.tolist(), terminated.tolist(), truncated.tolist(), [{} for _ in shown]
 
-    def raw_returns(self) -> list[float]:
-        return [episode.raw_return for episode in self.envs.finished_episodes()]
-
     def close(self) -> None:
         self.envs.close()

@@ -19,7 +19,7 @@ from sweeps import activity
 from sweeps.child import ChildDied
 from sweeps.engines.evaluation import Actor, evaluate
 from sweeps.engines.protocol import Diverged, Evaluation, Progress
-from sweeps.engines.returns import ReturnLog
+from sweeps.engines.returns import ReturnLog, ended_on_host
 from sweeps.engines.rllib.actor import StockActor
 from sweeps.engines.rllib.adapter import Adapter
 from sweeps.engines.rllib.custom import find_custom_model
@@ -75,12 +75,11 @@ class Run:
         if not all(np.isfinite(values).all() for values in (losses, *self.policy.get_weights().values())):
             raise Diverged("The loss or the weights stopped being finite.")
         per_runner = self.algorithm.env_runner_group.foreach_env_runner(
-            lambda runner: runner.env.raw_returns(), local_env_runner=not self._spec.config.train.num_env_runners
+            lambda runner: runner.env.envs.finished_episodes(),
+            local_env_runner=not self._spec.config.train.num_env_runners,
         )
-        returns = [value for values in per_runner for value in values]
-        # IMPALA and APPO act with stale weights by design, so they have nothing to replay.
-        replay_error = self.policy.take_replay_error() if self._spec.config.train.algorithm == "ppo" else None
-        return self._log.progress(result[NUM_ENV_STEPS_SAMPLED], self._seconds, returns, replay_error)
+        ended = ended_on_host([episode for episodes in per_runner for episode in episodes])
+        return self._log.progress(result[NUM_ENV_STEPS_SAMPLED], self._seconds, ended, self.policy.take_diagnostics())
 
     def actor(self) -> Actor:
         view = view_for(self._spec.config, self._interface)

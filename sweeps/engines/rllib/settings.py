@@ -87,7 +87,7 @@ def _learning(run: RunConfig) -> dict[str, Any]:
         "kl_target": train.kl_target,
     }
     for key in ("lr", "entropy_coeff"):
-        value = getattr(train, key)
+        value = train.setting(key)
         if isinstance(value, Schedule):
             start, end = value.linear
             settings |= {key: start, f"{key}_schedule": [[0, start], [value.over or run.steps, end]]}

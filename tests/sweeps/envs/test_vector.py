@@ -41,7 +41,7 @@ def test_a_copy_resets_in_the_step_that_ends_it():
     assert (second.terminated.tolist(), second.truncated.tolist()) == ([False, False, True], [True, False, False])
     assert second.final_observation[0][0] == 2
     won, lost = {"success": 1}, {"success": 0}
-    assert envs.finished_episodes() == [Episode(1, 1, won), Episode(0, 0, lost), Episode(2, 1, won)]
+    assert envs.finished_episodes() == [Episode(1, 1, 1, won), Episode(0, 0, 2, lost), Episode(2, 1, 2, won)]
     assert envs.finished_episodes() == []
 
 
@@ -54,7 +54,7 @@ def test_a_built_in_batch_resets_only_the_copies_that_ended():
     steps = [envs.step(actions(1, 0)) for _ in range(6)]
     assert [each.truncated.tolist() for each in steps] == [[False, False]] * 5 + [[False, True]]
     assert (steps[-1].final_observation[0][1].tolist(), abs(steps[-1].observation[0][1]).tolist()) == ([0, 1], [1, 0])
-    assert envs.finished_episodes() == [Episode(0, 1, {}), Episode(1, 0, {})]
+    assert envs.finished_episodes() == [Episode(0, 1, 2, {}), Episode(1, 0, 8, {})]
 
 
 def test_a_tasks_noise_is_not_what_an_actor_with_the_same_seed_draws():

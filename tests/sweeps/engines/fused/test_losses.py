@@ -4,10 +4,10 @@ import pytest
 import tensorflow as tf
 
 from sweeps.engines.fused import losses
-from sweeps.engines.fused.learner import Optimizer, adam
+from sweeps.engines.fused.learner import Optimizer, adam, clip_by_norm
 from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.sequences import Sequences
-from sweeps.engines.returns import ended_returns
+from sweeps.engines.returns import Unfinished, ended_episodes
 from sweeps.spec import Schedule, value_at
 
 
@@ -41,8 +41,8 @@ def test_adam_equals_keras():
     theirs, state = keras.Variable(ours), Optimizer(tf.zeros(()), tf.zeros(5), tf.zeros(5))
     optimizer = keras.optimizers.AdamW(0.1, weight_decay=0.2, epsilon=1e-12, global_clipnorm=1.5)
     for gradient in random.standard_normal((6, 5), np.float32):
-        scalars = {"lr": 0.1, "weight_decay": 0.2, "adam_epsilon": 1e-12, "grad_clip": 1.5}
-        ours, state = adam(ours, tf.constant(gradient), state, scalars)
+        scalars = {"lr": 0.1, "weight_decay": 0.2, "adam_epsilon": 1e-12}
+        ours, state = adam(ours, clip_by_norm(tf.constant(gradient), 1.5)[0], state, scalars)
         optimizer.apply([tf.constant(gradient)], [theirs])
     np.testing.assert_allclose(ours, theirs.numpy(), atol=1e-5)
 
@@ -64,10 +64,10 @@ def test_sequences_are_chunks_of_one_copy():
     assert taken[1].numpy().tolist() == [[True, False], [True, False]]
 
 
-def test_returns_span_rollouts():
+def test_episodes_span_rollouts():
     reward, ended = np.array([[1, 1], [2, 1], [4, 1]]), np.array([[1, 0], [0, 1], [1, 0]], bool)
-    (returns,), (unfinished,) = ended_returns(reward[None], ended[None], np.array([[10.0, 20.0]]))
-    assert (returns, unfinished.tolist()) == ([11, 22, 6], [0, 1])
+    (episodes,), after = ended_episodes(reward[None], ended[None], Unfinished(np.array([[10, 20]]), np.array([[5, 7]])))
+    assert episodes == ([11, 22, 6], 6 + 9 + 2) and np.ravel(after).tolist() == [0, 1, 0, 1]
 
 
 def test_schedules():

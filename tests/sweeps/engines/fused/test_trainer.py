@@ -119,7 +119,7 @@ def test_every_compiled_loop_has_a_known_trip_count(on_each_backend):
 
 @pytest.mark.parametrize(("heads", "lr", "seed"), [(2, 3.7e-3, 0), (4, 4e-3, 1)])
 def test_replay_stays_exact_once_attention_is_sharp(heads, lr, seed):
-    """Position scores grow to several hundred. In float32 alone the replay error passed 1e-4."""
+    """Position scores grow to several hundred, where the order of their sums shows."""
     sizes = {"num_envs": 32, "rollout_length": 64, "max_seq_len": 16, "num_minibatches": 4, "num_epochs": 4}
     task, train = {"id": "repeat_first", "args": {"length": 31}}, {"lr": lr, "gamma": 0.9, "lambda": 0.8}
     trainer = start(spec("gtrxl", task, 45_056, seed, {"memory_length": 32, "num_heads": heads}, **sizes, **train))
@@ -199,7 +199,7 @@ def test_replay_error_shows_a_stale_memory():
     trainer = start(spec())
     finish(trainer)
     trajectory = trainer.collect()
-    assert trainer.learn(trajectory._replace(memories=tuple(x + 1 for x in trajectory.memories))) > 1e-3
+    assert trainer.learn(trajectory._replace(memories=tuple(x + 1 for x in trajectory.memories))).replay_error > 1e-3
 
 
 def test_mixed_spaces_and_every_model_option_train_and_save(tmp_path):
@@ -312,6 +312,7 @@ print(json.dumps([returns, list({x.device for x in tf.nest.flatten((trainer.lear
     "change",
     [
         {"lr": {"linear": [0.01, 0]}},
+        {"lr_decay": True},
         {"gamma": 0.5},
         {"lambda": 0.5},
         {"clip_param": 1e-3},

@@ -60,8 +60,8 @@ def test_fused_advantages_losses_and_gradient_match_rllibs_ppo(insider, tiny):
 
     def loss(kl_coeff=0.2, **changes):
         weights = Weights(trainable, tf.zeros(0))
-        main, _, kl = fused.loss(weights, batch, network.initial_state(copies), scalars | changes)
-        return main + kl_coeff * kl
+        measures, _ = fused.loss(weights, batch, network.initial_state(copies), scalars | changes)
+        return measures.loss + kl_coeff * measures.kl
 
     with tf.GradientTape() as tape:
         tape.watch(trainable)
@@ -75,6 +75,12 @@ def test_fused_advantages_losses_and_gradient_match_rllibs_ppo(insider, tiny):
     ours = tape.gradient(total, trainable).numpy()
     assert np.linalg.norm(ours) > 0.5
     np.testing.assert_allclose(0.5 * ours / np.linalg.norm(ours), gradient, atol=1e-5)
+
+    measures, _ = fused.loss(Weights(trainable, tf.zeros(0)), batch, network.initial_state(copies), scalars)
+    errors, targets = rows["value_targets"] - rows["vf_preds"], rows["value_targets"]
+    found = [stats[name] for name in ("approx_kl", "clip_fraction", "grad_norm", "error_var", "target_var")]
+    expected = [measures.approx_kl, measures.clip_fraction, np.linalg.norm(ours), errors.var(), targets.var()]
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("core", CORE_NAMES)
@@ -127,6 +133,8 @@ def test_epochs_minibatches_and_schedules_are_honoured(algorithm, insider, tiny)
     insider("restart", tiny("gru", EVERYTHING, train, steps=256, model=HISTORY))
     progress = insider("forward", "train")
     assert progress.steps == 64 and (progress.replay_error is None) == (algorithm != "ppo")
+    assert progress.entropy > 0 and progress.value_loss > 0 and progress.explained_variance < 1
+    assert progress.episode_length >= 1 and (progress.grad_norm is None) == (algorithm != "ppo")
     assert insider("updates_and_schedules") == pytest.approx((6, 3e-3, 0.15))
 
 
