@@ -7,6 +7,14 @@ from pydantic import BaseModel, ConfigDict
 CellKey = tuple[str, str]  # arch, env
 
 
+class RandomScore(BaseModel, frozen=True):
+    """The returns of a policy that acts at random."""
+
+    mean: float
+    deviation: float
+    episodes: int
+
+
 class CellInfo(BaseModel):
     """Keys in `arch_grid`, `env_grid` and `searched` are the short names that appear in cell names and columns."""
 
@@ -16,6 +24,8 @@ class CellInfo(BaseModel):
     env_family: str
     core: str | None = None
     memoryless: bool = False
+    is_ceiling: bool = False  # it sees its environment's full state, so it is a baseline and no contender
+    random: RandomScore | None = None
     arch_grid: dict[str, Any] = {}
     env_grid: dict[str, Any] = {}
     searched: dict[str, dict[str, list[Any]]] = {}  # as in a space: {"lr": {"loguniform": [1e-4, 3e-3]}}

@@ -85,4 +85,5 @@ def _join(parts: list[Results], notes: tuple[str, ...]) -> Results:
         cells=cells,
         meta={label: meta for part in parts for label, meta in part.meta.items()},
         notes=notes,
+        folders={label: folder for part in parts for label, folder in part.folders.items()},
     )

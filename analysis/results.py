@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,10 +45,11 @@ class Results:
     cells: dict[CellKey, CellInfo] = field(repr=False)
     meta: dict[str, dict[str, Any]] = field(repr=False)  # by store
     notes: tuple[str, ...] = ()  # what was pooled or kept apart when stores were combined
+    folders: dict[str, Path] = field(default_factory=dict, repr=False)  # by store
 
     @cached_property
     def archs(self) -> list[str]:
-        return list(dict.fromkeys(arch for arch, _ in self.cells))
+        return list(dict.fromkeys(arch for (arch, _), info in self.cells.items() if not info.is_ceiling))
 
     @cached_property
     def envs(self) -> list[str]:
@@ -57,7 +58,9 @@ class Results:
     @cached_property
     def tests(self) -> pd.DataFrame:
         """The test runs that a comparison may use."""
-        return self.runs[(self.runs.phase == "test") & ~self.runs.superseded]
+        ceilings = [key for key, info in self.cells.items() if info.is_ceiling]
+        is_ceiling = pd.MultiIndex.from_frame(self.runs[["arch", "env"]]).isin(ceilings)
+        return self.runs[(self.runs.phase == "test") & ~self.runs.superseded & ~is_ceiling]
 
     @cached_property
     def ranges(self) -> dict[str, ScoreRange]:
@@ -82,6 +85,13 @@ class Results:
         """One score per seed, for each cell that has any."""
         found = {key: scores.to_numpy() for key, scores in self.seeds.groupby(["arch", "env"]).score}
         return {key: found[key] for key in self.cells if key in found}
+
+    @cached_property
+    def ceilings(self) -> dict[CellKey, np.ndarray]:
+        """The same for the cells that see the full state, which no comparison includes."""
+        cells = {key: info.model_copy(update={"is_ceiling": False}) for key, info in self.cells.items()}
+        samples = replace(self, cells=cells).samples
+        return {key: scores for key, scores in samples.items() if self.cells[key].is_ceiling}
 
     @cached_property
     def curve_rows(self) -> dict[Any, Any]:
@@ -117,4 +127,5 @@ def read_results(folder: Path, label: str = "", curves: bool = True) -> Results:
             launches=store.table("launches").assign(store=label),
             cells=cells,
             meta={label: store.meta()},
+            folders={label: folder},
         )

@@ -1,17 +1,21 @@
 """The comparison as DataFrames: what `scores.csv`, `aggregate.csv` and `pairs.csv` hold."""
 
+import json
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from analysis.baselines import baselines
+from analysis.diagnosis import diagnose
 from analysis.results import ALL, Results, with_grid_columns
 from analysis.rules import BROKEN
 from analysis.stats import aggregates, verdicts
 from analysis.stats.intervals import binomial_interval, mean_interval
 
 _SCORES = "arch env n failed solved mean low high diverged missing solved_low solved_high auc params seconds steps"
+_SCORES += " diagnosis random ceiling flops_per_step seconds_low seconds_high shortcuts"
 _PAIRS = "arch_a arch_b env p_improve low high verdict difference gap p_value p_holm"
 
 
@@ -19,16 +23,19 @@ def scores(results: Results) -> pd.DataFrame:
     """One row per cell, in raw returns. `n` counts the finished and the diverged test seeds."""
     statuses = results.tests.groupby(["arch", "env"]).status.agg(list).to_dict()
     finished = results.seeds[results.seeds.status == "done"].astype({"params": float})
-    costs = finished.groupby(["arch", "env"])[["auc", "params", "seconds", "steps"]].mean().to_dict("index")
-    rows = []
+    costs = {key: _costs(runs) for key, runs in finished.groupby(["arch", "env"])}
+    symptoms, by_env, rows = diagnose(results), baselines(results), []
     for arch, env in [(arch, env) for env in results.envs for arch in results.archs if (arch, env) in results.cells]:
         sample, status = results.samples.get((arch, env), np.empty(0)), statuses.get((arch, env), [])
         row: dict[str, Any] = {"arch": arch, "env": env, "n": len(sample), **costs.get((arch, env), {})}
         row["diverged"] = status.count("diverged")
         row["failed"] = sum(each in BROKEN for each in status)
         row["missing"] = max(results.cells[arch, env].test_seeds, len(status)) - len(sample)
+        row["diagnosis"] = " ".join(symptoms.get((arch, env), ()))
         if len(sample):
-            span = results.ranges[env]
+            span, own = results.ranges[env], by_env[env]
+            row["random"] = own.random.mean if own.random else np.nan
+            row["ceiling"] = np.nan if own.ceiling is None else own.ceiling.mean()
             row["mean"] = sample.mean()
             row["low"], row["high"] = mean_interval(sample, span[:2])
             if span.declared:  # in an observed range the best run would always count as solved
@@ -38,6 +45,20 @@ def scores(results: Results) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=_SCORES.split())
     whole = {column: table[column].astype(float).round().astype("Int64") for column in ("solved", "params", "steps")}
     return with_grid_columns(table.assign(**whole), results.cells)
+
+
+def _costs(runs: pd.DataFrame) -> dict[str, Any]:
+    """Of one cell's finished test runs."""
+    seconds = runs.seconds.dropna().to_numpy(float)
+    low, high = mean_interval(seconds)
+    workers = [json.loads(machine) for machine in runs.machine.dropna()]
+    return {
+        **runs[["auc", "params", "seconds", "steps"]].mean(),
+        "seconds_low": np.maximum(low, 0),
+        "seconds_high": high,
+        "flops_per_step": pd.Series([worker.get("flops_per_step") for worker in workers], dtype=float).mean(),
+        "shortcuts": " ".join(sorted({name for worker in workers for name in worker.get("shortcuts", ())})),
+    }
 
 
 def scored_archs(results: Results) -> list[str]:

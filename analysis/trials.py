@@ -47,6 +47,7 @@ def trials(results: Results) -> pd.DataFrame:
         (arch, env, number, cell.metric, cell.trials[number].value if number in cell.trials else None, draw)
         for (arch, env), cell in sorted(cell_results(results).items())
         for number, draw in cell.draws.items()
+        if not cell.info.is_ceiling
     ]
     return pd.DataFrame(rows, columns=["arch", "env", "trial", "metric", "value", "draw"]).astype({"value": float})
 

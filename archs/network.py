@@ -131,7 +131,8 @@ class Network(Module):
             first = ops.logical_or(first, wipe)
 
         results = [t.unroll(vectors, images, first, own) for t, own in zip(self.towers, of_towers, strict=True)]
-        scores, value = self.heads(self.policy_layers.apply(results[0][0]), self.value_layers.apply(results[-1][0]))
+        scores = self.policy_head.apply(self.policy_layers.apply(results[0][0]))
+        value = self.value_head.apply(self.value_layers.apply(results[-1][0]))
         outputs = Outputs(self._logits(scores, vector), ops.squeeze(value, -1))
         return outputs, (*(part for _, own in results for part in own), *next_rest)
 
@@ -172,9 +173,6 @@ class Network(Module):
                 next_pasts.append(past)
             features.append(x)
         return features, next_pasts
-
-    def heads(self, for_policy: Tensor, for_value: Tensor) -> tuple[Tensor, Tensor]:
-        return self.policy_head.apply(for_policy), self.value_head.apply(for_value)
 
     def _logits(self, logits: Tensor, vector: Tensor) -> Tensor:
         interface = self.spec.interface

@@ -26,7 +26,6 @@ WORKLOADS = {
     "gru_gradient": [workload("gru", "stateless_cartpole")],
     "banded_attention": [workload("gtrxl", "stateless_cartpole")],
     "symbol_table": [workload("lstm", "repeat_previous"), workload("gtrxl", "repeat_previous")],
-    "joint_heads": [workload("lstm", "stateless_cartpole"), workload("none", "stateless_cartpole")],
     "patch_convolution": [workload("lstm", "visual_match")],
     "microbatches": [workload("gtrxl", "stateless_cartpole", num_envs=320)],
 }

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from analysis import text
 from analysis.cells import CellKey
-from analysis.errors import InputError
 from analysis.rules import BROKEN, CellResults
-from analysis.store import reading
 from sweeps import terminal
 from sweeps.search.logs import LOG_PATH
+from sweeps.space.stored import read_sweep_meta
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from analysis.results import Results
 
 MOST_CAUSES_PER_CELL = 3
+MOST_DIAGNOSES = 8
 LONGEST_CAUSE = 400
 
 
@@ -34,15 +34,6 @@ class StoredSweep:
     cells: dict[CellKey, CellResults]
     runs: "pd.DataFrame"
     results: "Results"  # the whole folder
-
-
-def read_sweep_meta(folder: Path) -> dict[str, Any]:
-    with reading(folder) as store:
-        meta = store.meta()
-    if "plans" not in meta:
-        command = terminal.command("memsweep", "report", folder)
-        raise InputError(f"{folder} holds no sweep. To see what it does hold, run: {command}")
-    return meta
 
 
 def read_sweep(folder: Path) -> StoredSweep:
@@ -62,18 +53,37 @@ def print_summary(folder: Path) -> None:
     from analysis import tables
     from analysis.loading import load
 
-    results = load(folder, curves=False)
-    rows = []
-    for row in tables.scores(results).to_dict("records"):
+    results = load(folder)
+    scores, rows = tables.scores(results), []
+    for row in scores.to_dict("records"):
         places = text.places_for(results.ranges[row["env"]].width) if row["env"] in results.ranges else None
         score = (text.number(row["mean"], places), text.interval(row["low"], row["high"], places))
-        rows.append((row["env"], row["arch"], *score, row["n"], text.number(row["solved"]), row["failed"]))
-    headings = ["env", "arch", ">test score", ">95% interval", ">seeds", ">solved", ">failed"]
+        counts = (row["n"], text.number(row["solved"]), row["failed"])
+        rows.append((row["env"], row["arch"], *score, *counts, row["diagnosis"]))
+    headings = ["env", "arch", ">test score", ">95% interval", ">seeds", ">solved", ">failed", "diagnosis"]
     terminal.console().print(terminal.table(headings, rows))
     sweep = read_sweep(folder)
     if sweep.meta["quick"]:
         terminal.say("This was a --quick run: it shows that the space works, and its scores mean nothing.")
+    else:
+        _print_remedies(results, scores)
     print_problems(sweep)
+
+
+def _print_remedies(results: "Results", scores: "pd.DataFrame") -> None:
+    """The first few diagnoses, grouped by the command that may mend them."""
+    from analysis.remedies import WORDS, remedy
+
+    found = [(row.arch, row.env, symptom) for row in scores.itertuples() for symptom in row.diagnosis.split()]
+    by_command = defaultdict(list)
+    for arch, env, symptom in found[:MOST_DIAGNOSES]:
+        each = remedy(results, (arch, env), symptom)
+        by_command[each.command].append(f"{arch} on {env} {WORDS[symptom]}. {each.cause}")
+    for command, lines in by_command.items():
+        for line in [*lines, *[f"  Try: {command}"] * bool(command)]:
+            terminal.say(line)
+    if len(found) > MOST_DIAGNOSES:
+        terminal.say(f"The report explains {len(found) - MOST_DIAGNOSES} more.")
 
 
 def print_problems(sweep: StoredSweep) -> None:

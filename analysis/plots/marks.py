@@ -7,11 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
+from analysis.baselines import Baselines
 from analysis.plots.style import INK, Look
 from analysis.results import SOLVED, Results, ScoreRange
 from analysis.stats.intervals import mean_interval
 
 SOLVED_LINE = Look("#999999", "", (0, (1, 2)))
+RANDOM_LINE = Look("#999999", "", (0, (4, 2)))
+CEILING_LINE = Look(INK, "", (0, (5, 1.5, 1, 1.5)))
 FRONT_LINE = Look(INK, "", (0, (3, 2)))
 
 
@@ -72,3 +75,13 @@ def mark_solved(ax: Axes, span: ScoreRange, which: str = "y") -> bool:
         line = ax.axhline if which == "y" else ax.axvline
         line(span.low + SOLVED * span.width, color=SOLVED_LINE.color, linestyle=SOLVED_LINE.linestyle, linewidth=0.9)
     return span.declared
+
+
+def mark_baselines(ax: Axes, own: Baselines) -> dict[str, Look]:
+    """Vertical lines for those that are known. Returns their entries for a legend."""
+    lines = {"Random policy": (own.random.mean, RANDOM_LINE)} if own.random else {}
+    if own.ceiling is not None:
+        lines["Full-state ceiling"] = (own.ceiling.mean(), CEILING_LINE)
+    for score, look in lines.values():
+        ax.axvline(score, color=look.color, linestyle=look.linestyle, linewidth=0.9)
+    return {name: look for name, (_, look) in lines.items()}

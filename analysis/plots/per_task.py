@@ -9,11 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from analysis import tables
+from analysis.baselines import baselines
 from analysis.plots import marks, style
 from analysis.results import Results
 
 COSTS = {
     "params": "Parameters",
+    "flops_per_step": "FLOPs a training step",
     "seconds": "Training time (s)",
     "steps_per_second": "Training steps per second",
     "latency_p50": "Acting latency (ms)",
@@ -26,9 +28,10 @@ def scores(results: Results, envs: Sequence[str] | None = None) -> Figure:
     envs = marks.chosen_envs(results, envs)
     archs = [arch for arch in results.archs if any((arch, env) in results.cells for env in envs)]
     figure, axes = style.panels(envs, x="Test return", **style.row_sizes(archs))
-    looks = style.looks(results)
+    looks, by_env, drawn = style.looks(results), baselines(results), {}
     for ax, env in zip(axes, envs, strict=True):
         style.name_rows(ax, archs)
+        drawn |= marks.mark_baselines(ax, by_env[env])
         marks.mark_solved(ax, results.ranges[env], "x")
         seeds = results.seeds[results.seeds.env == env]
         for row, arch in enumerate(archs):
@@ -56,14 +59,15 @@ def scores(results: Results, envs: Sequence[str] | None = None) -> Figure:
                         "mew": 0 if status == "done" else 1,
                     }
                     ax.plot(own.score[chosen], heights[chosen], marker, alpha=0.65, **dots)
+    style.legend(figure, drawn)
     return figure
 
 
 @style.styled
 def cost(results: Results, envs: Sequence[str] | None = None, x: str = "params") -> Figure:
-    """Test score against `params` or `seconds`, with the Pareto front."""
-    if x not in ("params", "seconds"):
-        raise ValueError(f"x must be 'params' or 'seconds', not {x!r}")
+    """Test score against `params`, `flops_per_step` or `seconds`, with the Pareto front."""
+    if x not in ("params", "flops_per_step", "seconds"):
+        raise ValueError(f"x must be 'params', 'flops_per_step' or 'seconds', not {x!r}")
     table = costed(tables.scores(results), x)
     chosen = {env: table[table.env == env] for env in marks.chosen_envs(results, envs)}
     return trade_offs(results, [(env, rows) for env, rows in chosen.items() if len(rows)], x)

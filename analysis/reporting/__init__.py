@@ -17,11 +17,13 @@ from analysis.reporting.sections import (
     provenance,
     scores,
     throughput,
+    training,
 )
 
 SECTIONS = {
     "The answer": answer.blocks,
     "Scores": scores.blocks,
+    "Did training work?": training.blocks,
     "Across environments": across.blocks,
     "Learning curves": curves.blocks,
     "Memory": memory.blocks,

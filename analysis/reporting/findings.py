@@ -8,8 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from analysis import tables, text, trials
+from analysis.baselines import baselines
 from analysis.grids import Lines
 from analysis.plots import settings
+from analysis.remedies import WORDS
 from analysis.reporting.page import Plot
 from analysis.results import Results
 from analysis.stats import verdicts
@@ -22,6 +24,8 @@ class Findings:
         self.results = results
         self.scores = tables.scores(results)
         self.cells: dict[tuple[str, str], Any] = {(row.arch, row.env): row for row in self.scores.itertuples()}
+        self.baselines = baselines(results)
+        self.symptoms = {key: row.diagnosis.split() for key, row in self.cells.items() if row.n}
         self.pairs = tables.pairs(results)
         self.trials = trials.trials(results)
         self.winners = trials.winners(results, self.trials)
@@ -41,22 +45,35 @@ class Findings:
     def intervals(self, table: pd.DataFrame) -> list[str]:
         return [text.score_interval(row.low, row.high, self.places(row.env)) for row in table.itertuples()]
 
+    def nothing_learned(self, env: str) -> bool:
+        return all("not_learning" in symptoms for (_, where), symptoms in self.symptoms.items() if where == env)
+
+    def doubts(self, archs: Sequence[str], envs: Sequence[str]) -> str:
+        """A clause with the symptoms of these cells, to end a sentence that rests on them; empty if they have none."""
+        clauses = [
+            f"{arch} {text.listing(WORDS[each] for each in symptoms)}{f' on {env}' * (len(envs) > 1)}"
+            for env in envs
+            for arch in archs
+            if (symptoms := self.symptoms.get((arch, env)))
+        ]
+        shown = clauses if len(clauses) <= 4 else [*clauses[:3], f"{len(clauses) - 3} more cells have a diagnosis"]
+        return f", but {'; '.join(shown)}" if shown else ""
+
     def floor_mark(self, env: str) -> str | None:
         """Why an environment may say nothing about memory."""
+        if (floor := self.baselines[env].floor) is None:
+            return None
         archs = [arch for arch in self.results.archs if (arch, env) in self.results.samples]
         floors = [arch for arch in archs if self.results.cells[arch, env].memoryless]
-        if not floors:
-            return None
-        floor = max(floors, key=lambda arch: self.cells[arch, env].mean)
         span = self.results.ranges[env]
         if span.declared and span.solves(self.cells[floor, env].mean):
             return "the memoryless floor solves it"
         others = [arch for arch in archs if arch not in floors and min(self.cells[a, env].n for a in (arch, floor)) > 1]
-        if others and not any(self._beats(arch, floor, env) for arch in others):
+        if others and not any(self.beats(arch, floor, env) for arch in others):
             return "nothing clearly beats the memoryless floor"
         return None
 
-    def _beats(self, arch: str, floor: str, env: str) -> bool:
+    def beats(self, arch: str, floor: str, env: str) -> bool:
         """By the pair's verdict or, if `compare` left the pair out, by the same test without a correction."""
         a, b = self.results.samples[arch, env], self.results.samples[floor, env]
         alone = verdicts.verdict(verdicts.welch_p(a, b), (a.mean() - b.mean()) / (self.results.ranges[env].width or 1))

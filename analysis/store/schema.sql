@@ -43,7 +43,7 @@ CREATE TABLE runs (
     superseded INTEGER NOT NULL DEFAULT 0,
     notes TEXT NOT NULL DEFAULT '[]', -- JSON: sentences
     launch INTEGER REFERENCES launches, -- the launch that first started it
-    machine TEXT, -- JSON: the worker's versions and hardware, and the run's `backend`, `pack` and `plain`
+    machine TEXT, -- JSON: the worker's versions and hardware, and how the run trained; see docs/store.md
     -- Since format 2:
     repeat INTEGER NOT NULL DEFAULT 0 -- which of its cell's independent searches the run belongs to
 );

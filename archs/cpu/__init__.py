@@ -22,12 +22,20 @@ def shortcuts_for(target: Target, plain: bool) -> frozenset[str]:
 
 def build_network(spec: NetworkSpec, shortcuts: frozenset[str]) -> Network:
     substitutes = {plain: fast for name in shortcuts for plain, fast in _table()[name].items()}
-    return substitutes.get(Network, Network)(spec, substitutes)
+    return Network(spec, substitutes)
 
 
 def sequences_at_once(network: Network, minibatch: int, shortcuts: frozenset[str]) -> int:
     """Over how many of a minibatch's sequences to take one gradient."""
     return microbatch_size(network, minibatch) if "microbatches" in shortcuts else minibatch
+
+
+def shortcuts_in(network: Network, minibatch: int, shortcuts: frozenset[str]) -> list[str]:
+    """Those of `shortcuts` that found something to replace in this network."""
+    tower = network.towers[0]
+    parts = [tower.core, *tower.vision, *([] if getattr(tower, "symbols", None) is None else [tower])]
+    used = {name for name in shortcuts if any(type(part) in _table()[name].values() for part in parts)}
+    return sorted(used | ({"microbatches"} if sequences_at_once(network, minibatch, shortcuts) < minibatch else set()))
 
 
 def _table() -> dict[str, Substitutes]:

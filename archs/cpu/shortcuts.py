@@ -5,11 +5,10 @@ from archs.cores.lstm import LSTM
 from archs.cores.transformer import GTrXL, TrXL, TrXLI
 from archs.cpu.convolution import PatchEncoder
 from archs.cpu.gru import FastGRU
-from archs.cpu.heads import JointHeadsNetwork
 from archs.cpu.lstm import FastLSTM
 from archs.cpu.symbols import SymbolTower
 from archs.cpu.transformer import FastGTrXL, FastTrXL, FastTrXLI
-from archs.network import Network, Substitutes, Tower
+from archs.network import Substitutes, Tower
 from archs.vision import ImageEncoder
 
 SHORTCUTS: dict[str, Substitutes] = {
@@ -17,7 +16,6 @@ SHORTCUTS: dict[str, Substitutes] = {
     "gru_gradient": {GRU: FastGRU},
     "banded_attention": {TrXL: FastTrXL, TrXLI: FastTrXLI, GTrXL: FastGTrXL},
     "symbol_table": {Tower: SymbolTower},
-    "joint_heads": {Network: JointHeadsNetwork},
     "patch_convolution": {ImageEncoder: PatchEncoder},
     "microbatches": {},  # changes no class; see `sequences_at_once`
 }

@@ -33,31 +33,18 @@ def run(args: argparse.Namespace) -> int:
 def stored_space(folder: Path, overrides: list[str], backend: Backend = DEFAULT_BACKEND) -> "Space":
     """The stored document already has `--set` and `--quick` applied, so it is read as it is and not shrunk again."""
     from sweeps.space import Probe, build_space, read_document
-    from sweeps.summary import read_sweep_meta
+    from sweeps.space.stored import read_stored_space
 
-    meta = read_sweep_meta(folder)
-    # The store knows the way from itself to the space's folder, which is wrong once only one of the two has moved.
-    # The first release stored no way for a space without files of its own.
-    recorded = (folder.resolve() / meta["space_folder"]).resolve() if meta["space_folder"] else Path.cwd()
-    missing = {
-        place: [name for name in meta["code"] if not (place / name).is_file()]
-        for place in (recorded, Path.cwd())
-        if place.is_dir()
-    }
-    space_folder = min(missing, key=lambda place: len(missing[place]))
-
-    document, _, problems = read_document(meta["space"], overrides)
+    stored = read_stored_space(folder)
+    document, _, problems = read_document(stored.document, overrides)
     problems.source = f"The space in {folder}"
     try:
-        with closing(Probe(space_folder, backend)) as probe:
-            return replace(build_space(document, space_folder, problems, probe), quick=meta["quick"])
+        with closing(Probe(stored.folder, backend)) as probe:
+            return replace(build_space(document, stored.folder, problems, probe), quick=stored.quick)
     except InputError as error:
-        if not missing[space_folder]:
+        if not stored.missing:
             raise
-        raise InputError(
-            f"{error}\nThe sweep used {', '.join(missing[space_folder])}, from {recorded}. "
-            "If that has moved, run this command in the space's new folder."
-        ) from error
+        raise InputError(f"{error}\n{stored.missing}") from error
 
 
 def _command_without_set(args: argparse.Namespace) -> str:

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     rows = []
     for (arch, env), cell in sweep.cells.items():
         # The report's own numbers, in which a diverged seed counts at the bottom of the score range.
-        scores = sweep.results.samples.get((arch, env))
+        scores = sweep.results.samples.get((arch, env), sweep.results.ceilings.get((arch, env)))
         trials = f"{len(cell.trials)}/{cell.info.trials}"
         best = (cell.best.number, number(cell.best.value)) if cell.best else ("", "")
         tested, mean = (0, "") if scores is None else (len(scores), number(scores.mean()))

@@ -78,6 +78,9 @@ class Trainer(Protocol):
     def policy_files(self) -> dict[str, bytes]:
         """The files of a folder that `archs.load_policy` reads; empty for a model that is not one of ours."""
 
+    def cost(self) -> dict[str, Any]:
+        """The plain network's `flops_per_step`, and the `shortcuts` that it trained with; empty if unknown."""
+
     def close(self) -> None: ...
 
 

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
+import numpy as np
 from gymnasium import spaces
 from pydantic import ValidationError, model_validator
 
 from archs.options import Settings
 from archs.references import suggest
-from sweeps.envs.arrays import Array, Namespace
+from sweeps.envs.arrays import NUMPY, Array, Namespace
 
 State = tuple[Array, ...]
 Transition = tuple[State, Array, Array, Array]
@@ -44,7 +45,7 @@ class Task(ABC):
     max_steps: int | None
     noise_size: int = 1
 
-    def __init__(self, **args: Any) -> None:
+    def __init__(self, full_state: bool = False, **args: Any) -> None:
         known = self.Options.model_fields
         for name in args.keys() - known.keys():
             takes = ", ".join(known) or "none"
@@ -55,6 +56,10 @@ class Task(ABC):
             faults = (": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
             raise ValueError("; ".join(faults).replace("Value error, ", "") + ".") from None
         self.configure()
+        if full_state:
+            shape = self.reveal(NUMPY, self.reset(NUMPY, np.zeros((1, self.noise_size), np.float32))).shape[1:]
+            self.observation_space = spaces.Box(-np.inf, np.inf, shape, np.float32)
+            self.observe = self.reveal  # type: ignore[method-assign]
 
     @abstractmethod
     def configure(self) -> None:
@@ -67,6 +72,10 @@ class Task(ABC):
     def observe(self, xp: Namespace, state: State) -> Array:
         """`[B, *observation_space.shape]`: uint8 for an image, and otherwise float32, categories too."""
 
+    def reveal(self, xp: Namespace, state: State) -> Array:
+        """`[B, n]`: all that a policy needs in order to do without memory. `full_state` observes this instead."""
+        raise ValueError(f"{type(self).__name__} has no `reveal` method, which `full_state: true` needs.")
+
     @abstractmethod
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         """The next state, reward, terminated and truncated (never both), from a packed action. Does not reset."""
@@ -75,3 +84,8 @@ class Task(ABC):
 def sign(xp: Namespace, condition: Array, size: float = 1.0) -> Array:
     """`size` where `condition` holds, and `-size` elsewhere."""
     return (2 * xp.to_float(condition) - 1) * size
+
+
+def one_hot(xp: Namespace, index: Array, size: int) -> Array:
+    """From `[B, 1]` to `[B, size]`."""
+    return xp.to_float(index == np.arange(size, dtype=np.float32))

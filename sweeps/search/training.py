@@ -86,8 +86,7 @@ class Runner:
             if isinstance(started, Exception):
                 self._fail(run, started)
                 continue
-            how = {"backend": job.backend, "pack": job.pack, "plain": run.assignment.spec.plain}
-            run.trainer, run.update.params, run.update.machine = started, started.params, _this_machine() | how
+            run.trainer, run.update.params, run.update.machine = started, started.params, self._machine(run)
         if job.needs_gpu and not _sees_a_gpu():
             install = install_command(job.backend, gpu=True)
             self._update.stop = f"A worker's {job.backend} backend sees no GPU. In its checkout, run {install}."
@@ -128,8 +127,17 @@ class Runner:
         else:
             restarted = run.assignment.checkpoint is not None and _restarts_episodes(self._job.config)
             notes = (*evaluation.notes, *[RESTART_NOTE] * restarted)
-            files = run.trainer.policy_files() if run.assignment.spec.phase == "test" else {}
+            files = {}
+            if run.assignment.spec.phase == "test":
+                files = run.trainer.policy_files()
+                # Counted last, since tracing before the programs would change their keys in the compile cache.
+                with suppress(Exception):  # a user's core that cannot be counted has still earned its score
+                    run.update.params, run.update.machine = run.trainer.params, self._machine(run) | run.trainer.cost()
             self._end(run, Outcome("done", evaluation.score, tuple(evaluation.extras), notes, files))
+
+    def _machine(self, run: LiveRun) -> dict[str, Any]:
+        how = {"backend": self._job.backend, "pack": self._job.pack, "plain": run.assignment.spec.plain}
+        return _this_machine() | how
 
     def _fail(self, run: LiveRun, error: BaseException) -> None:
         if isinstance(error, Diverged):

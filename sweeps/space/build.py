@@ -4,11 +4,13 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from analysis.cells import CellInfo
+from analysis.cells import CellInfo, RandomScore
 from archs.options import ModelOptions
 from sweeps.engines import memory
 from sweeps.engines.rllib.support import STOCK_CORE
 from sweeps.envs.inspection import Caveats, Inspection, normalizer_message
+from sweeps.envs.random_play import RandomPlay
+from sweeps.space import preset
 from sweeps.space.cell import Cell, Draw, Recipe
 from sweeps.space.clean import defaults_of
 from sweeps.space.errors import Invalid, KeyPath, Problems
@@ -17,7 +19,8 @@ from sweeps.space.layers import is_refused
 from sweeps.space.limits import MAX_MATCHED_SHAPES
 from sweeps.space.probe import Probe
 from sweeps.space.schema import DEFAULT_STEPS
-from sweeps.space.validate import check_batches, check_core, check_env, check_fused, check_rllib, origin_of
+from sweeps.space.suitability import warn_of_environment
+from sweeps.space.validate import check_batches, check_core, check_env, check_fused, check_play, check_rllib, origin_of
 from sweeps.space.values import Refused, Setting, combinations
 from sweeps.spec import SCALAR_KEYS, EvaluationConfig, TrainConfig
 
@@ -31,10 +34,17 @@ _PARAMS_TOLERANCE = 0.1
 def build_cell(draft: Draft, plan: Plan, probe: Probe, problems: Problems) -> Cell | None:
     """None if a problem, which has been reported, leaves nothing to build."""
     env = check_env(draft, probe, problems)
+    play = env and check_play(draft, plan, probe, problems)
+    core_defaults = check_core(draft, probe, problems)
+    if plan.sweep.preset:
+        if play is None:
+            return None
+        draft.settings = preset.fitted_layer(draft.settings, play.episode_length, core_defaults or {}) | draft.settings
+    if play and not draft.is_ceiling:
+        warn_of_environment(draft, play, plan.test, problems)
     batches_fit = check_batches(draft, problems)
     if draft.value("engine", default="fused") == "fused":
         check_fused(draft, problems)
-    core_defaults = check_core(draft, probe, problems)
     if env is None or core_defaults is None or not batches_fit or is_refused(draft.settings):
         return None
     searched = draft.searched()
@@ -44,7 +54,7 @@ def build_cell(draft: Draft, plan: Plan, probe: Probe, problems: Problems) -> Ce
     if draft.value("engine") == "rllib":
         check_rllib(draft, recipe, problems)
     try:
-        return _CellBuilder(draft, recipe, env, probe, problems).build(plan)
+        return _CellBuilder(draft, recipe, env, plan, probe, problems).build(play)
     except ValueError as error:
         origin = origin_of(Invalid.of(error), draft.under("model")) or draft.arch.origin
         problems.add(origin, f"On {draft.env.family}: {error}")
@@ -52,16 +62,20 @@ def build_cell(draft: Draft, plan: Plan, probe: Probe, problems: Problems) -> Ce
 
 
 class _CellBuilder:
-    def __init__(self, draft: Draft, recipe: Recipe, env: Inspection, probe: Probe, problems: Problems) -> None:
-        self.draft, self.recipe, self.env, self.probe, self.problems = draft, recipe, env, probe, problems
+    def __init__(
+        self, draft: Draft, recipe: Recipe, env: Inspection, plan: Plan, probe: Probe, problems: Problems
+    ) -> None:
+        self.draft, self.recipe, self.env = draft, recipe, env
+        self.plan, self.probe, self.problems = plan, probe, problems
         self.core = draft.value("core")
         self.defaults = _DEFAULTS | {("core_options", key): value for key, value in recipe.core_defaults.items()}
         self.searched = {key: draft.settings[path].value for key, path in recipe.paths.items()}
-        defaults = {key: self.defaults.get(path, Refused()) for key, path in recipe.paths.items()}
+        guesses = self.defaults | (preset.FIRST_GUESS if plan.sweep.preset else {})
+        defaults = {key: guesses.get(path, Refused()) for key, path in recipe.paths.items()}
         self.typical_draw = {key: each.typical(defaults[key]) for key, each in self.searched.items()}
         self.default_draw = {key: self.typical_draw[key] for key in defaults if defaults[key] in self.searched[key]}
 
-    def build(self, plan: Plan) -> Cell:
+    def build(self, play: RandomPlay | None) -> Cell:
         """Raises ValueError if some draw's network cannot be built for the environment."""
         if self.draft.value("params"):
             self.recipe = self._with_matched_sizes()
@@ -71,7 +85,7 @@ class _CellBuilder:
         return Cell(
             arch=self.draft.arch.name,
             env=self.draft.env.name,
-            info=self._info(plan, reach),
+            info=self._info(reach, play),
             searched=self.searched,
             default_draw=self.default_draw,
             typical_draw=self.typical_draw,
@@ -79,6 +93,7 @@ class _CellBuilder:
             footprint=self._footprint(),
             caveats=self._caveats(),
             recipe=self.recipe,
+            random_play=play,
         )
 
     def _with_matched_sizes(self) -> Recipe:
@@ -132,8 +147,8 @@ class _CellBuilder:
             message = f"{config.steps} steps are less than one rollout, so runs will take {config.train.batch_steps:,}."
             self.problems.warn(self.draft.origin("steps"), message)
 
-    def _info(self, plan: Plan, reach: int | None) -> CellInfo:
-        arch, env = self.draft.arch, self.draft.env
+    def _info(self, reach: int | None, play: RandomPlay | None) -> CellInfo:
+        arch, env, plan = self.draft.arch, self.draft.env, self.plan
         # Both grids become columns of one table, so a key that both use, such as `size`, gets a prefix.
         arch_keys = {key for each in plan.archs for key in each.grid}
         env_grid = {f"env.{key}" if key in arch_keys else key: value for key, value in env.grid.items()}
@@ -143,7 +158,9 @@ class _CellBuilder:
             arch_family=arch.family,
             env_family=env.family,
             core=self.core,
-            memoryless=reach == 0 and not sees_history,
+            memoryless=reach == 0 and not sees_history and not self.draft.is_ceiling,
+            is_ceiling=self.draft.is_ceiling,
+            random=play and RandomScore(mean=play.mean_return, deviation=play.return_deviation, episodes=play.episodes),
             arch_grid=arch.grid,
             env_grid=env_grid,
             searched={key: {each.kind: list(each.values)} for key, each in self.searched.items()},

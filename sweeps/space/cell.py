@@ -8,6 +8,7 @@ from typing import Any
 from analysis.cells import CellInfo
 from sweeps.engines.memory import Footprint
 from sweeps.envs.inspection import Caveats
+from sweeps.envs.random_play import RandomPlay
 from sweeps.space.errors import KeyPath
 from sweeps.space.layers import nest
 from sweeps.space.schema import DEFAULT_STEPS, SearchConfig, TestConfig
@@ -59,6 +60,7 @@ class Cell:
     footprint: Footprint
     caveats: Caveats  # of its environment
     recipe: Recipe = field(repr=False)
+    random_play: RandomPlay | None = None  # on its environment, unless that failed or was too slow
 
     def config(self, draw: Draw) -> RunConfig:
         return self.recipe.config(draw)

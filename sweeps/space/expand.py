@@ -13,15 +13,17 @@ from typing import Any
 
 from archs.references import suggest
 from sweeps.envs.tasks import TASKS
+from sweeps.space import preset
 from sweeps.space.clean import clean_value
 from sweeps.space.document import Document
 from sweeps.space.errors import KeyPath, Problems, dotted
-from sweeps.space.layers import Layer, arch_layer, clean_core_name, env_layer, nest, shared_layer
+from sweeps.space.layers import Layer, arch_layer, clean_core_name, env_layer, full_state_layer, nest, shared_layer
 from sweeps.space.limits import MAX_CELLS
 from sweeps.space.schema import EnvKeys, SearchConfig, SweepKeys, TestConfig, mapping_at, read_sweep_keys
 from sweeps.space.values import Distribution, Grid, Setting, combinations, label
 
 LONGEST_NAME = 200
+CEILING = "ceiling"
 _TOO_MANY_CELLS = f"More than {MAX_CELLS:,} cells. Shorten a grid, or split the space."
 
 
@@ -48,6 +50,7 @@ class Draft:
     arch: Variant
     env: Variant
     settings: Layer
+    is_ceiling: bool = False
 
     def value(self, *path: str, default: Any = None) -> Any:
         return self.settings[path].value if path in self.settings else default
@@ -98,6 +101,10 @@ def make_plan(document: Document, problems: Problems) -> Plan:
     archs = _arch_variants(document.get("archs"), _without(shared, budget), problems)
     drafts = _draft_cells(archs, envs, problems)
     _warn_of_unused(shared, envs, drafts, problems)
+    drafts += _draft_ceilings(archs, envs, shared, problems)
+    if sweep.preset and sweep.search.trials > 1 and sweep.search.sampler != "grid":
+        for draft in drafts:
+            draft.settings = preset.searched_layer() | draft.settings
     compare = _read_compare(document.get("compare"), archs, problems)
     return Plan(sweep, sweep.search, sweep.test, archs, envs, drafts, compare)
 
@@ -186,6 +193,23 @@ def _draft_cells(archs: list[Variant], envs: list[Variant], problems: Problems) 
             problems.stop(("archs",), _TOO_MANY_CELLS)
     position = {env.name: index for index, env in enumerate(envs)}
     return sorted(drafts, key=lambda draft: position[draft.env.name])
+
+
+def _draft_ceilings(archs: list[Variant], envs: list[Variant], shared: Layer, problems: Problems) -> list[Draft]:
+    """A network with no core, on each environment that can reveal its state. It takes a shared grid's first value."""
+    inherited = {
+        path: Setting(each.value.values[0], each.origin) if isinstance(each.value, Grid) else each
+        for path, each in shared.items()
+    }
+    drafts = []
+    for env in envs:
+        if revealing := full_state_layer(env.entry, env.origin, problems):
+            origin = (*env.origin, "full_state")
+            arch = Variant(CEILING, CEILING, origin, {}, {("core",): Setting("none", origin)}, inherited, {})
+            drafts.append(Draft(arch, env, inherited | env.layer | arch.layer | revealing, is_ceiling=True))
+    if drafts and any(arch.name == CEILING for arch in archs):
+        problems.add(("archs", CEILING), "`full_state` needs this name for its own runs. Rename the architecture.")
+    return drafts
 
 
 def _per_env_layers(arch: Variant, envs: list[Variant], problems: Problems) -> dict[str, Layer]:

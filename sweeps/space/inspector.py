@@ -12,6 +12,7 @@ from archs.registry import CORE_NAMES, core_class
 from archs.spec import NetworkSpec
 from sweeps.engines import sizing
 from sweeps.envs.inspection import inspect_env
+from sweeps.envs.random_play import play_randomly
 from sweeps.space.clean import clean_value, defaults_of, fields_of
 from sweeps.space.errors import Invalid
 from sweeps.spec import EnvConfig
@@ -36,6 +37,10 @@ class Inspector:
 
     def env_facts(self, env: dict[str, Any]) -> dict[str, Any]:
         return inspect_env(EnvConfig.model_validate(env)).model_dump(mode="json")
+
+    def random_play(self, env: dict[str, Any], step_limit: int, seconds: float) -> dict[str, Any] | None:
+        play = play_randomly(EnvConfig.model_validate(env), step_limit, seconds)
+        return play and play.model_dump(mode="json")
 
     def core_facts(self, core: str) -> dict[str, Any]:
         options = _load_core(core).Options

@@ -56,6 +56,20 @@ def env_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> Lay
     return reader.layer
 
 
+def full_state_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> Layer:
+    """The changes to an environment's `args` that reveal its state; empty if it names none."""
+    raw, origin = entry.get("full_state"), (*origin, "full_state")
+    if raw is True and entry["id"] in TASKS:
+        return {("env", "args", "full_state"): Setting(True, origin)}
+    reader = _LayerReader(problems)
+    if raw and (not isinstance(raw, dict) or _hides_a_search(raw)):
+        fix = "as in {show_map: true}. Only a built-in task takes `true`"
+        problems.add(origin, f"Should be the fixed changes to `args` that reveal the state, {fix}.")
+    elif raw:
+        reader.add_free_form(("env", "args"), raw, origin)
+    return reader.layer
+
+
 def _task_argument(task: str, key: str, setting: Setting, problems: Problems) -> Setting:
     """In its clean form, so that `3.0` and `3` name the same cell."""
     known = fields_of(TASKS[task].Options)

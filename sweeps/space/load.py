@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis.errors import InputError
+from analysis.store import STORE_NAME
 from archs.references import suggest
 from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.shipped import shipped_files
@@ -22,6 +23,7 @@ from sweeps.space.expand import make_plan
 from sweeps.space.foreign import RLLIB_EXPERIMENT, is_rllib_experiment
 from sweeps.space.probe import Probe
 from sweeps.space.quick import shrink
+from sweeps.space.stored import read_stored_space
 from sweeps.space.user_files import gather_user_files, make_references_relative
 from sweeps.space.validate import check_search
 from sweeps.space.yaml import read_file, read_mapping
@@ -32,7 +34,7 @@ Source = str | os.PathLike[str] | Mapping[str, Any]
 def load_space(
     source: Source, overrides: Iterable[str] = (), quick: bool = False, backend: Backend = DEFAULT_BACKEND
 ) -> Space:
-    """Read a shipped space's name, a YAML or JSON file, or a mapping. Raises one InputError with every problem."""
+    """Read a shipped name, a file, a results folder or a mapping. Raises one InputError with every problem."""
     document, folder, problems = read_document(source, overrides)
     with closing(Probe(folder, backend)) as probe:
         return build_space(document, folder, problems, probe, quick)
@@ -43,6 +45,10 @@ def read_document(source: Source, overrides: Iterable[str] = ()) -> tuple[Docume
     if isinstance(source, Mapping):
         problems, folder, name = Problems("space"), Path.cwd(), "sweep"
         document = read_mapping(source, problems)
+    elif os.fspath(source) not in shipped_files() and os.path.isfile(os.path.join(source, STORE_NAME)):  # noqa: PTH113, PTH118
+        stored = read_stored_space(Path(source))
+        problems, folder, name = Problems(f"The space in {source}"), stored.folder, "sweep"
+        document = read_mapping(stored.document, problems)
     else:
         path, is_shipped = _find(os.fspath(source))
         problems, name = Problems(path.name if is_shipped else os.fspath(source)), path.stem
@@ -54,9 +60,11 @@ def read_document(source: Source, overrides: Iterable[str] = ()) -> tuple[Docume
     if is_rllib_experiment(document):
         problems.stop((), RLLIB_EXPERIMENT)
     document = {"name": name} | document
+    if not isinstance(root := document.pop("root", "."), str) or not os.path.isdir(folder / root):  # noqa: PTH112
+        problems.stop(("root",), "Should be the folder in which your files are found, as a path from this file.")
     expand_shorthands(document, problems)
     apply_overrides(document, overrides, problems)
-    return document, folder, problems
+    return document, (folder / root).resolve(), problems
 
 
 def build_space(document: Document, folder: Path, problems: Problems, probe: Probe, quick: bool = False) -> Space:

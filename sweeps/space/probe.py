@@ -33,13 +33,13 @@ class Probe:
         self._answers: dict[str, Any] = {}
         self._cache = _Cache()
 
-    def ask(self, question: str, **arguments: Any) -> Any:
-        """What the `Inspector` method of this name returns. Raises Invalid, a ValueError, if that fails."""
+    def ask(self, question: str, within: float | None = None, **arguments: Any) -> Any:
+        """What the `Inspector` method of this name returns. Raises Invalid, a ValueError, if that fails or is late."""
         request = json.dumps([question, arguments], sort_keys=True)
         key = hashlib.sha256(request.encode()).hexdigest()[:32]
         answer = self._answers.get(key) or self._cache.saved.get(key)
         if not answer:
-            answer = self._answers[key] = self._ask_child(request)
+            answer = self._answers[key] = self._ask_child(request, within or MAX_PROBE_SECONDS)
             # Only our own cores are known to give the same answer next time.
             if arguments.get("core") in CORE_NAMES and not answer.get("unexpected"):
                 self._cache.new[key] = answer
@@ -51,8 +51,8 @@ class Probe:
         self._stop_child()
         self._cache.write()
 
-    def _ask_child(self, request: str) -> dict[str, Any]:
-        deadline = time.monotonic() + MAX_PROBE_SECONDS
+    def _ask_child(self, request: str, seconds: float) -> dict[str, Any]:
+        deadline = time.monotonic() + seconds
         try:
             if self._child is None:
                 self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 (closed with the child)
@@ -63,7 +63,7 @@ class Probe:
             self._child.send("answer", request)
             return json.loads(_receive(self._child, deadline))
         except TimeoutError:
-            cause = f"took more than {MAX_PROBE_SECONDS} seconds."
+            cause = f"took more than {seconds:g} seconds."
         except ChildDied as error:
             cause = f"ended its process. {error}"
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 200))

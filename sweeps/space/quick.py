@@ -39,7 +39,7 @@ def shrink(document: Document, problems: Problems) -> tuple[Document, list[str]]
     plan = _drop_dangling_names(small)
     while _cost(plan) > _BUDGET and _cut_once(small, plan, pinned):
         plan = _drop_dangling_names(small)
-    if not any(draft.searched() for draft in plan.drafts):
+    if not plan.sweep.preset and not any(draft.searched() for draft in plan.drafts):
         small.pop("search", None)
     kept = {variant.family for variant in [*plan.archs, *plan.envs]}
     return small, list(dict.fromkeys(each.family for each in [*full.archs, *full.envs] if each.family not in kept))

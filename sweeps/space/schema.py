@@ -65,6 +65,7 @@ class SweepKeys(_SweepWide):
     checkpoint_seconds: PositiveFloat = 60.0
     stall_seconds: PositiveFloat | None = 600.0
     files: tuple[str, ...] = ()
+    preset: Literal["auto"] | None = None
     search: SearchConfig = SearchConfig()
     test: TestConfig = TestConfig()
 
@@ -91,6 +92,7 @@ class EnvKeys(Settings):
 
     name: str
     score_range: tuple[float, float] | None = None
+    full_state: bool | dict[str, Any] | None = None
 
 
 CELL_KEYS = ("engine", "steps", "envs", "train", "model", "archs", "compare")  # top-level keys that `expand` reads

@@ -14,12 +14,13 @@ from sweeps.engines.rllib import support as rllib_support
 from sweeps.engines.rllib.support import STOCK_CORE
 from sweeps.envs.copies import shared_object_message
 from sweeps.envs.inspection import Inspection
+from sweeps.envs.random_play import RandomPlay
 from sweeps.space.cell import Recipe
 from sweeps.space.clean import fields_of
 from sweeps.space.errors import Invalid, KeyPath, Problems
 from sweeps.space.expand import Draft, Plan
 from sweeps.space.layers import Layer, is_refused, nest
-from sweeps.space.limits import MAX_RUNS
+from sweeps.space.limits import MAX_PLAY_SECONDS, MAX_PROBE_SECONDS, MAX_RUNS
 from sweeps.space.probe import Probe
 from sweeps.space.schema import ARCH_KEYS, DEFAULT_STEPS, unknown_key
 from sweeps.space.values import Distribution, Refused, Setting, checked, combinations, refuse
@@ -67,16 +68,34 @@ def check_env(draft: Draft, probe: Probe, problems: Problems) -> Inspection | No
     if is_refused(layer):
         return None
     try:
-        config = nest({path: setting.value for path, setting in layer.items()})["env"]
-        env = Inspection.model_validate(probe.ask("env_facts", env=config))
+        env = Inspection.model_validate(probe.ask("env_facts", env=_env_config(draft)))
     except Invalid as error:
         without_ids = {path: setting for path, setting in layer.items() if path[-1] != "id"}
         problems.add(origin_of(error, without_ids) or draft.env.origin, str(error))
         return None
     copies = draft.settings.get(("train", "num_envs"))
     if env.is_shared and (copies is None or copies.samples() != (1,)):
-        problems.add((*draft.env.origin, "id"), shared_object_message(config["id"]))
+        problems.add((*draft.env.origin, "id"), shared_object_message(draft.value("env", "id")))
     return env
+
+
+def check_play(draft: Draft, plan: Plan, probe: Probe, problems: Problems) -> RandomPlay | None:
+    """What random play showed, if it worked. Without the preset, which needs it, a fault is left to the runs."""
+    seconds = MAX_PROBE_SECONDS / 2 if plan.sweep.preset else MAX_PLAY_SECONDS
+    limits = {"step_limit": plan.test.max_episode_steps, "seconds": seconds}
+    try:
+        if play := probe.ask("random_play", within=2 * seconds + 10, env=_env_config(draft), **limits):
+            return RandomPlay.model_validate(play)
+        fault = f"No episode ended in {seconds:.0f} seconds. End its episodes sooner, or leave out `preset`."
+    except Invalid as error:
+        fault = f"{error} Mend the environment, and try it with gymnasium.utils.env_checker.check_env."
+    if plan.sweep.preset:
+        problems.add(draft.env.origin, f"Random play on {draft.env.name} failed. {fault}")
+    return None
+
+
+def _env_config(draft: Draft) -> dict[str, Any]:
+    return nest({path: setting.value for path, setting in draft.under("env").items()})["env"]
 
 
 def check_batches(draft: Draft, problems: Problems) -> bool:

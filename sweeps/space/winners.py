@@ -41,6 +41,10 @@ def winners_document(
     for origin in {each.origin for arch in plan.archs for path, each in arch.gridded.items() if path not in arch.layer}:
         remove(result, origin)
     result.pop("search", None)
+    if plan.sweep.preset:
+        result["search"] = {"trials": 1}  # or the preset would search again
+    for env in result["envs"]:
+        env.pop("full_state", None)  # the ceiling is no winner
     if plan.compare is not None:
         result["compare"] = [list(pair) for pair in plan.compare if all(name in archs for name in pair)]
     return result | {"name": f"{plan.sweep.name}-best", "archs": archs}

@@ -76,7 +76,7 @@ def workloads(
             space = build_space(document, folder, problems, probe)
         return space, list(space.cells)
     space = load_space(source, overrides, backend=backend)
-    cells = list(space.cells)
+    cells = [cell for cell in space.cells if not cell.info.is_ceiling]
     for field, wanted in (("arch", archs), ("env", envs)):
         names = [(getattr(cell, field), getattr(cell.info, f"{field}_family")) for cell in cells]
         for name in wanted or []:

@@ -76,7 +76,6 @@ def classes_in(network):
         ("gru_gradient", "gru", VECTOR, {"size": 16, "layers": 2}),
         ("banded_attention", "trxl", VECTOR, {"size": 16, "layers": 2, "memory_length": 4}),
         ("banded_attention", "trxl_i", VECTOR, {"size": 16, "head_dim": 5, "num_heads": 3}),
-        ("joint_heads", "none", VECTOR, {}),
         ("patch_convolution", "none", IMAGE, {}),
     ],
 )

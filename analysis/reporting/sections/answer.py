@@ -8,9 +8,15 @@ import pandas as pd
 from analysis import speed, tables, text
 from analysis.reporting.cautions import cautions
 from analysis.reporting.findings import Findings
+from analysis.reporting.need import need_for_memory
 from analysis.reporting.page import Block, Bullets, Paragraph
 
 MOST_ENVS = 12
+_OPENINGS = {
+    "better": "It is better than",
+    "unclear": "The data cannot tell it from",
+    "untested": "No verdict was made against",
+}
 
 
 def blocks(findings: Findings) -> Iterator[Block]:
@@ -20,7 +26,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
         yield Bullets([smoke], caution=True)
     if findings.envs:
         yield from map(Paragraph, _overall(findings))
-        sentences = [_on_env(findings, env) for env in findings.envs[:MOST_ENVS]]
+        sentences = [on_env(findings, env) for env in findings.envs[:MOST_ENVS]]
         if more := findings.envs[MOST_ENVS:]:
             sentences.append(f"For {text.counted(len(more), 'more environment')}, see the scores below.")
         yield Bullets(sentences)
@@ -38,52 +44,60 @@ def blocks(findings: Findings) -> Iterator[Block]:
 
 def _overall(findings: Findings) -> Iterator[str]:
     envs, tasks = tables.shared_tasks(findings.results)
-    if len(envs) > 1 and len(tasks) > 1:
+    if len(envs) > 1 and len(tasks) > 1 and not all(map(findings.nothing_learned, envs)):
         means = {arch: sum(task.mean() for task in own) / len(own) for arch, own in tasks.items()}
         best, *rest = sorted(means, key=lambda arch: -means[arch])
         tested = findings.pairs[(findings.pairs.env == tables.ALL) & findings.pairs.p_value.notna()]
         yield (
             f"Across {len(envs)} environments, {_name(findings, best)} has the highest mean normalised score, "
             f"{text.score(means[best], 2)}. "
-            + _standing(findings, best, {arch: text.score(means[arch], 2) for arch in rest}, tested, tables.ALL)
+            + _standing(findings, best, {arch: text.score(means[arch], 2) for arch in rest}, tested, envs)
         ).strip()
 
 
-def _on_env(findings: Findings, env: str) -> str:
+def on_env(findings: Findings, env: str) -> str:
+    if findings.nothing_learned(env):
+        opening = f"On {env}, nothing learned: no architecture did better than chance, so there is no leader."
+    else:
+        opening = _ranking(findings, env)
+    return f"{opening} {need_for_memory(findings, env)}".strip()
+
+
+def _ranking(findings: Findings, env: str) -> str:
     scored = findings.scores[(findings.scores.env == env) & (findings.scores.n > 0)]
     best, *rest = scored.sort_values("mean", ascending=False, kind="stable").itertuples()
     places = findings.places(env)
     score = text.score(best.mean, places)
     if pd.notna(best.low):
         score += f" (95% interval {text.score(best.low, places)} to {text.score(best.high, places)})"
-    sentences = [f"On {env}, {_name(findings, best.arch)} {'has the highest mean,' if rest else 'scores'} {score}."]
+    verb, doubt = ("has the highest mean,", "") if rest else ("scores", findings.doubts([best.arch], [env]))
+    sentences = [f"On {env}, {_name(findings, best.arch)} {verb} {score}{doubt}."]
     if rest:
         tested = findings.pairs[(findings.pairs.env == env) & findings.pairs.p_value.notna()]
         gaps = {other.arch: f"which scores {text.score(best.mean - other.mean, places)} less" for other in rest}
         sentences += [
-            _standing(findings, best.arch, gaps, tested, env),
+            _standing(findings, best.arch, gaps, tested, [env]),
             _cost(best, rest[0], _name(findings, rest[0].arch)),
         ]
         others = tested[(tested.arch_a != best.arch) & (tested.arch_b != best.arch) & (tested.verdict != "unclear")]
         if 0 < len(others) <= 2:
-            sentences.append(f"Also, {text.listing(_win(findings, pair, places) for pair in others.itertuples())}.")
-    if mark := findings.floor_mark(env):
-        sentences.append(f"Here {mark}.")
+            wins = text.listing(_win(findings, pair, places) for pair in others.itertuples())
+            doubt = findings.doubts(sorted({*others.arch_a, *others.arch_b}), [env])
+            sentences.append(f"Also, {wins}{doubt}.")
     return " ".join(filter(None, sentences))
 
 
-def _standing(findings: Findings, best: str, others: dict[str, str], tested: pd.DataFrame, env: str) -> str:
+def _standing(findings: Findings, best: str, others: dict[str, str], tested: pd.DataFrame, envs: list[str]) -> str:
     rivals = {*tested.arch_a[tested.arch_b == best], *tested.arch_b[tested.arch_a == best]}
-    groups: dict[str, list[str]] = {"better": [], "unclear": [], "untested": []}
-    for arch, detail in others.items():
-        groups[findings.verdicts[best, arch, env] if arch in rivals else "untested"].append(
-            f"{_name(findings, arch)} ({detail})"
-        )
-    if len(groups["untested"]) > 1 and rivals:
-        groups["untested"] = [text.counted(len(groups["untested"]), "other")]
-    openings = ("It is better than", "The data cannot tell it from", "No verdict was made against")
-    pieces = zip(openings, groups.values(), strict=True)
-    return " ".join(f"{opening} {text.listing(names, most=3)}." for opening, names in pieces if names)
+    where, sentences = envs[0] if len(envs) == 1 else tables.ALL, []
+    for verdict, opening in _OPENINGS.items():
+        archs = [a for a in others if verdict == (findings.verdicts[best, a, where] if a in rivals else "untested")]
+        names = [f"{_name(findings, arch)} ({others[arch]})" for arch in archs]
+        if verdict == "untested" and len(archs) > 1 and rivals:
+            names, archs = [text.counted(len(archs), "other")], []
+        if names:
+            sentences.append(f"{opening} {text.listing(names, most=3)}{findings.doubts([best, *archs], envs)}.")
+    return " ".join(sentences)
 
 
 def _name(findings: Findings, arch: str) -> str:
@@ -103,11 +117,12 @@ def _cost(best: Any, second: Any, name: str) -> str:
         f"{text.ratio(mine / theirs)} the {what}"
         for what, mine, theirs in (
             ("parameters", best.params, second.params),
+            ("FLOPs", best.flops_per_step, second.flops_per_step),
             ("training time", best.seconds, second.seconds),
         )
         if pd.notna(mine) and pd.notna(theirs) and theirs > 0
     ]
-    return f"It takes {' and '.join(ratios)} of {name}." if ratios else ""
+    return f"It takes {text.listing(ratios)} of {name}." if ratios else ""
 
 
 def _speeds(findings: Findings) -> Iterator[str]:

@@ -23,12 +23,9 @@ def blocks(findings: Findings) -> Iterator[Block]:
         counts = [f"{count:,} {status}" for status, count in statuses.value_counts().items()]
         yield Paragraph(f"{phase.capitalize()} runs: {text.listing(counts, most=6)}.")
     yield from _launches(results)
-    workers = runs.machine[runs.source == "trained"].dropna().value_counts().sort_index()
+    workers = runs.machine[runs.source == "trained"].dropna().map(_worker).value_counts().sort_index()
     if len(workers):
-        described = [
-            f"{text.counted(count, 'run')}: {_facts(json.loads(machine))}" for machine, count in workers.items()
-        ]
-        yield Code("Workers", "\n".join(described))
+        yield Code("Workers", "\n".join(f"{text.counted(count, 'run')}: {facts}" for facts, count in workers.items()))
     for store, meta in results.meta.items():
         if meta.get("space"):
             yield Code(
@@ -67,6 +64,11 @@ def _launches(results: Results) -> Iterator[Block]:
             if (facts := _facts(json.loads(getattr(row, column))))
         }
         yield from map(Paragraph, described)
+
+
+def _worker(machine: str) -> str:
+    """Without the cell's own costs, which have their section."""
+    return _facts(json.loads(machine) | {"flops_per_step": None, "shortcuts": None})
 
 
 def _facts(values: Mapping[str, Any]) -> str:

@@ -45,11 +45,11 @@ def _scores(findings: Findings, marks: dict[str, str]) -> Table:
         "Failures": [_failures(row) for row in table.itertuples()],
         "AUC": findings.numbers(table, "auc"),
         "Parameters": [text.number(count, 0) for count in table.params],
-        "Time (s)": [text.number(seconds, 1) for seconds in table.seconds],
+        "Diagnosis": table.diagnosis,
     }
     caption = (
         "Test scores over n seeds, with Student's interval. Solved is a count of seeds, with the exact 95% interval "
-        "of their share. AUC is the mean training return; it and the training time are means over finished seeds."
+        "of their share. AUC is the mean training return, over finished seeds."
     )
     return Table("scores", caption, table.assign(note=table.env.map(marks)), pd.DataFrame(shown))
 

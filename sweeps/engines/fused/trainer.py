@@ -13,6 +13,7 @@ from archs.policy import Policy
 from archs.weights import initial_weights
 from sweeps import activity
 from sweeps.engines.evaluation import evaluate
+from sweeps.engines.flops import flops_per_step
 from sweeps.engines.fused import checkpoints
 from sweeps.engines.fused.learner import Learned, scalars_at
 from sweeps.engines.fused.programs import programs_for
@@ -50,7 +51,7 @@ class FusedTrainer:
         self.spec, self.config, self.device = spec, spec.config, device or backend.default_device()
         if shortcuts is None:
             shortcuts = cpu.shortcuts_for(cpu.Target(backend.NAME, backend.is_gpu(self.device)), spec.plain)
-        copies = self.config.train.num_envs
+        self._shortcuts, copies = shortcuts, self.config.train.num_envs
         self.iteration, self.seconds = 0, 0.0
         self.log, self.unfinished = ReturnLog(), Unfinished(np.zeros(copies), np.zeros(copies))
         env = self.config.env
@@ -145,6 +146,13 @@ class FusedTrainer:
 
     def policy_files(self) -> dict[str, bytes]:
         return self.policy().files()
+
+    def cost(self) -> dict[str, Any]:
+        train = self.config.train
+        minibatch = train.batch_steps // train.max_seq_len // train.num_minibatches
+        with backend.on_device(self.device), activity.compiling():
+            flops = flops_per_step(self.network.spec, train)
+        return {"flops_per_step": flops, "shortcuts": cpu.shortcuts_in(self.network, minibatch, self._shortcuts)}
 
     def close(self) -> None:
         if self.envs is not None:

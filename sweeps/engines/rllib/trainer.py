@@ -83,6 +83,9 @@ class RLlibTrainer:
     def policy_files(self) -> dict[str, bytes]:
         return self._call("forward", "policy_files")
 
+    def cost(self) -> dict[str, Any]:
+        return {}
+
     def close(self) -> None:
         if self._host is None:
             return

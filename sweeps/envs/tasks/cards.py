@@ -6,7 +6,7 @@ from pydantic import Field
 
 from archs.options import Settings
 from sweeps.envs.arrays import Array, Namespace
-from sweeps.envs.task import DelayOptions, State, Task, Transition, sign
+from sweeps.envs.task import DelayOptions, State, Task, Transition, one_hot, sign
 
 SUITS = 4
 
@@ -45,6 +45,9 @@ class RepeatPrevious(Task):
     def observe(self, xp: Namespace, state: State) -> Array:
         return state[0][:, -1]
 
+    def reveal(self, xp: Namespace, state: State) -> Array:
+        return one_hot(xp, state[0][:, :1], SUITS)
+
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         seen, deck = state
         wanted = seen[:, 0]
@@ -74,6 +77,9 @@ class RepeatFirst(Task):
 
     def observe(self, xp: Namespace, state: State) -> Array:
         return state[1][:, 0]
+
+    def reveal(self, xp: Namespace, state: State) -> Array:
+        return one_hot(xp, state[0], SUITS)
 
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         first, _, deck = state

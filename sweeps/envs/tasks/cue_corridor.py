@@ -33,6 +33,10 @@ class CueCorridor(Task):
         shown = right_goal * xp.to_float(time <= FROZEN_STEPS)
         return xp.columns([-shown, cell / CELLS_TO_GOAL, shown])
 
+    def reveal(self, xp: Namespace, state: State) -> Array:
+        _, cell, right_goal = state
+        return xp.columns([cell / CELLS_TO_GOAL, right_goal])
+
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         time, cell, right_goal = state
         moving = xp.to_float(time >= FROZEN_STEPS)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from archs.options import Settings
 from sweeps.envs.arrays import Array, Namespace
-from sweeps.envs.task import State, Task, Transition, sign
+from sweeps.envs.task import State, Task, Transition, one_hot, sign
 
 
 class MemoryChain(Task):
@@ -36,9 +36,13 @@ class MemoryChain(Task):
         clock = xp.clip(time - 1, 0, length)  # bsuite observes before its clock ticks, so the bits show twice
         return xp.join([1 - clock / length, query * xp.to_float(clock == length - 1), context * xp.to_float(clock < 1)])
 
+    def reveal(self, xp: Namespace, state: State) -> Array:
+        time, query, context = state
+        return xp.join([time / self.options.length, context * one_hot(xp, query, self.options.bits)])
+
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         time, query, context = state
-        asked = xp.row_sum(context * xp.to_float(query == np.arange(self.options.bits, dtype=np.float32)))
+        asked = xp.row_sum(context * one_hot(xp, query, self.options.bits))
         ended = time[:, 0] >= self.options.length
         reward = xp.to_float(ended) * asked * (2 * action[:, 0] - 1)
         return (time + 1, query, context), reward, ended, xp.zeros_like(ended)

@@ -29,6 +29,9 @@ class RepeatAfterMe(Task):
     def observe(self, xp: Namespace, state: State) -> Array:
         return state[1][:, -1]
 
+    def reveal(self, xp: Namespace, state: State) -> Array:
+        return 2 * state[1] - 1
+
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         time, seen = state
         reward = sign(xp, action[:, 0] == seen[:, 0])

@@ -36,6 +36,9 @@ class StatelessCartPole(Task):
     def observe(self, xp: Namespace, state: State) -> Array:
         return state[1] * np.array([1, 0, 1, 0], np.float32) if self.options.zero_velocities else state[1][:, ::2]
 
+    def reveal(self, xp: Namespace, state: State) -> Array:
+        return state[1]
+
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         time, body = state
         speed, angle, spin = body[:, 1], body[:, 2], body[:, 3]

@@ -36,6 +36,10 @@ class StatelessPendulum(Task):
     def observe(self, xp: Namespace, state: State) -> Array:
         return xp.columns([xp.cos(state[1]), xp.sin(state[1])])
 
+    def reveal(self, xp: Namespace, state: State) -> Array:
+        _, angle, spin = state
+        return xp.columns([xp.cos(angle), xp.sin(angle), spin / MAX_SPIN])
+
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         time, angle, spin = state
         torque = MAX_TORQUE * xp.clip(action[:, 0], -1, 1)

@@ -36,6 +36,10 @@ class TMaze(Task):
         time, position, cue = state
         return xp.columns([cue * xp.to_float(time < 1), xp.to_float(position >= self.options.length)])
 
+    def reveal(self, xp: Namespace, state: State) -> Array:
+        _, position, cue = state
+        return xp.columns([cue, position / self.options.length, xp.to_float(position >= self.options.length)])
+
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         time, position, cue = state
         move = action[:, 0]

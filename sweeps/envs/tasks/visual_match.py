@@ -6,7 +6,7 @@ from pydantic import Field
 
 from archs.options import Settings
 from sweeps.envs.arrays import Array, Namespace
-from sweeps.envs.task import State, Task, Transition
+from sweeps.envs.task import State, Task, Transition, one_hot
 
 COLOURS = 3
 _CHANNELS = np.arange(COLOURS, dtype=np.float32)
@@ -47,6 +47,10 @@ class VisualMatch(Task):
         bar_colour = (self._bar_of_column + rotation[:, None]) % COLOURS
         bars = 255 * xp.to_float(bar_colour[:, None, :, None] == _CHANNELS)
         return xp.to_bytes(xp.where(time[:, None, None, None] >= self.options.delay, bars, square))
+
+    def reveal(self, xp: Namespace, state: State) -> Array:
+        _, cue, rotation, _ = state
+        return xp.join([one_hot(xp, cue[:, None], COLOURS), one_hot(xp, rotation[:, None], COLOURS)])
 
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         time, cue, rotation, _ = state

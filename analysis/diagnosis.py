@@ -1,0 +1,114 @@
+"""Did training work? A score says something about memory only if it did. docs/diagnosis.md explains the rules."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from analysis.baselines import Baselines, baselines
+from analysis.cells import CellKey
+from analysis.results import Results, ScoreRange
+from analysis.stats.verdicts import ALPHA, welch_p
+
+Symptom = Literal["not_learning", "still_improving", "collapsed", "below_floor"]
+
+WORTHWHILE = 0.05  # of the score range; a smaller gap is no finding
+STANDARD_ERRORS = 3
+PARTS = 8  # into which a run's steps are cut
+LATE_GAIN = 0.025  # of the range, from the third quarter of a run to the fourth
+LEAST_COLLAPSE = 0.2  # of the range
+EARLY = 0.05  # of a run's steps
+
+
+class Curve(NamedTuple):
+    """One run's training returns."""
+
+    parts: np.ndarray  # the mean return in each equal part of its steps
+    error: float  # the standard error of one such mean
+    start: float  # its return before it had learnt anything; NaN if its log begins too late to tell
+
+
+def diagnose(results: Results) -> dict[CellKey, tuple[Symptom, ...]]:
+    """The symptoms of each cell that has a score. A healthy one has none."""
+    by_env, symptoms = baselines(results), {}
+    finished = results.seeds[results.seeds.status == "done"].groupby(["arch", "env"]).run_id.agg(list).to_dict()
+    diverged = results.seeds[results.seeds.status == "diverged"]
+    has_diverged = set(zip(diverged.arch, diverged.env, strict=True))
+    episodes = min(meta.get("test", {}).get("episodes", 100) for meta in results.meta.values())
+    for key, scores in results.samples.items():
+        own = by_env[key[1]]
+        curves = [curve for run_id in finished.get(key, []) if (curve := curve_of(results, run_id))]
+        floor = None if results.cells[key].memoryless else results.samples.get((own.floor or "", key[1]))
+        tests: dict[Symptom, bool] = {
+            "not_learning": is_not_learning(scores, curves, own, episodes),
+            "still_improving": is_still_improving(curves, own.span),
+            "collapsed": key in has_diverged or any(has_collapsed(curve, own.span) for curve in curves),
+            "below_floor": floor is not None and is_clearly_above(floor, scores, own.span),
+        }
+        symptoms[key] = [symptom for symptom, applies in tests.items() if applies]
+
+    cores = [key for key in symptoms if not results.cells[key].memoryless]
+    learnt = {env for arch, env in cores if "not_learning" not in symptoms[arch, env]}
+    for key, found in symptoms.items():
+        if results.cells[key].memoryless and key[1] in learnt and "not_learning" in found:
+            found.remove("not_learning")  # this is what a task that needs memory looks like
+    return {key: tuple(found) for key, found in symptoms.items()}
+
+
+def is_not_learning(scores: np.ndarray, curves: Sequence[Curve], own: Baselines, episodes: int) -> bool:
+    """No better than chance. Where no random policy was played, the start of the curves stands in for one."""
+    if own.random is not None:
+        chance = own.random.mean
+        error = own.random.deviation * np.sqrt(1 / own.random.episodes + 1 / (episodes * len(scores)))
+    elif curves:
+        chance, error = np.mean([curve.start for curve in curves]), np.mean([curve.error for curve in curves])
+    else:
+        return False
+    is_solved = own.span.declared and own.span.solves(scores.mean())
+    return bool(not is_solved and scores.mean() - chance <= max(STANDARD_ERRORS * error, WORTHWHILE * own.span.width))
+
+
+def is_still_improving(curves: Sequence[Curve], span: ScoreRange) -> bool:
+    """The mean curve rose late in the run, by more than its noise, and has room to rise further."""
+    if not curves:
+        return False
+    mean = np.mean([curve.parts for curve in curves], axis=0)
+    error = np.sqrt(sum(curve.error**2 for curve in curves)) / len(curves)
+    has_room = not span.declared or span.high - mean[-1] > WORTHWHILE * span.width
+    return bool(has_room and mean[-2:].mean() - mean[-4:-2].mean() > max(LATE_GAIN * span.width, 2 * error))
+
+
+def has_collapsed(curve: Curve, span: ScoreRange) -> bool:
+    """The run ended by losing over half of what it had gained."""
+    best = curve.parts.max()
+    gain, loss = best - np.fmin(curve.start, curve.parts[0]), best - curve.parts[-1]
+    least = max(LEAST_COLLAPSE * span.width, 2 * STANDARD_ERRORS * curve.error)
+    return bool(gain > least and loss > max(least, gain / 2))
+
+
+def is_clearly_above(higher: np.ndarray, lower: np.ndarray, span: ScoreRange) -> bool:
+    """By a one-sided Welch's test, with no correction, and by a worthwhile gap."""
+    return bool(higher.mean() - lower.mean() > WORTHWHILE * span.width and welch_p(higher, lower) / 2 <= ALPHA)
+
+
+def curve_of(results: Results, run_id: str) -> Curve | None:
+    rows = results.curve_rows.get(run_id, [])
+    columns = (results.curves[name].to_numpy()[rows].astype(float) for name in ("steps", "return_mean", "episodes"))
+    return summarise(*columns)
+
+
+def summarise(steps: np.ndarray, returns: np.ndarray, episodes: np.ndarray) -> Curve | None:
+    """None for a curve that is too short to judge."""
+    known = np.flatnonzero(np.isfinite(returns))
+    if len(known) < PARTS:
+        return None
+    known = known[np.argsort(steps[known], kind="stable")]
+    share, returns, weights = steps[known] / (steps.max() or 1), returns[known], np.fmax(episodes[known], 1)
+    part = np.clip(np.ceil(share * PARTS) - 1, 0, PARTS - 1).astype(int)
+    filled = np.unique(part)
+    means = np.bincount(part, weights * returns)[filled] / np.bincount(part, weights)[filled]
+    # Second differences drop the trend. For normal noise their mean size is 1.95 deviations.
+    noise = np.abs(np.diff(returns, 2)).mean() / 1.95
+    # The first episodes to end are the shortest, which may be the best ones, so the lower of two readings is taken.
+    start = min(returns[0], returns[share <= EARLY].mean()) if share[0] <= EARLY else np.nan
+    return Curve(np.interp(np.arange(PARTS), filled, means), noise / np.sqrt(len(returns) / PARTS), start)
