@@ -4,10 +4,12 @@ import difflib
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import os
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -52,6 +54,16 @@ def resolve(reference: str) -> Any:
     return getattr(module, name)
 
 
+class _EnoughImported(BaseException):
+    """Not an Exception, so that a script's own `except` lets it pass."""
+
+
+def stop_if_importing() -> None:
+    """A script may define an environment and then start a sweep of it. Importing it must stop short of that."""
+    if any(frame.f_code is _import_file.__code__ for frame, _ in traceback.walk_stack(inspect.currentframe())):
+        raise _EnoughImported
+
+
 def _allow_imports_from(folder: Path) -> None:
     # Last on the path, so that a user's `analysis.py` cannot hide our package.
     if str(folder) not in sys.path:
@@ -78,7 +90,8 @@ def _import_file(path: Path) -> ModuleType:
         assert spec is not None and spec.loader is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            spec.loader.exec_module(sys.modules[name])
+            with suppress(_EnoughImported):
+                spec.loader.exec_module(sys.modules[name])
         except BaseException:
             del sys.modules[name]
             raise

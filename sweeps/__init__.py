@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-_HOMES = {"run_sweep": "sweeps.search.sweep"}
+_HOMES = {"compare": "sweeps.comparing.compare", "run_sweep": "sweeps.search.sweep"}
 __all__ = list(_HOMES)
 
 

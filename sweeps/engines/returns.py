@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -48,13 +49,22 @@ class ReturnLog:
 
 def ended_episodes(reward: np.ndarray, ended: np.ndarray, before: Unfinished) -> tuple[list[Ended], Unfinished]:
     """For each run, from rollouts of `[runs, T, B]`."""
-    (returns, lengths), so_far, steps = before, np.empty(reward.shape), np.zeros(before.lengths.shape)
-    for t in range(reward.shape[1]):
-        so_far[:, t], lengths, ends = returns + reward[:, t], lengths + 1, ended[:, t]
-        steps += np.where(ends, lengths, 0)
-        returns, lengths = np.where(ends, 0.0, so_far[:, t]), np.where(ends, 0.0, lengths)
-    by_run = zip(so_far, ended, steps.sum(axis=1).tolist(), strict=True)
-    return [Ended(own[is_end].tolist(), total) for own, is_end, total in by_run], Unfinished(returns, lengths)
+    returns, lengths = np.array(before, float)
+    runs, finished = [], []
+    for rewards, ends in zip(reward.swapaxes(0, 1), ended.swapaxes(0, 1), strict=True):
+        returns += rewards
+        lengths += 1
+        ending = np.divmod(np.flatnonzero(ends), ends.shape[1])
+        runs.append(ending[0])
+        finished.append((returns[ending], lengths[ending]))
+        returns[ending] = lengths[ending] = 0
+    run = np.concatenate(runs)
+    all_returns, all_lengths = np.concatenate(finished, axis=1)
+    in_order = all_returns[np.argsort(run, kind="stable")].tolist()
+    edges = pairwise([0, *np.bincount(run, minlength=len(reward)).cumsum().tolist()])
+    steps = np.bincount(run, all_lengths, len(reward)).tolist()
+    by_run = [Ended(in_order[start:end], total) for (start, end), total in zip(edges, steps, strict=True)]
+    return by_run, Unfinished(returns, lengths)
 
 
 def ended_on_host(episodes: Sequence[Episode]) -> Ended:

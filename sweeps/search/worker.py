@@ -26,7 +26,9 @@ _FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
 class Worker:
     """The child serves one job after another, so that it keeps what it has compiled."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, variables: dict[str, str] | None = None) -> None:
+        """`variables` are for the child's environment."""
+        self._variables = variables or {}
         scratch.mkdir(parents=True, exist_ok=True)
         self._scratch = scratch.resolve()
         self._activity = Activity(scratch / "activity")
@@ -84,7 +86,7 @@ class Worker:
             if self._child is None or not self._child.alive:
                 self.close()
                 environment = KEEP_FREED_MEMORY | os.environ | self._activity.environment
-                environment |= backend_variables(self._job.backend)
+                environment |= backend_variables(self._job.backend) | self._variables
                 self._child = Child("sweeps.search.training:TrainingProcess", self._scratch, environment=environment)
                 self._child.receive()
                 self._has_forked = False

@@ -14,6 +14,11 @@ RETURN_SIZES = (0.01, 50.0)
 _DEFAULT = TrainConfig()
 
 
+def never_ends(play: RandomPlay, test: TestConfig) -> bool:
+    """With a low `max_episode_steps`, the space has chosen where evaluation ends an episode."""
+    return not play.ever_ends and test.max_episode_steps > LONGEST_EPISODE
+
+
 def endless_message(name: str) -> str:
     return (
         f"No episode of {name} ended in {LONGEST_EPISODE:,} random steps, so it has no return to score. End its "
@@ -23,7 +28,7 @@ def endless_message(name: str) -> str:
 
 def warn_of_environment(draft: Draft, play: RandomPlay, test: TestConfig, problems: Problems) -> None:
     name, origin = draft.env.name, draft.env.origin
-    if not play.ever_ends and test.max_episode_steps > LONGEST_EPISODE:
+    if never_ends(play, test):
         problems.warn(origin, endless_message(name))
     elif not play.largest_reward:
         message = (

@@ -26,7 +26,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
         yield Bullets([smoke], caution=True)
     if findings.envs:
         yield from map(Paragraph, _overall(findings))
-        sentences = [on_env(findings, env) for env in findings.envs[:MOST_ENVS]]
+        sentences = [" ".join(on_env(findings, env)) for env in findings.envs[:MOST_ENVS]]
         if more := findings.envs[MOST_ENVS:]:
             sentences.append(f"For {text.counted(len(more), 'more environment')}, see the scores below.")
         yield Bullets(sentences)
@@ -55,15 +55,16 @@ def _overall(findings: Findings) -> Iterator[str]:
         ).strip()
 
 
-def on_env(findings: Findings, env: str) -> str:
+def on_env(findings: Findings, env: str) -> list[str]:
+    """The answer on one environment, a line for each thought."""
     if findings.nothing_learned(env):
-        opening = f"On {env}, nothing learned: no architecture did better than chance, so there is no leader."
+        lines = [f"On {env}, nothing learned: no architecture did better than chance, so there is no leader."]
     else:
-        opening = _ranking(findings, env)
-    return f"{opening} {need_for_memory(findings, env)}".strip()
+        lines = _ranking(findings, env)
+    return list(filter(None, [*lines, need_for_memory(findings, env)]))
 
 
-def _ranking(findings: Findings, env: str) -> str:
+def _ranking(findings: Findings, env: str) -> list[str]:
     scored = findings.scores[(findings.scores.env == env) & (findings.scores.n > 0)]
     best, *rest = scored.sort_values("mean", ascending=False, kind="stable").itertuples()
     places = findings.places(env)
@@ -84,7 +85,7 @@ def _ranking(findings: Findings, env: str) -> str:
             wins = text.listing(_win(findings, pair, places) for pair in others.itertuples())
             doubt = findings.doubts(sorted({*others.arch_a, *others.arch_b}), [env])
             sentences.append(f"Also, {wins}{doubt}.")
-    return " ".join(filter(None, sentences))
+    return sentences
 
 
 def _standing(findings: Findings, best: str, others: dict[str, str], tested: pd.DataFrame, envs: list[str]) -> str:

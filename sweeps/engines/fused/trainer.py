@@ -160,7 +160,7 @@ class FusedTrainer:
             self.envs = None
 
     def _random(self, iteration: int, purpose: int) -> np.random.Generator:
-        return np.random.default_rng((self.spec.seed, iteration, purpose))
+        return np.random.default_rng(np.array([self.spec.seed, iteration, purpose], np.uint32))
 
     def _uniform(self, iteration: int) -> np.ndarray:
         shape = (self.config.train.rollout_length, self.config.train.num_envs, self.programs.rollout.noise_size)

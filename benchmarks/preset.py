@@ -1,0 +1,63 @@
+"""`preset: auto` beside the released defaults, and beside itself with one setting changed. Run it from the checkout.
+
+python benchmarks/preset.py [--tasks tuned|kept_aside] [--cores lstm,gtrxl] [--vary train.lr=1e-3 ...]
+"""
+
+import argparse
+
+import numpy as np
+from training import train_all
+
+from analysis.text import number
+from sweeps.space import Cell, load_space
+
+TASKS = {
+    "tuned": [
+        {"id": "repeat_previous", "args": {"delay": 6}},
+        {"id": "repeat_first"},
+        {"id": "repeat_after_me", "args": {"delay": 6}},
+        {"id": "tmaze", "args": {"length": 12}},
+        {"id": "memory_chain", "args": {"length": 15, "bits": 2}},
+        {"id": "stateless_cartpole"},
+        {"id": "stateless_pendulum"},
+        {"id": "benchmarks/thermostat.py:Thermostat", "name": "thermostat"},
+    ],
+    "kept_aside": [
+        {"id": "Acrobot-v1"},
+        {"id": "popgym-CountRecallEasy-v0"},
+        {"id": "popgym-NoisyPositionOnlyPendulumEasy-v0"},
+        {"id": "visual_match", "args": {"shuffle": True}},
+    ],
+}
+FIRST_SEED = {"tuned": 0, "kept_aside": 100}
+
+
+def cells(tasks: str, core: str, steps: str, changes: dict[str, list[str]]) -> list[tuple[Cell, ...]]:
+    """For each task, its cell under each list of changes."""
+    space = {"steps": steps, "preset": "auto", "search": {"trials": 1}, "envs": TASKS[tasks], "archs": [core]}
+    return list(zip(*(load_space(space, overrides).cells for overrides in changes.values()), strict=True))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--tasks", choices=TASKS, default="tuned")
+    parser.add_argument("--cores", default="lstm,gtrxl")
+    parser.add_argument("--steps", default="200k")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--vary", nargs="+", default=["preset=null"], help="each is KEY=VALUE, or several with spaces")
+    args = parser.parse_args()
+    changes = {"preset": []} | {change: change.split() for change in args.vary}
+    seeds = range(FIRST_SEED[args.tasks], FIRST_SEED[args.tasks] + args.seeds)
+    print("core", "task", "random", *changes, sep=" | ")
+    for core in args.cores.split(","):
+        rows = cells(args.tasks, core, args.steps, changes)
+        for row, trained in zip(
+            rows, train_all([[cell.config({}) for cell in row] for row in rows], seeds), strict=True
+        ):
+            scores = [np.array([run.score for run in runs]) for runs in trained]
+            shown = [f"{number(each.mean())} ± {number(each.std(ddof=1) / len(each) ** 0.5)}" for each in scores]
+            print(core, row[0].env, number(row[0].info.random.mean), *shown, sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""`sweeps.compare`: plans a space, or finds the one that it planned before, runs it and gives the answer."""
+
+import hashlib
+import json
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from analysis import text
+from analysis.errors import InputError
+from analysis.store import STORE_NAME
+from archs.references import stop_if_importing
+from sweeps import terminal
+from sweeps.comparing import plan
+from sweeps.comparing.request import Environment, draft_document
+from sweeps.search.messages import Options
+from sweeps.search.resources import this_node
+from sweeps.search.sweep import SweepResult, run_sweep
+from sweeps.space import dump_document, read_document
+from sweeps.space.document import Document
+
+SPACE_NAME = "space.yaml"
+_MARK = "x-compare"  # a key that spaces ignore
+
+
+def compare(
+    env: Environment | Sequence[Environment],
+    archs: str | Sequence[str] = ("lstm", "gru", "gtrxl"),
+    *,
+    minutes: float = 10,
+    steps: int | str | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    full_state: Mapping[str, Any] | bool | None = None,
+    out: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    dry_run: bool = False,
+    command: str | None = None,
+    **launch: Any,
+) -> SweepResult:
+    """Compare memory cores on an environment: an id, a `file.py:Name`, a class or a factory, or a list of those.
+
+    The options are those of `memsweep compare`, and `launch` takes the rest of `run_sweep`'s.
+    """
+    stop_if_importing()
+    started, options = time.monotonic(), Options(**launch)
+    this_node(options)  # refuses bad options before the slow checks
+    if not 0 < minutes < math.inf:
+        raise InputError(f"--minutes must be a number above 0, not {minutes}.")
+    envs = list(env) if isinstance(env, list | tuple) else [env]
+    cores = [core.strip() for core in archs.split(",")] if isinstance(archs, str) else list(archs)
+    draft = draft_document(envs, cores, env_args or {}, full_state) | ({} if steps is None else {"steps": steps})
+    draft = {
+        "name": text.slug("-".join(["compare", *(each.get("name", each["id"]) for each in draft["envs"])]))
+    } | draft
+    request = [read_document(draft)[0], list(overrides), float(minutes)]
+    mark = f"{_MARK}: r{hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:15]}"
+    folder = Path(out) if out is not None else Path("results", draft["name"])
+
+    if _holds_plan(folder, mark):
+        terminal.say(f"Going on with the plan in {folder / SPACE_NAME}.")
+    else:
+        space = plan.check(draft, list(overrides), options)
+        for warning in space.warnings if dry_run else ():
+            terminal.say(f"warning: {warning}", stderr=True)
+        document = plan.with_budget(space, options, deadline=started + 60 * minutes)
+        if dry_run:
+            return SweepResult(folder)
+        _write_plan(folder, document, mark)
+    command = command or f"compare({', '.join(each['id'] for each in draft['envs'])})"
+    result = run_sweep(folder / SPACE_NAME, folder, dry_run=dry_run, report=False, command=command, **launch)
+    return result if dry_run else replace(result, report=_answer(folder))
+
+
+def _holds_plan(folder: Path, mark: str) -> bool:
+    """Whether this very request was planned here. Refuses a folder in which a new plan would replace anything."""
+    file = folder / SPACE_NAME
+    if os.path.isfile(file) and mark.encode() in file.read_bytes():  # noqa: PTH113 (pathlib's raises on a long name)
+        return True
+    if os.path.exists(folder / STORE_NAME):  # noqa: PTH110
+        resume = terminal.command("memsweep", "resume", folder)
+        raise InputError(f"{folder} holds results that another command made. Choose another --out, or run: {resume}")
+    if os.path.exists(file):  # noqa: PTH110
+        raise InputError(f"{file} is there already, and was not planned by this command. Choose another --out.")
+    return False
+
+
+def _write_plan(folder: Path, document: Document, mark: str) -> None:
+    file = folder / SPACE_NAME
+    root = {"root": os.path.relpath(Path.cwd(), folder.resolve())}
+    heading = "# Planned by `memsweep compare`, which goes on with this file, edits and all, when it is run again.\n"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"{heading}{mark}\n{dump_document(root | document)}", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {file} ({error.strerror}). Choose another --out.") from error
+    terminal.say(f"Wrote {file}.")
+
+
+def _answer(folder: Path) -> Path:
+    from analysis.loading import load
+    from analysis.reporting import write_report
+    from analysis.reporting.findings import Findings
+    from analysis.reporting.sections.answer import on_env
+
+    page, findings = write_report([folder]), Findings(load(folder))
+    for env in findings.envs:
+        terminal.say("")
+        for sentence in on_env(findings, env):
+            terminal.say(sentence)
+    terminal.say(f"Report: {page}")
+    return page

@@ -1,0 +1,109 @@
+"""`preset: auto`, the ceiling, and the warnings that come from random play."""
+
+import pytest
+
+from sweeps.space import winners_document
+
+PRESET = {"preset": "auto", "envs": ["repeat_first"], "archs": ["none", "lstm", "gtrxl"]}
+ODD_ENV = """
+import gymnasium as gym
+import numpy as np
+
+class Odd(gym.Env):
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, size=1.0, top=1e6, reward=1.0, length=4):
+        self.observation_space = gym.spaces.Dict(level=gym.spaces.Box(0, top, (2,)), cue=gym.spaces.Discrete(99))
+        self.seen, self.reward, self.length = {"level": np.array([0, size], np.float32), "cue": 98}, reward, length
+
+    def reset(self, seed=None, options=None):
+        self.time = 0
+        return self.seen, {}
+
+    def step(self, action):
+        self.time += 1
+        return self.seen, self.reward * action, self.time == self.length, False, {}
+"""
+
+
+def configs(space):
+    return {cell.arch: cell.config(cell.typical_draw) for cell in space.cells}
+
+
+def test_every_architecture_gets_the_same_budget_and_the_floor_no_history(load):
+    space = load(PRESET)
+    found = configs(space)
+    assert found["none"].train == found["lstm"].train == found["gtrxl"].train
+    assert [cell.searched for cell in space.cells] == [space.cells[0].searched] * 3 and "lr" in space.cells[0].searched
+    assert [config.model.prev_actions for config in found.values()] == [0, 1, 1]
+    assert [cell.info.memoryless for cell in space.cells] == [True, False, False]
+    assert space.cells[0].config(space.cells[0].default_draw) == configs(load(PRESET, "search.trials=1"))["none"]
+
+
+@pytest.mark.parametrize(("length", "sequence", "gamma"), [(5, 32, 0.99), (60, 64, 0.99), (1000, 128, 1 - 1 / 512)])
+def test_lengths_and_gamma_follow_from_the_episodes(load, length, sequence, gamma):
+    config = configs(load(PRESET, f"envs.0.args.length={length}", "search.trials=1"))["gtrxl"]
+    assert (config.train.max_seq_len, config.core_options["memory_length"]) == (sequence, sequence)
+    assert config.train.gamma == gamma
+
+
+def test_whatever_the_file_sets_wins(load):
+    own = ["train.lr=1e-4", "train.normalize_obs=false", "archs.gtrxl.memory_length=4", "model.prev_actions=0"]
+    space = load(PRESET, *own)
+    config = configs(space)["gtrxl"]
+    assert (config.train.lr, config.train.normalize_obs, config.train.normalize_reward) == (1e-4, False, True)
+    assert (config.core_options, config.model.prev_actions) == ({"memory_length": 4}, 0)
+    assert "lr" not in space.cells[0].searched
+
+
+@pytest.mark.parametrize(
+    "own",
+    ["rollout_length=50", "max_seq_len={choice: [20, 48]}", "num_envs=3", "num_minibatches=5", "rollout_length=7"],
+)
+def test_the_preset_fits_the_batch_to_the_files_keys(load, own):
+    assert len(load(PRESET, f"train.{own}", "archs={none: {}}").cells) == 1
+
+
+def test_under_rllib_it_sets_only_what_that_engine_honours(load):
+    found = configs(load(PRESET | {"engine": "rllib", "archs": {"stock": {"core": "rllib"}, "lstm": {}}}))
+    assert [config.train.normalize_reward for config in found.values()] == [False, False]
+
+
+def test_it_goes_with_quick_the_grid_sampler_and_a_file_of_winners(load):
+    assert load(PRESET, quick=True).cells[0].info.trials == 2
+    assert load(PRESET, "search.trials=1", quick=True).cells[0].info.trials == 0
+    assert list(load(PRESET, "search.sampler=grid", "train.gamma={choice: [0.9, 0.8]}").cells[0].searched) == ["gamma"]
+    space = load(PRESET, "envs.0.full_state=true")
+    draws = {(cell.arch, cell.env): cell.typical_draw | {"lr": 7e-4} for cell in space.cells}
+    expected = {cell.arch: cell.config(draws[cell.arch, cell.env]) for cell in space.cells if not cell.info.is_ceiling}
+    assert {cell.arch: cell.config({}) for cell in load(winners_document(space.document, draws)).cells} == expected
+
+
+def test_a_ceiling_has_no_core_and_its_environments_budget(load, refusal):
+    envs = [{"id": "tmaze", "full_state": True, "steps": "9k"}, "repeat_first"]
+    *others, ceiling = load({"envs": envs, "archs": ["lstm"], "train": {"lr": {"grid": [0.1, 0.2]}}}).cells
+    config = ceiling.config({})
+    assert (ceiling.env, config.core, config.steps, config.train.lr) == ("tmaze", "none", 9000, 0.1)
+    assert [cell.info.is_ceiling for cell in (*others, ceiling)] == [False] * 4 + [True]
+    assert "Rename the architecture" in refusal({"envs": envs, "archs": {"ceiling": "lstm"}})
+
+
+@pytest.mark.parametrize(
+    ("args", "more", "words"),
+    [
+        ({}, {}, None),
+        ({"size": 300}, {}, "observations are about 300, which is far from unit scale"),
+        ({"size": 0.001}, {}, "observations are about 0.001"),
+        ({"reward": 1000}, {}, "Set `preset: auto`, or `train.normalize_reward: true`."),
+        ({"reward": 1000}, {"train": {"reward_scale": 0.001}}, None),
+        ({"reward": 1000, "size": 300}, {"train": {"normalize_obs": True, "normalize_reward": True}}, None),
+        ({"reward": 1000, "size": 300}, {"preset": "auto"}, None),
+        ({"reward": 0}, {}, "paid nothing in 400 random episodes"),
+        ({"size": 3, "top": 2}, {}, "level[1] was 3, outside [0, 2]. Mend the observation"),
+        ({"length": -1, "reward": 0.1}, {"preset": "auto"}, "No episode of odd.py:Odd ended in 20,000 random steps"),
+    ],
+)
+def test_random_play_warns_before_training(load, folder, args, more, words):
+    (folder / "odd.py").write_text(ODD_ENV)
+    warnings = load({"envs": [{"id": "odd.py:Odd", "args": args}], "archs": ["none", "lstm"], **more}).warnings
+    assert [words in warning for warning in warnings] == [True] * bool(words)
