@@ -61,7 +61,7 @@ def is_not_learning(scores: np.ndarray, curves: Sequence[Curve], own: Baselines,
         chance = own.random.mean
         error = own.random.deviation * np.sqrt(1 / own.random.episodes + 1 / (episodes * len(scores)))
     elif curves:
-        chance, error = np.mean([curve.start for curve in curves]), np.mean([curve.error for curve in curves])
+        chance, error = np.mean([(curve.start, curve.error) for curve in curves], axis=0)
     else:
         return False
     is_solved = own.span.declared and own.span.solves(scores.mean())

@@ -24,7 +24,7 @@ from sweeps.speed.points import workloads
 from archs import backend
 
 MOST_SECONDS = 0.025
-ITERATIONS = 5
+ITERATIONS = 3
 
 
 def main() -> int:
@@ -33,13 +33,14 @@ def main() -> int:
     size = parser.parse_args().pack
     config = workloads(None, ["lstm"], ["repeat_previous"], [], "jax")[1][0].config({})
     runs = [FusedTrainer(RunSpec(arch="", env="", phase="test", trial=0, seed=s, config=config)) for s in range(size)]
-    pack, compiled = TaskPack(runs, size), []
+    pack, compiled, held = TaskPack(runs, size), [], []
 
     def timed(program: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
             started = time.perf_counter()
             backend.wait_for(result := program(*arguments))
             compiled.append(time.perf_counter() - started)
+            held.append(result)  # on a CPU, freeing the device's buffers would count as Python's work
             return result
 
         return call

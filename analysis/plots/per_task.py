@@ -28,7 +28,8 @@ def scores(results: Results, envs: Sequence[str] | None = None) -> Figure:
     envs = marks.chosen_envs(results, envs)
     archs = [arch for arch in results.archs if any((arch, env) in results.cells for env in envs)]
     figure, axes = style.panels(envs, x="Test return", **style.row_sizes(archs))
-    looks, by_env, drawn = style.looks(results), baselines(results), {}
+    looks, by_env = style.looks(results), baselines(results)
+    drawn: dict[str, style.Look] = {}
     for ax, env in zip(axes, envs, strict=True):
         style.name_rows(ax, archs)
         drawn |= marks.mark_baselines(ax, by_env[env])

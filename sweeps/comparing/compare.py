@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from analysis import text
 from analysis.errors import InputError
 from analysis.store import STORE_NAME
 from archs.references import stop_if_importing
@@ -50,12 +49,9 @@ def compare(
     this_node(options)  # refuses bad options before the slow checks
     if not 0 < minutes < math.inf:
         raise InputError(f"--minutes must be a number above 0, not {minutes}.")
-    envs = list(env) if isinstance(env, list | tuple) else [env]
-    cores = [core.strip() for core in archs.split(",")] if isinstance(archs, str) else list(archs)
-    draft = draft_document(envs, cores, env_args or {}, full_state) | ({} if steps is None else {"steps": steps})
-    draft = {
-        "name": text.slug("-".join(["compare", *(each.get("name", each["id"]) for each in draft["envs"])]))
-    } | draft
+    envs = [env] if isinstance(env, str) or not isinstance(env, Sequence) else env
+    cores = [core.strip() for core in archs.split(",")] if isinstance(archs, str) else archs
+    draft = draft_document(envs, cores, steps, env_args or {}, full_state)
     request = [read_document(draft)[0], list(overrides), float(minutes)]
     mark = f"{_MARK}: r{hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:15]}"
     folder = Path(out) if out is not None else Path("results", draft["name"])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis.errors import InputError
+from analysis.text import slug
 from sweeps.space.document import Document
 
 Environment = str | Callable[..., Any]
@@ -17,6 +18,7 @@ FLOOR = "none"
 def draft_document(
     envs: Sequence[Environment],
     archs: Sequence[str],
+    steps: int | str | None,
     env_args: Mapping[str, Any],
     full_state: Mapping[str, Any] | bool | None,
 ) -> Document:
@@ -28,7 +30,9 @@ def draft_document(
     cores = {core.rpartition(":")[2]: {"core": core} for core in [FLOOR, *archs]}
     if len(cores) < len({FLOOR, *archs}):
         raise InputError(f"Two of the cores {', '.join(archs)} have the same name. Rename one.")
-    return {"preset": "auto", "envs": entries, "archs": cores, "search": {"sampler": "random"}}
+    name = slug("-".join(["compare", *short_names]))
+    document = {"name": name, "preset": "auto", "envs": entries, "archs": cores, "search": {"sampler": "random"}}
+    return document if steps is None else document | {"steps": steps}
 
 
 def _env_entry(env: Environment, args: Mapping[str, Any], full_state: Mapping[str, Any] | bool | None) -> Document:

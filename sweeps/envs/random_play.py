@@ -37,7 +37,8 @@ def play_randomly(env: EnvConfig, step_limit: int, seconds: float) -> RandomPlay
     copies = _TASK_COPIES if compiled_task(env) else 1
     random, deadline = np.random.default_rng(0), time.monotonic() + seconds
     episodes: list[Episode] = []
-    playing, vectors, largest_reward = set(range(copies)), [], 0.0
+    vectors: list[np.ndarray] = []
+    playing, largest_reward = set(range(copies)), 0.0
     with closing(make_vector_env(env, copies, min(step_limit, LONGEST_EPISODE))) as vector:
         observation = vector.reset(seed=0)
         while playing and time.monotonic() < deadline:

@@ -34,7 +34,7 @@ _PARAMS_TOLERANCE = 0.1
 def build_cell(draft: Draft, plan: Plan, probe: Probe, problems: Problems) -> Cell | None:
     """None if a problem, which has been reported, leaves nothing to build."""
     env = check_env(draft, probe, problems)
-    play = env and check_play(draft, plan, probe, problems)
+    play = check_play(draft, plan, probe, problems) if env else None
     core_defaults = check_core(draft, probe, problems)
     if plan.sweep.preset:
         if play is None:

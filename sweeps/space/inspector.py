@@ -40,7 +40,7 @@ class Inspector:
 
     def random_play(self, env: dict[str, Any], step_limit: int, seconds: float) -> dict[str, Any] | None:
         play = play_randomly(EnvConfig.model_validate(env), step_limit, seconds)
-        return play and play.model_dump(mode="json")
+        return play.model_dump(mode="json") if play else None
 
     def core_facts(self, core: str) -> dict[str, Any]:
         options = _load_core(core).Options

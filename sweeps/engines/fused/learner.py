@@ -16,7 +16,7 @@ from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.rollout import Trajectory
 from sweeps.engines.fused.sequences import Sequences
 from sweeps.engines.protocol import Diagnostics
-from sweeps.spec import SCALAR_KEYS, TrainConfig, value_at
+from sweeps.spec import SCALAR_KEYS, Schedule, TrainConfig
 
 BETA_1, BETA_2 = 0.9, 0.999
 REWARD_CLIP = 10.0
@@ -90,10 +90,20 @@ class Switches(NamedTuple):
         return cls(train.normalize_advantages, train.normalize_reward, train.kl_coeff > 0)
 
 
-def scalars_at(train: TrainConfig, steps_done: int, run_steps: int) -> np.ndarray:
-    """The values of `SCALAR_KEYS`. A limit that is not set is infinite."""
-    settings = map(train.setting, SCALAR_KEYS)
-    return np.array([np.inf if s is None else value_at(s, steps_done, run_steps) for s in settings], np.float32)
+class Schedules:
+    """The values of `SCALAR_KEYS` over a run, each a straight line that then stays. An unset limit is infinite."""
+
+    def __init__(self, train: TrainConfig, run_steps: int) -> None:
+        lines = [
+            (each.linear[0], each.linear[1] - each.linear[0], each.over or run_steps)
+            if isinstance(each, Schedule)
+            else (np.inf if each is None else each, 0, 1)
+            for each in map(train.setting, SCALAR_KEYS)
+        ]
+        self._start, self._change, self._over = np.array(lines, float).T
+
+    def at(self, steps_done: int) -> np.ndarray:
+        return (self._start + self._change * np.minimum(steps_done / self._over, 1.0)).astype(np.float32)
 
 
 class Learner:

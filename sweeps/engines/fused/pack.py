@@ -58,8 +58,7 @@ class FusedPack:
     def draw(self, runs: Sequence[FusedTrainer], ahead: int = 0) -> Draws:
         stacked = Draws(*(np.zeros((self.size, *x.shape), x.dtype) for x in runs[0].draw(0)))
         for run in runs:
-            for every, own in zip(stacked, run.draw(run.iteration + ahead), strict=True):
-                every[self.places[run]] = own
+            run.draw_into(stacked, self.places[run], run.iteration + ahead)
         return stacked
 
     def collect(self, runs: Sequence[FusedTrainer], draws: Draws) -> tuple[Trajectory, dict[FusedTrainer, Exception]]:

@@ -15,7 +15,7 @@ from sweeps import activity
 from sweeps.engines.evaluation import evaluate
 from sweeps.engines.flops import flops_per_step
 from sweeps.engines.fused import checkpoints
-from sweeps.engines.fused.learner import Learned, scalars_at
+from sweeps.engines.fused.learner import Learned, Schedules
 from sweeps.engines.fused.programs import programs_for
 from sweeps.engines.fused.rollout import Position, Trajectory
 from sweeps.engines.fused.task_rollout import TaskRollout
@@ -98,6 +98,11 @@ class FusedTrainer:
     def draw(self, iteration: int) -> Draws:
         return Draws(self._uniform(iteration), self._scalars(iteration), self._order(iteration))
 
+    def draw_into(self, stacked: Draws, place: int, iteration: int) -> None:
+        """The same, straight into this run's place in a pack's arrays."""
+        self._uniform(iteration, out=stacked.uniform[place])
+        stacked.scalars[place], stacked.order[place] = self._scalars(iteration), self._order(iteration)
+
     def collect(self) -> Trajectory:
         with backend.on_device(self.device):
             self.position, trajectory = self._roll_out(self.envs)
@@ -162,12 +167,16 @@ class FusedTrainer:
     def _random(self, iteration: int, purpose: int) -> np.random.Generator:
         return np.random.default_rng(np.array([self.spec.seed, iteration, purpose], np.uint32))
 
-    def _uniform(self, iteration: int) -> np.ndarray:
+    def _uniform(self, iteration: int, out: np.ndarray | None = None) -> np.ndarray:
         shape = (self.config.train.rollout_length, self.config.train.num_envs, self.programs.rollout.noise_size)
-        return self._random(iteration, _ROLLOUT).random(shape, np.float32)
+        return self._random(iteration, _ROLLOUT).random(shape, np.float32, out)
 
     def _scalars(self, iteration: int) -> np.ndarray:
-        return scalars_at(self.config.train, iteration * self.config.train.batch_steps, self.config.steps)
+        return self._schedules.at(iteration * self.config.train.batch_steps)
+
+    @cached_property
+    def _schedules(self) -> Schedules:
+        return Schedules(self.config.train, self.config.steps)
 
     def _order(self, iteration: int) -> np.ndarray:
         shuffled = self._random(iteration, _SHUFFLE).permuted(self._sequences, axis=1)

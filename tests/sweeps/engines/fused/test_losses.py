@@ -4,11 +4,11 @@ import pytest
 import tensorflow as tf
 
 from sweeps.engines.fused import losses
-from sweeps.engines.fused.learner import Optimizer, adam, clip_by_norm
+from sweeps.engines.fused.learner import Optimizer, Schedules, adam, clip_by_norm
 from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.sequences import Sequences
 from sweeps.engines.returns import Unfinished, ended_episodes
-from sweeps.spec import Schedule, value_at
+from sweeps.spec import SCALAR_KEYS, Schedule, TrainConfig, value_at
 
 
 def column(*values):
@@ -73,3 +73,11 @@ def test_episodes_span_rollouts():
 def test_schedules():
     assert value_at(Schedule(linear=(1, 0)), 25, 100) == 0.75
     assert [value_at(Schedule(linear=(1, 0.5), over=10), done, 100) for done in (0, 5, 50)] == [1, 0.75, 0.5]
+    schedules = Schedules(TrainConfig(lr=0.5, lr_decay=True, entropy_coeff=Schedule(linear=(1, 0.5), over=10)), 100)
+    at_5, at_50 = (dict(zip(SCALAR_KEYS, schedules.at(done), strict=True)) for done in (5, 50))
+    assert (at_5["entropy_coeff"], at_50["entropy_coeff"], at_50["lr"], at_50["vf_clip_param"]) == (
+        0.75,
+        0.5,
+        0.25,
+        np.inf,
+    )

@@ -15,7 +15,7 @@ from archs.network import Inputs
 from archs.registry import CORE_NAMES, core_class
 from archs.weights import using
 from sweeps.engines import start
-from sweeps.engines.fused.learner import scalars_at
+from sweeps.engines.fused.learner import Schedules
 from sweeps.engines.fused.programs import forget_programs
 from sweeps.engines.fused.trainer import FusedTrainer
 from sweeps.engines.protocol import Diverged
@@ -234,7 +234,7 @@ def test_a_time_limit_bootstraps_from_the_final_observation_and_the_old_memory(b
     with using(network, trainer.learned.weights):
         inputs = Inputs((episode,), episode, episode[..., 0], episode[..., 0] == 0)
         values = network.unroll(inputs, network.initial_state(1))[0].value.numpy()[:, 0]
-    scalars = dict(zip(SCALAR_KEYS, scalars_at(trainer.config.train, 0, 1), strict=True))
+    scalars = dict(zip(SCALAR_KEYS, Schedules(trainer.config.train, 1).at(0), strict=True))
     target = trainer.programs.learner.prepare(trajectory, trajectory.reward, scalars).target.numpy()
     assert abs(values[3] - values[0]) > 1e-2
     np.testing.assert_allclose(target[2::3], 1 + 0.5 * values[3] * bootstraps, atol=1e-5)

@@ -48,7 +48,7 @@ def test_fused_advantages_losses_and_gradient_match_rllibs_ppo(insider, tiny):
         memories=(),
     )
     network = Network(spec.config.network(describe_env(spec.config.env).interface))
-    scalars = dict(zip(SCALAR_KEYS, learner.scalars_at(spec.config.train, 0, 1), strict=True))
+    scalars = dict(zip(SCALAR_KEYS, learner.Schedules(spec.config.train, 1).at(0), strict=True))
     switches = learner.Switches.of(spec.config.train)
     raw = learner.Learner(network, switches._replace(normalize_advantages="none"), copies)
     batch = raw.prepare(trajectory, trajectory.reward, scalars)
