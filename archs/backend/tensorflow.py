@@ -3,7 +3,7 @@
 import gc
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -11,8 +11,10 @@ import keras
 import tensorflow as tf
 
 from archs import compile_cache
+from archs.backend import tensorflow_flow as flow
 
 Tensor = Any
+gradient, branch, loop, scan, map_runs = flow.gradient, flow.branch, flow.loop, flow.scan, flow.map_runs
 
 _CPU_FLAGS = (
     "--xla_cpu_parallel_codegen_split_count=1",
@@ -78,82 +80,6 @@ def peak_gpu_bytes() -> int:
 def as_tensor(value: Any) -> Tensor:
     """For an array in a hot loop, where `keras.ops.convert_to_tensor` costs several times as much."""
     return value if isinstance(value, tf.Tensor) else tf.constant(value)
-
-
-def gradient(function: Callable[[Any], tuple[Tensor, Any]], at: Any) -> tuple[Any, Any]:
-    """`function` returns a scalar and an extra. This returns the scalar's gradient, shaped like `at`, and the extra."""
-    with tf.GradientTape() as tape:
-        tape.watch(at)
-        value, extra = function(at)
-    return tf.nest.map_structure(tf.convert_to_tensor, tape.gradient(value, at, unconnected_gradients="zero")), extra
-
-
-def branch(condition: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-    return tf.cond(condition, if_true, if_false)
-
-
-def loop(body: Callable[[Tensor, Any], Any], carry: Any, length: int) -> Any:
-    """`carry = body(index, carry)` for each index below `length`."""
-
-    def advance(index: Tensor, carry: Any) -> tuple[Tensor, Any]:
-        return index + 1, tf.nest.map_structure(_shaped_like, body(index, carry), carry)
-
-    # With any other condition XLA does not know the number of trips, and a GPU waits for the host after each.
-    return tf.while_loop(lambda *_: True, advance, (0, carry), maximum_iterations=length, parallel_iterations=1)[1]
-
-
-def scan(
-    step: Callable[[Any, Any], tuple[Any, Sequence[Tensor]]],
-    carry: Any,
-    inputs: Any,
-    output_dtypes: Sequence[str] = ("float32",),
-    reverse: bool = False,
-) -> tuple[Any, tuple[Tensor, ...]]:
-    """Run `carry, outputs = step(carry, inputs[t])` over the first axis, and stack the outputs.
-
-    `carry` and `inputs` are tensors or nested tuples of them. `outputs` is a flat tuple with `output_dtypes`.
-    `keras.ops.scan` is no substitute, because it does not compile under a gradient.
-    """
-    sequences = tf.nest.flatten(inputs)
-    length = sequences[0].shape[0]
-    if length == 1:
-        carry, outputs = step(carry, tf.nest.map_structure(lambda x: tf.squeeze(x, 0), inputs))
-        return carry, tuple(tf.expand_dims(output, 0) for output in outputs)
-
-    readers = [tf.TensorArray(x.dtype, length, element_shape=x.shape[1:]).unstack(x) for x in sequences]
-    shapes: list[tf.TensorShape] = []
-
-    def body(index: Tensor, both: tuple[Any, tuple[tf.TensorArray, ...]]) -> tuple[Any, ...]:
-        (carry, writers), t = both, length - 1 - index if reverse else index
-        carry, outputs = step(carry, tf.nest.pack_sequence_as(inputs, [reader.read(t) for reader in readers]))
-        shapes[:] = [output.shape for output in outputs]
-        return carry, tuple(writer.write(t, output) for writer, output in zip(writers, outputs, strict=True))
-
-    carry, writers = loop(body, (carry, tuple(tf.TensorArray(dtype, length) for dtype in output_dtypes)), length)
-    return carry, tuple(tf.ensure_shape(w.stack(), [length, *shape]) for w, shape in zip(writers, shapes, strict=True))
-
-
-def _shaped_like(new: Any, old: Any) -> Any:
-    if isinstance(new, tf.Tensor):
-        new.set_shape(old.shape)
-    return new
-
-
-def map_runs(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` on each run of a pack. Its arguments and results gain a first axis, the run.
-
-    The runs take turns, because TensorFlow cannot vectorise a loop under a gradient.
-    """
-
-    def mapped(*stacked: Any) -> Any:
-        one = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), stacked)
-        traced = tf.function(function, autograph=False).get_concrete_function(*one)
-        results = traced.structured_outputs
-        dtypes = [result.dtype for result in tf.nest.flatten(results)]
-        _, outputs = scan(lambda _, run: ((), tf.nest.flatten(traced(*run))), (), stacked, dtypes)
-        return tf.nest.pack_sequence_as(results, outputs)
-
-    return mapped
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:

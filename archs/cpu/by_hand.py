@@ -9,7 +9,8 @@ from typing import Any
 
 from keras import ops
 
-from archs.backend import Step, Tensor, scan
+from archs.backend import Step, Tensor
+from archs.backend.tensorflow_flow import bare_scan
 from archs.cpu.kernels import stored, transposed_product
 from archs.layers import Module
 
@@ -27,7 +28,7 @@ def scan_stored(step: Step, carry: Any, inputs: Any, outputs: int, reverse: bool
         carry, outs = step(carry, tuple(map(stored, inputs)))
         return carry, tuple(map(stored, outs))
 
-    return scan(stored_step, carry, inputs, ["float32"] * outputs, reverse)
+    return bare_scan(stored_step, carry, inputs, ["float32"] * outputs, reverse)
 
 
 def kernel_gradient(layer: Module, inputs: Tensor, d_outputs: Tensor) -> Tensor:

@@ -35,6 +35,36 @@ def test_a_scan_gives_running_sums(reverse):
     np.testing.assert_array_equal(total, x.sum(0))
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scans_gradient_is_that_of_its_steps_written_out(reverse):
+    chance = np.random.default_rng(0)
+    at = tuple(chance.normal(size=shape).astype("float32") for shape in [(2, 3), (5, 2, 3), (3, 3)])
+
+    def written_out(step, carry, inputs, dtypes, reverse):
+        rows = {}
+        for t in range(5)[:: -1 if reverse else 1]:
+            carry, (rows[t],) = step(carry, tuple(x[t] for x in inputs))
+        return carry, (ops.stack([rows[t] for t in range(5)]),)
+
+    def gradient_with(scan):
+        def loss(at):
+            start, inputs, kernel = at
+
+            def step(carry, row):
+                (count, h), (is_kept, x) = carry, row
+                h = ops.tanh(ops.where(is_kept, h @ kernel, 0.0) + x / ops.cast(count, "float32"))
+                return (count + 1, h), (h * h,)
+
+            (_, last), (rows,) = scan(step, (ops.array(1), start), (inputs > -1, inputs), ["float32"], reverse)
+            return ops.sum(last) + ops.sum(rows * inputs), ()
+
+        return backend.Program(backend.jit(lambda at: backend.gradient(loss, at)[0]))(at)
+
+    for found, expected in zip(gradient_with(backend.scan), gradient_with(written_out), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+        assert np.abs(expected).max() > 0.1
+
+
 def test_a_program_refuses_other_shapes():
     program = backend.Program(backend.trace(lambda x: 2 * x))
     assert np.asarray(program(np.ones(2))).tolist() == [2, 2]

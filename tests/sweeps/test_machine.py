@@ -36,7 +36,7 @@ def test_usable_memory_respects_a_limit(tmp_path):
     ("chosen", "expected"), [(None, "AB"), ("", ""), ("-1", ""), ("1", "B"), ("1, 0", "BA"), ("0,7,1", "A")]
 )
 def test_visible_gpus_follow_cuda(monkeypatch, chosen, expected):
-    monkeypatch.setattr(machine, "_installed_gpus", lambda: ("A", "B"))
+    monkeypatch.setattr(machine, "_ask_driver", lambda fact: ("A", "B"))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if chosen is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)

@@ -3,8 +3,8 @@ import pytest
 
 from archs.references import using_code_root
 from sweeps.engines.evaluation import evaluate, play
-from sweeps.engines.protocol import Diverged, ExtraScore, Progress
-from sweeps.engines.returns import ReturnLog
+from sweeps.engines.protocol import Diagnostics, Diverged, ExtraScore, Progress
+from sweeps.engines.returns import Ended, ReturnLog
 from sweeps.envs.vector import make_vector_env
 from sweeps.spec import RunConfig, RunSpec
 
@@ -133,6 +133,8 @@ def test_actions_that_are_not_finite_mean_divergence():
 
 def test_return_log_keeps_the_last_hundred_across_a_resume():
     log = ReturnLog()
-    assert log.progress(1, 0.5, [], None) == Progress(1, 0.5, 0, None, None, None)
-    assert log.progress(2, 1.0, range(150), 1e-7) == Progress(2, 1.0, 150, 74.5, 99.5, 1e-7)
-    assert ReturnLog(log.recent).progress(3, 2.0, [], 0.0) == Progress(3, 2.0, 0, None, 99.5, 0.0)
+    none, unknown = Ended([], 0), Diagnostics()
+    assert log.progress(1, 0.5, none, unknown) == Progress(1, 0.5, 0, None, None, None)
+    second = log.progress(2, 1.0, Ended(range(150), 600), Diagnostics(replay_error=1e-7))
+    assert second == Progress(2, 1.0, 150, 74.5, 99.5, 1e-7, episode_length=4)
+    assert ReturnLog(log.recent).progress(3, 2.0, none, unknown) == Progress(3, 2.0, 0, None, 99.5, None)

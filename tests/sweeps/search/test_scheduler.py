@@ -139,11 +139,13 @@ def test_packs_hold_one_shape_and_phase_and_change_no_result(bench):
     space = bench.space("search.batch=3", "search.prune.grace_steps=256", archs=archs)
     bench.run(space, "single")
     bench.run(space, pack=5, backend="jax", events=12)
+    before_the_kill = bench.jobs
     bench.run(space, pack=5, backend="jax")
+    jobs = before_the_kill + bench.jobs
     assert bench.results() == bench.results("single")
-    assert all(len({(run.spec.config.shape_key(), run.spec.phase) for run in job.runs}) == 1 for job in bench.jobs)
-    assert max(len(job.runs) for job in bench.jobs) == 5
-    assert any(len({run.spec.arch for run in job.runs}) == 2 for job in bench.jobs)
+    assert all(len({(run.spec.config.shape_key(), run.spec.phase) for run in job.runs}) == 1 for job in jobs)
+    assert max(len(job.runs) for job in jobs) == 5
+    assert any(len({run.spec.arch for run in job.runs}) == 2 for job in jobs)
     assert bench.rows("SELECT DISTINCT machine ->> 'backend', machine ->> 'pack' FROM runs") == [("jax", 5)]
     assert ("pruned",) in bench.rows("SELECT status FROM runs")
 

@@ -85,7 +85,7 @@ def test_a_slow_simulator_is_safe_and_a_hung_one_costs_its_run(run):
 
 
 def test_a_process_is_kept_until_it_has_grown_too_much(run):
-    first, leaking, after = (run(iterations, leak=2 * MIB) for iterations in (1, 9, 1))
+    first, leaking, after = (run(iterations, leak=2 * MIB) for iterations in (1, 11, 1))
     assert processes_of(first) == processes_of(leaking) != processes_of(after)
     assert first[-1].shapes and not leaking[-1].shapes
 

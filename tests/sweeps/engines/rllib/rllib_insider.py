@@ -38,7 +38,8 @@ class Insider(Host):
 
     def settings(self, spec):
         config = algorithm_config(spec, describe_env(spec.config.env).interface, {})
-        return {key: value for key, value in vars(config).items() if isinstance(value, int | float) or key == "model"}
+        nested = ("model", "lr_schedule")
+        return {key: value for key, value in vars(config).items() if isinstance(value, int | float) or key in nested}
 
     def weights(self):
         return self._run.policy.get_weights()

@@ -1,0 +1,142 @@
+"""Gradients and control flow in TensorFlow.
+
+XLA must know the trip count of every loop, or a GPU waits for the host after each step.
+"""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import tensorflow as tf
+
+Tensor = Any
+Step = Callable[[Any, Any], tuple[Any, Sequence[Tensor]]]
+
+_under_gradient = ContextVar("under_gradient", default=False)
+
+
+def gradient(function: Callable[[Any], tuple[Tensor, Any]], at: Any) -> tuple[Any, Any]:
+    """`function` returns a scalar and an extra. This returns the scalar's gradient, shaped like `at`, and the extra."""
+    outside = _under_gradient.set(True)
+    try:
+        with tf.GradientTape() as tape:
+            tape.watch(at)
+            value, extra = function(at)
+    finally:
+        _under_gradient.reset(outside)
+    return tf.nest.map_structure(tf.convert_to_tensor, tape.gradient(value, at, unconnected_gradients="zero")), extra
+
+
+def branch(condition: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    return tf.cond(condition, if_true, if_false)
+
+
+def loop(body: Callable[[Tensor, Any], Any], carry: Any, length: int) -> Any:
+    """`carry = body(index, carry)` for each index below `length`."""
+
+    def advance(index: Tensor, carry: Any) -> tuple[Tensor, Any]:
+        return index + 1, tf.nest.map_structure(_shaped_like, body(index, carry), carry)
+
+    # With any other condition XLA does not know the number of trips.
+    return tf.while_loop(lambda *_: True, advance, (0, carry), maximum_iterations=length, parallel_iterations=1)[1]
+
+
+def scan(
+    step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str] = ("float32",), reverse: bool = False
+) -> tuple[Any, tuple[Tensor, ...]]:
+    """Run `carry, outputs = step(carry, inputs[t])` over the first axis, and stack the outputs.
+
+    `carry` and `inputs` are tensors or nested tuples of them. `outputs` is a flat tuple with `output_dtypes`.
+    `keras.ops.scan` is no substitute, because it does not compile under a gradient.
+    """
+    needs_gradient = _under_gradient.get() and not tf.executing_eagerly()
+    return (_scan_with_gradient if needs_gradient else bare_scan)(step, carry, inputs, output_dtypes, reverse)
+
+
+def bare_scan(step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str], reverse: bool) -> Any:
+    """`scan`, for a loop whose gradient is not taken, or is left to TensorFlow."""
+    sequences = tf.nest.flatten(inputs)
+    length = sequences[0].shape[0]
+    if length == 1:
+        carry, outputs = step(carry, tf.nest.map_structure(lambda x: tf.squeeze(x, 0), inputs))
+        return carry, tuple(tf.expand_dims(output, 0) for output in outputs)
+
+    readers = [tf.TensorArray(x.dtype, length, element_shape=x.shape[1:]).unstack(x) for x in sequences]
+    shapes: list[tf.TensorShape] = []
+
+    def body(index: Tensor, both: tuple[Any, tuple[tf.TensorArray, ...]]) -> tuple[Any, ...]:
+        (carry, writers), t = both, length - 1 - index if reverse else index
+        carry, outputs = step(carry, tf.nest.pack_sequence_as(inputs, [reader.read(t) for reader in readers]))
+        shapes[:] = [output.shape for output in outputs]
+        return carry, tuple(writer.write(t, output) for writer, output in zip(writers, outputs, strict=True))
+
+    carry, writers = loop(body, (carry, tuple(tf.TensorArray(dtype, length) for dtype in output_dtypes)), length)
+    return carry, tuple(tf.ensure_shape(w.stack(), [length, *shape]) for w, shape in zip(writers, shapes, strict=True))
+
+
+def _scan_with_gradient(step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str], reverse: bool) -> Any:
+    """TensorFlow's own backward loop has no known trip count. This one is a scan that redoes each step to go back."""
+    traced = tf.function(step, autograph=False).get_concrete_function(carry, _spec_of_a_row(inputs))
+    weights = _floats(traced.captured_inputs)  # whatever the step reads from outside
+
+    def step_forward(before: Any, x: Any) -> Any:
+        after, outputs = traced(before, x)
+        return after, (*outputs, *tf.nest.flatten(before))
+
+    def step_back(later: Any, now: Any) -> Any:
+        (d_after, d_weights), (before, x, d_outputs) = later, now
+        sources = _floats(before), _floats(x), weights
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            results = _floats(traced(before, x))
+        d_before, d_x, more = tape.gradient(results, sources, [*d_after, *d_outputs], unconnected_gradients="zero")
+        return (d_before, tf.nest.map_structure(tf.add, d_weights, more)), list(map(tf.convert_to_tensor, d_x))
+
+    @tf.custom_gradient
+    def scanned(*arguments: Any) -> Any:
+        dtypes = [*output_dtypes, *(x.dtype for x in tf.nest.flatten(carry))]
+        last, stacked = bare_scan(step_forward, carry, inputs, dtypes, reverse)
+        outputs, carries = stacked[: len(output_dtypes)], tf.nest.pack_sequence_as(carry, stacked[len(output_dtypes) :])
+
+        def backward(*upstream: Tensor) -> list[Tensor | None]:
+            pairs = zip(upstream, tf.nest.flatten((last, outputs)), strict=True)
+            given = [tf.zeros_like(x) if d is None else tf.convert_to_tensor(d) for d, x in pairs if _floats(x)]
+            d_last, d_outputs = given[: len(_floats(last))], given[len(_floats(last)) :]
+            start, dtypes = (d_last, list(map(tf.zeros_like, weights))), [x.dtype for x in _floats(inputs)]
+            ends, d_inputs = bare_scan(step_back, start, (carries, inputs, d_outputs), dtypes, not reverse)
+            found = iter(tf.nest.flatten((ends, d_inputs)))
+            return [next(found) if _floats(x) else None for x in arguments]
+
+        return (last, outputs), backward
+
+    return scanned(*tf.nest.flatten((carry, weights, inputs)))
+
+
+def _floats(tensors: Any) -> list[Tensor]:
+    return [x for x in tf.nest.flatten(tensors) if x.dtype.is_floating]
+
+
+def _spec_of_a_row(stacked: Any) -> Any:
+    return tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), stacked)
+
+
+def _shaped_like(new: Any, old: Any) -> Any:
+    if isinstance(new, tf.Tensor):
+        new.set_shape(old.shape)
+    return new
+
+
+def map_runs(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` on each run of a pack. Its arguments and results gain a first axis, the run.
+
+    The runs take turns, because TensorFlow cannot vectorise a loop under a gradient.
+    """
+
+    def mapped(*stacked: Any) -> Any:
+        traced = tf.function(function, autograph=False).get_concrete_function(*_spec_of_a_row(stacked))
+        results = traced.structured_outputs
+        dtypes = [result.dtype for result in tf.nest.flatten(results)]
+        _, outputs = scan(lambda _, run: ((), tf.nest.flatten(traced(*run))), (), stacked, dtypes)
+        return tf.nest.pack_sequence_as(results, outputs)
+
+    return mapped
