@@ -12,12 +12,13 @@ from sweeps.space.layers import Layer
 from sweeps.space.values import Distribution, Refused, Setting
 
 SEARCHED: dict[KeyPath, Distribution] = {
-    ("train", "lr"): Distribution("loguniform", (3e-4, 1e-2)),
+    ("train", "lr"): Distribution("loguniform", (1e-3, 1e-2)),
     ("train", "entropy_coeff"): Distribution("loguniform", (1e-3, 3e-2)),
 }
 FIRST_GUESS: dict[KeyPath, Any] = {("train", "lr"): 3e-3, ("train", "entropy_coeff"): 0.01}
 _SEQUENCES = (32, 128)  # the shortest and the longest
-_COPIES, _ROLLOUT, _MINIBATCHES = 32, 64, 4
+_SHORTEST_HORIZON = 50  # in steps, as 1 / (1 - gamma)
+_COPIES, _ROLLOUT, _MINIBATCHES = 32, 64, 8
 
 
 def searched_layer() -> Layer:
@@ -29,7 +30,12 @@ def fitted_layer(own: Layer, episode_length: float, core_defaults: dict[str, Any
     core = own["core",].value
     span = 2 ** round(math.log2(episode_length))  # rounded, so that chance in the measurement seldom changes a setting
     sequence = min(max(span, _SEQUENCES[0]), _SEQUENCES[1])
-    train = {"lr_decay": True, "gamma": 1 - 1 / max(span // 2, 100), **_batch(own, sequence)}
+    train = {
+        "lr_decay": True,
+        "gamma": 1 - 1 / max(span // 2, _SHORTEST_HORIZON),
+        "lambda": 0.9,
+        **_batch(own, sequence),
+    }
     if ("engine",) not in own or own["engine",].value == "fused":
         train |= {"normalize_obs": True, "normalize_reward": True}
     values = FIRST_GUESS | {("train", key): value for key, value in train.items()}

@@ -40,7 +40,7 @@ def test_every_architecture_gets_the_same_budget_and_the_floor_no_history(load):
     assert space.cells[0].config(space.cells[0].default_draw) == configs(load(PRESET, "search.trials=1"))["none"]
 
 
-@pytest.mark.parametrize(("length", "sequence", "gamma"), [(5, 32, 0.99), (60, 64, 0.99), (1000, 128, 1 - 1 / 512)])
+@pytest.mark.parametrize(("length", "sequence", "gamma"), [(5, 32, 0.98), (60, 64, 0.98), (1000, 128, 1 - 1 / 512)])
 def test_lengths_and_gamma_follow_from_the_episodes(load, length, sequence, gamma):
     config = configs(load(PRESET, f"envs.0.args.length={length}", "search.trials=1"))["gtrxl"]
     assert (config.train.max_seq_len, config.core_options["memory_length"]) == (sequence, sequence)
