@@ -70,7 +70,7 @@ class _CellBuilder:
         self.core = draft.value("core")
         self.defaults = _DEFAULTS | {("core_options", key): value for key, value in recipe.core_defaults.items()}
         self.searched = {key: draft.settings[path].value for key, path in recipe.paths.items()}
-        guesses = self.defaults | (preset.FIRST_GUESS if plan.sweep.preset else {})
+        guesses = self.defaults | (preset.first_guess(recipe.core_defaults) if plan.sweep.preset else {})
         defaults = {key: guesses.get(path, Refused()) for key, path in recipe.paths.items()}
         self.typical_draw = {key: each.typical(defaults[key]) for key, each in self.searched.items()}
         self.default_draw = {key: self.typical_draw[key] for key in defaults if defaults[key] in self.searched[key]}

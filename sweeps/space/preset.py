@@ -12,10 +12,9 @@ from sweeps.space.layers import Layer
 from sweeps.space.values import Distribution, Refused, Setting
 
 SEARCHED: dict[KeyPath, Distribution] = {
-    ("train", "lr"): Distribution("loguniform", (1e-3, 1e-2)),
+    ("train", "lr"): Distribution("loguniform", (5e-4, 1e-2)),
     ("train", "entropy_coeff"): Distribution("loguniform", (1e-3, 3e-2)),
 }
-FIRST_GUESS: dict[KeyPath, Any] = {("train", "lr"): 3e-3, ("train", "entropy_coeff"): 0.01}
 _SEQUENCES = (32, 128)  # the shortest and the longest
 _SHORTEST_HORIZON = 50  # in steps, as 1 / (1 - gamma)
 _COPIES, _ROLLOUT, _MINIBATCHES = 32, 64, 8
@@ -23,6 +22,12 @@ _COPIES, _ROLLOUT, _MINIBATCHES = 32, 64, 8
 
 def searched_layer() -> Layer:
     return _layer(SEARCHED)
+
+
+def first_guess(core_defaults: dict[str, Any]) -> dict[KeyPath, Any]:
+    """The first trial of a search, and the values without one."""
+    attends = "memory_length" in core_defaults  # at the higher rate, attention may never find where to look
+    return {("train", "lr"): 1e-3 if attends else 3e-3, ("train", "entropy_coeff"): 0.01}
 
 
 def fitted_layer(own: Layer, episode_length: float, core_defaults: dict[str, Any]) -> Layer:
@@ -38,7 +43,7 @@ def fitted_layer(own: Layer, episode_length: float, core_defaults: dict[str, Any
     }
     if ("engine",) not in own or own["engine",].value == "fused":
         train |= {"normalize_obs": True, "normalize_reward": True}
-    values = FIRST_GUESS | {("train", key): value for key, value in train.items()}
+    values = first_guess(core_defaults) | {("train", key): value for key, value in train.items()}
     if core not in ("none", STOCK_CORE):  # the previous action is memory, which the floor must not have
         values["model", "prev_actions"] = 1
     if "memory_length" in core_defaults:

@@ -33,7 +33,8 @@ def configs(space):
 def test_every_architecture_gets_the_same_budget_and_the_floor_no_history(load):
     space = load(PRESET)
     found = configs(space)
-    assert found["none"].train == found["lstm"].train == found["gtrxl"].train
+    assert found["none"].train == found["lstm"].train == found["gtrxl"].train.model_copy(update={"lr": 3e-3})
+    assert found["gtrxl"].train.lr == 1e-3
     assert [cell.searched for cell in space.cells] == [space.cells[0].searched] * 3 and "lr" in space.cells[0].searched
     assert [config.model.prev_actions for config in found.values()] == [0, 1, 1]
     assert [cell.info.memoryless for cell in space.cells] == [True, False, False]
