@@ -76,21 +76,29 @@ def bare_scan(step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str],
 
 def _scan_with_gradient(step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str], reverse: bool) -> Any:
     """TensorFlow's own backward loop has no known trip count. This one is a scan that redoes each step to go back."""
-    traced = tf.function(step, autograph=False).get_concrete_function(carry, _spec_of_a_row(inputs))
-    weights = _floats(traced.captured_inputs)  # whatever the step reads from outside
+    row = _spec_of_a_row(inputs)
+    one_step = _traced(step, carry, row)
+    weights = _floats(one_step.captured_inputs)  # whatever the step reads from outside
 
     def step_forward(before: Any, x: Any) -> Any:
-        after, outputs = traced(before, x)
+        after, outputs = step(before, x)
         return after, (*outputs, *tf.nest.flatten(before))
 
-    def step_back(later: Any, now: Any) -> Any:
-        (d_after, d_weights), (before, x, d_outputs) = later, now
+    def pull_back(before: Any, x: Any, d_results: list[Tensor]) -> Any:
         sources = _floats(before), _floats(x), weights
         with tf.GradientTape() as tape:
             tape.watch(sources)
-            results = _floats(traced(before, x))
-        d_before, d_x, more = tape.gradient(results, sources, [*d_after, *d_outputs], unconnected_gradients="zero")
-        return (d_before, tf.nest.map_structure(tf.add, d_weights, more)), list(map(tf.convert_to_tensor, d_x))
+            results = _floats(step(before, x))  # through `one_step`, XLA would compile again at every call
+        found = tape.gradient(results, sources, d_results, unconnected_gradients="zero")
+        return tf.nest.map_structure(tf.convert_to_tensor, found)
+
+    # Traced now, because the step's layers will have other weights by the time of the backward pass.
+    pulled_back = _traced(pull_back, carry, row, [tf.TensorSpec(x.shape, x.dtype) for x in _floats(one_step.outputs)])
+
+    def step_back(later: Any, now: Any) -> Any:
+        (d_after, d_weights), (before, x, d_outputs) = later, now
+        d_before, d_x, more = pulled_back(before, x, [*d_after, *d_outputs])
+        return (d_before, tf.nest.map_structure(tf.add, d_weights, more)), d_x
 
     @tf.custom_gradient
     def scanned(*arguments: Any) -> Any:
@@ -110,6 +118,10 @@ def _scan_with_gradient(step: Step, carry: Any, inputs: Any, output_dtypes: Sequ
         return (last, outputs), backward
 
     return scanned(*tf.nest.flatten((carry, weights, inputs)))
+
+
+def _traced(function: Callable[..., Any], *arguments: Any) -> Any:
+    return tf.function(function, autograph=False).get_concrete_function(*arguments)
 
 
 def _floats(tensors: Any) -> list[Tensor]:
@@ -133,7 +145,7 @@ def map_runs(function: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     def mapped(*stacked: Any) -> Any:
-        traced = tf.function(function, autograph=False).get_concrete_function(*_spec_of_a_row(stacked))
+        traced = _traced(function, *_spec_of_a_row(stacked))
         results = traced.structured_outputs
         dtypes = [result.dtype for result in tf.nest.flatten(results)]
         _, outputs = scan(lambda _, run: ((), tf.nest.flatten(traced(*run))), (), stacked, dtypes)
