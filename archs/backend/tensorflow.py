@@ -11,10 +11,9 @@ import keras
 import tensorflow as tf
 
 from archs import compile_cache
-from archs.backend import tensorflow_flow as flow
+from archs.backend.tensorflow_flow import branch, gradient, loop, map_runs, scan  # noqa: F401 (part of the backend)
 
 Tensor = Any
-gradient, branch, loop, scan, map_runs = flow.gradient, flow.branch, flow.loop, flow.scan, flow.map_runs
 
 _CPU_FLAGS = (
     "--xla_cpu_parallel_codegen_split_count=1",
