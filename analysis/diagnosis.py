@@ -15,7 +15,8 @@ Symptom = Literal["not_learning", "still_improving", "collapsed", "below_floor"]
 WORTHWHILE = 0.05  # of the score range; a smaller gap is no finding
 STANDARD_ERRORS = 3
 PARTS = 8  # into which a run's steps are cut
-LATE_GAIN = 0.025  # of the range, from the third quarter of a run to the fourth
+FEWEST_POINTS = 4
+LATE_GAIN, LATE_ERRORS = 0.02, 1.5  # over a run's second half: a share of the range, and standard errors
 LEAST_COLLAPSE = 0.2  # of the range
 EARLY = 0.05  # of a run's steps
 
@@ -69,13 +70,15 @@ def is_not_learning(scores: np.ndarray, curves: Sequence[Curve], own: Baselines,
 
 
 def is_still_improving(curves: Sequence[Curve], span: ScoreRange) -> bool:
-    """The mean curve rose late in the run, by more than its noise, and has room to rise further."""
+    """A line through the second half of the mean curve rises by more than its noise, and has room to rise further."""
     if not curves:
         return False
-    mean = np.mean([curve.parts for curve in curves], axis=0)
-    error = np.sqrt(sum(curve.error**2 for curve in curves)) / len(curves)
-    has_room = not span.declared or span.high - mean[-1] > WORTHWHILE * span.width
-    return bool(has_room and mean[-2:].mean() - mean[-4:-2].mean() > max(LATE_GAIN * span.width, 2 * error))
+    late = np.mean([curve.parts[PARTS // 2 :] for curve in curves], axis=0)
+    time = (np.arange(len(late)) + 0.5) / len(late) - 0.5  # of each part's middle, from the middle of that half
+    rise = time @ late / (time @ time)
+    error = np.sqrt(sum(curve.error**2 for curve in curves) / (time @ time)) / len(curves)
+    has_room = not span.declared or span.high - late[-1] > WORTHWHILE * span.width
+    return bool(has_room and rise > max(LATE_GAIN * span.width, LATE_ERRORS * error))
 
 
 def has_collapsed(curve: Curve, span: ScoreRange) -> bool:
@@ -100,7 +103,7 @@ def curve_of(results: Results, run_id: str) -> Curve | None:
 def summarise(steps: np.ndarray, returns: np.ndarray, episodes: np.ndarray) -> Curve | None:
     """None for a curve that is too short to judge."""
     known = np.flatnonzero(np.isfinite(returns))
-    if len(known) < PARTS:
+    if len(known) < FEWEST_POINTS:
         return None
     known = known[np.argsort(steps[known], kind="stable")]
     share, returns, weights = steps[known] / (steps.max() or 1), returns[known], np.fmax(episodes[known], 1)

@@ -1,6 +1,6 @@
 """How well `still_improving` predicts that a cell gains over 5% of its range if it trains four times as long.
 
-python benchmarks/still_improving.py [--cells tuned|kept_aside]    # exits with 1 under 75% precision or recall
+python benchmarks/still_improving.py [--cells first|second|kept_aside]    # exits with 1 under 75% precision or recall
 """
 
 import argparse
@@ -15,8 +15,9 @@ from analysis.results import ScoreRange
 from sweeps.space import Cell, load_space
 
 LEAST = 0.75
+# The rule was fitted to the first two sets.
 TASKS = {
-    "tuned": [
+    "first": [
         ("repeat_previous", {"delay": 3}),
         ("repeat_first", {"length": 20}),
         ("repeat_after_me", {"delay": 4}),
@@ -26,7 +27,7 @@ TASKS = {
         ("stateless_pendulum", {}),
         ("cue_corridor", {}),
     ],
-    "kept_aside": [
+    "second": [
         ("repeat_previous", {"delay": 2}),
         ("repeat_previous", {"delay": 5}),
         ("repeat_first", {"length": 12}),
@@ -38,9 +39,21 @@ TASKS = {
         ("stateless_cartpole", {"length": 100}),
         ("stateless_pendulum", {"length": 100}),
     ],
+    "kept_aside": [
+        ("repeat_previous", {"delay": 1}),
+        ("repeat_previous", {"delay": 4}),
+        ("repeat_first", {"length": 8}),
+        ("repeat_first", {"length": 30}),
+        ("repeat_after_me", {"delay": 3}),
+        ("tmaze", {"length": 8}),
+        ("memory_chain", {"length": 5, "bits": 3}),
+        ("memory_chain", {"length": 12}),
+        ("stateless_cartpole", {"length": 150}),
+        ("stateless_pendulum", {"length": 60}),
+    ],
 }
-CORES = {"tuned": ["lstm", "gru"], "kept_aside": ["lstm", "mingru"]}
-SEEDS = {"tuned": (0, 1, 2), "kept_aside": (100, 101, 102)}
+CORES = {"first": ["lstm", "gru"], "second": ["lstm", "mingru"], "kept_aside": ["gru", "lru"]}
+SEEDS = {"first": (0, 1, 2), "second": (100, 101, 102), "kept_aside": (200, 201, 202)}
 STEPS = (30_000, 50_000, 80_000)
 
 
