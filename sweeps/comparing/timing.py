@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from analysis.errors import InputError
+from sweeps.search.logs import log
 from sweeps.search.messages import Assignment, Job, Options
 from sweeps.search.worker import Worker
 from sweeps.space import Cell, Space
@@ -25,7 +26,7 @@ def time_cells(space: Space, options: Options, at_once: int) -> list[Timing]:
     """As many at once as the sweep will run, since they slow each other down."""
     with tempfile.TemporaryDirectory(prefix="memsweep") as scratch, ThreadPoolExecutor(at_once) as threads:
         variables = {} if options.gpus_per_run else {"CUDA_VISIBLE_DEVICES": ""}
-        workers = [Worker(Path(scratch, str(index)), variables) for index in range(len(space.cells))]
+        workers = [Worker(Path(scratch, str(index)), variables, log) for index in range(len(space.cells))]
         try:
             return list(threads.map(_time, workers, [_job(space, cell, options) for cell in space.cells]))
         finally:

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from logging import Logger
 from pathlib import Path
 
 import psutil
@@ -26,9 +27,9 @@ _FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
 class Worker:
     """The child serves one job after another, so that it keeps what it has compiled."""
 
-    def __init__(self, scratch: Path, variables: dict[str, str] | None = None) -> None:
-        """`variables` are for the child's environment."""
-        self._variables = variables or {}
+    def __init__(self, scratch: Path, variables: dict[str, str] | None = None, log: Logger | None = None) -> None:
+        """`variables` are for the child's environment. What it prints goes to `log`, or else to our standard error."""
+        self._variables, self._log = variables or {}, log
         scratch.mkdir(parents=True, exist_ok=True)
         self._scratch = scratch.resolve()
         self._activity = Activity(scratch / "activity")
@@ -87,7 +88,9 @@ class Worker:
                 self.close()
                 environment = KEEP_FREED_MEMORY | os.environ | self._activity.environment
                 environment |= backend_variables(self._job.backend) | self._variables
-                self._child = Child("sweeps.search.training:TrainingProcess", self._scratch, environment=environment)
+                self._child = Child(
+                    "sweeps.search.training:TrainingProcess", self._scratch, environment=environment, log=self._log
+                )
                 self._child.receive()
                 self._has_forked = False
             self._prepare_for_shape(self._child)

@@ -52,7 +52,9 @@ def test_a_script_without_a_guard_compares_its_own_class_and_resumes(here, capsy
     (here / "script.py").write_text(ENVS + SCRIPT)
 
     def run():
-        return subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True).stdout
+        ended = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True)
+        assert "XLA" not in ended.stderr
+        return ended.stdout
 
     printed = run()
     assert printed.index("Plan: no search trials") < printed.index("would do") < printed.index("6 of 6 runs to do")
