@@ -1,5 +1,6 @@
 """The diagnostics of the test runs, against steps."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -42,7 +43,7 @@ def diagnostics(results: Results, env: str) -> Figure:
         ax.locator_params(axis="x", nbins=4)
         style.compact_ticks(ax.xaxis)
         if column in _LOGARITHMIC and ax.dataLim.y1 > 0:
-            ax.set_yscale("log", nonpositive="mask")
+            style.log_scale(ax, "y", [y for line in ax.lines for y in np.ravel(line.get_ydata())])
         elif column == "explained_variance":
             ax.set_ylim(-0.25, 1.05)
     style.legend(figure, {arch: looks[arch] for arch in results.archs if arch in by_arch})
