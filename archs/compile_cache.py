@@ -18,6 +18,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MOST_BYTES = 256 * 2**20
+ROOT_VARIABLE = "MEMSWEEP_COMPILE_CACHE"  # another folder to keep them in
 
 _private: tempfile.TemporaryDirectory[str] | None = None
 
@@ -32,7 +33,8 @@ def enable(scratch: Path | None = None) -> None:
 
 
 def shared_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "memsweep", "compiled")  # noqa: PTH111
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "memsweep")  # noqa: PTH111
+    return Path(os.environ.get(ROOT_VARIABLE) or usual, "compiled")
 
 
 def jax_folder() -> Path:

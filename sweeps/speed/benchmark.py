@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from analysis import store
+from archs import compile_cache
 from sweeps import machine
 from sweeps.backends import backend_variables
 from sweeps.child import Child
@@ -68,7 +70,9 @@ def measure(points: list[Point], repeats: int, log: Path) -> list[Row]:
         for index, point in enumerate(points):
             say(f"Warming up {point.label}")
             with recording_failure(index):
-                meter = Child("sweeps.speed.meter:Meter", point, str(log), environment=_environment(point))
+                empty = stack.enter_context(TemporaryDirectory(prefix="memsweep"))  # so that compiling is timed in full
+                environment = _environment(point) | {compile_cache.ROOT_VARIABLE: empty}
+                meter = Child("sweeps.speed.meter:Meter", point, str(log), environment=environment)
                 meters[index] = stack.enter_context(closing(meter))
                 meter.receive()
         for repeat in range(repeats):

@@ -106,6 +106,7 @@ def test_bad_input(arguments, message, tmp_path, capsys):
 
 def test_a_point_out_of_memory_is_recorded_and_the_rest_go_on(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MEMSWEEP_COMPILE_CACHE", str(tmp_path / "usual"))
     (tmp_path / "envs.py").write_text(ENVS)
     assert main(["throughput", "--archs=none", "--envs=envs.py:hungry,tmaze", "--devices=cpu", "--repeats=2"]) == 0
     hungry, fine = analysis.load("results/throughput").throughput.itertuples()
@@ -114,6 +115,7 @@ def test_a_point_out_of_memory_is_recorded_and_the_rest_go_on(tmp_path, monkeypa
     assert fine.env_share + fine.acting_share + fine.learning_share == pytest.approx(1)
     assert 0 < fine.latency_p50 <= fine.latency_p99 and fine.peak_bytes > 0 and fine.compile_seconds > 0
     assert "out of memory" in (tmp_path / "results/throughput/report/report.md").read_text()
+    assert not (tmp_path / "usual").exists()  # or the next benchmark would time a load as its compiling
 
 
 def test_packs_are_measured_and_drawn_without_tensorflow_ray_or_optuna(tmp_path):
