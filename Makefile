@@ -14,8 +14,9 @@ install: .venv/.installed
 sweep: install
 	$(BIN)/python sweeps/run.py --space gtrxl_vs_lstm
 
+# Reordering would leave the files with a few long tests until last, and a CPU idle.
 test: install
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-gpu: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[gpu]'
