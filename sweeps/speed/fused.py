@@ -79,7 +79,11 @@ class Run:
             return moved.state, (moved.reward, *moved.observation)
 
         position = (self.pack if is_packed else self.first).position
-        scan = partial(backend.scan, step, output_dtypes=["float32", *(x.dtype for x in position.inputs.observation)])
-        compiled = backend.jit(backend.map_runs(scan) if is_packed else scan)
+        dtypes = ["float32", *(x.dtype for x in position.inputs.observation)]
+
+        def replay(state: Any, inputs: tuple[Tensor, Tensor]) -> Any:
+            return backend.scan(step, state, inputs, dtypes)
+
+        compiled = backend.jit(backend.map_runs(replay) if is_packed else replay)
         noise = np.random.default_rng(0).random((*actions.shape[:-1], world.noise_size), np.float32)
         return partial(compiled, position.world, (actions, backend.as_tensor(noise)))

@@ -1,4 +1,4 @@
-"""The committed stores are of format 1. They must keep opening, and keep giving the tables committed beside them."""
+"""The committed stores must keep opening, and keep giving the tables committed beside them."""
 
 from pathlib import Path
 
@@ -23,3 +23,8 @@ def test_the_throughput_page_quotes_the_committed_rows(folder, rows):
     page = (REFERENCE.parents[1] / "docs" / "throughput.md").read_text(encoding="utf-8")
     rates = analysis.load(REFERENCE / folder).throughput.steps_per_second
     assert len(rates) == rows and all(f"| {rate:,.0f} |" in page for rate in rates)
+
+
+def test_a_throughput_store_of_the_first_release_opens():
+    rows = analysis.load(REFERENCE.parents[1] / "tests/released/throughput").throughput
+    assert rows.steps_per_second.round().tolist() == [14_187, 1_005]

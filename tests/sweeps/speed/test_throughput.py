@@ -108,7 +108,8 @@ def test_a_point_out_of_memory_is_recorded_and_the_rest_go_on(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MEMSWEEP_COMPILE_CACHE", str(tmp_path / "usual"))
     (tmp_path / "envs.py").write_text(ENVS)
-    assert main(["throughput", "--archs=none", "--envs=envs.py:hungry,tmaze", "--devices=cpu", "--repeats=2"]) == 0
+    options = "--archs=none --envs=envs.py:hungry,tmaze --devices=cpu --repeats=2 --packs=2"
+    assert main(["throughput", *options.split()]) == 0
     hungry, fine = analysis.load("results/throughput").throughput.itertuples()
     assert (hungry.status, fine.status) == ("out_of_memory", "done")
     assert 0 < fine.steps_per_second_low <= fine.steps_per_second <= fine.steps_per_second_high
