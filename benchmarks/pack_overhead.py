@@ -46,7 +46,8 @@ def main() -> int:
         return call
 
     pack.programs.roll_out, pack.programs.update = timed(pack.programs.roll_out), timed(pack.programs.update)
-    pack.train(runs)
+    for _ in range(2):  # to compile, and to make both sets of arrays for the noise
+        pack.train(runs)
     in_python = []
     for _ in range(ITERATIONS):
         compiled.clear()

@@ -33,6 +33,7 @@ class FusedPack:
         self.places = {run: place for place, run in enumerate(runs)}
         self.learned = self._stacked([run.learned for run in runs])
         self._draws: Draws | None = None
+        self._spent: Draws | None = None
 
     def train(self, runs: Sequence[FusedTrainer]) -> list[Progress | Exception]:
         activity.enter(activity.Stage.TRAINING)
@@ -43,7 +44,7 @@ class FusedPack:
             trajectory, failures = self.collect(runs, draws)
             activity.moved()
             self.learned, *checks = self.learn(trajectory, draws)
-            self._draws = self.draw(runs, ahead=1)  # while the device works
+            self._draws, self._spent = self.draw(runs, ahead=1, into=self._spent), draws  # while the device works
         ended = self._ended_episodes(runs, trajectory)
         finite, diagnostics = (np.asarray(check).tolist() for check in checks)
         seconds = (time.perf_counter() - started) / self.size
@@ -55,8 +56,9 @@ class FusedPack:
 
         return [progress(run, self.places[run]) for run in runs]
 
-    def draw(self, runs: Sequence[FusedTrainer], ahead: int = 0) -> Draws:
-        stacked = Draws(*(np.zeros((self.size, *x.shape), x.dtype) for x in runs[0].draw(0)))
+    def draw(self, runs: Sequence[FusedTrainer], ahead: int = 0, into: Draws | None = None) -> Draws:
+        """`into` saves touching new memory. The device must have finished with it."""
+        stacked = into or Draws(*(np.zeros((self.size, *x.shape), x.dtype) for x in runs[0].draw(0)))
         for run in runs:
             run.draw_into(stacked, self.places[run], run.iteration + ahead)
         return stacked
