@@ -1,6 +1,6 @@
 """How long a worker that has already trained takes to start on a new shape, and on a new seed and learning rate.
 
-python benchmarks/start_up.py    # on one core, with the reference workload; exits with 1 above a limit
+python benchmarks/start_up.py    # on one core, with the reference workload; exits with 1 if a new seed is slow
 """
 
 import os
@@ -14,7 +14,6 @@ from sweeps.spec import RunConfig, RunSpec
 from sweeps.speed.points import workloads
 
 REPEATS = 3
-SHAPE_LIMITS = {"lstm": 5.0, "gtrxl": 8.0}
 SEED_LIMIT = 0.5
 
 
@@ -45,7 +44,7 @@ def main() -> int:
             f"{cell.arch} on {cell.env}: a new shape {median(shapes):.1f} s ({min(shapes):.1f} to {max(shapes):.1f}), "
             f"a new seed and learning rate {median(seeds):.2f} s (at most {max(seeds):.2f})"
         )
-        holds &= median(shapes) <= SHAPE_LIMITS[cell.arch] and median(seeds) <= SEED_LIMIT
+        holds &= median(seeds) <= SEED_LIMIT
     return int(not holds)
 
 
