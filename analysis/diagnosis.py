@@ -42,7 +42,7 @@ def diagnose(results: Results) -> dict[CellKey, tuple[Symptom, ...]]:
         floor = None if results.cells[key].memoryless else results.samples.get((own.floor or "", key[1]))
         tests: dict[Symptom, bool] = {
             "not_learning": is_not_learning(scores, curves, own, episodes),
-            "still_improving": is_still_improving(curves, own.span),
+            "still_improving": is_still_improving(curves, scores.mean(), own.span),
             "collapsed": key in has_diverged or any(has_collapsed(curve, own.span) for curve in curves),
             "below_floor": floor is not None and is_clearly_above(floor, scores, own.span),
         }
@@ -69,7 +69,7 @@ def is_not_learning(scores: np.ndarray, curves: Sequence[Curve], own: Baselines,
     return bool(not is_solved and scores.mean() - chance <= max(STANDARD_ERRORS * error, WORTHWHILE * own.span.width))
 
 
-def is_still_improving(curves: Sequence[Curve], span: ScoreRange) -> bool:
+def is_still_improving(curves: Sequence[Curve], score: float, span: ScoreRange) -> bool:
     """A line through the second half of the mean curve rises by more than its noise, and has room to rise further."""
     if not curves:
         return False
@@ -77,7 +77,7 @@ def is_still_improving(curves: Sequence[Curve], span: ScoreRange) -> bool:
     time = (np.arange(len(late)) + 0.5) / len(late) - 0.5  # of each part's middle, from the middle of that half
     rise = time @ late / (time @ time)
     error = np.sqrt(sum(curve.error**2 for curve in curves) / (time @ time)) / len(curves)
-    has_room = not span.declared or span.high - late[-1] > WORTHWHILE * span.width
+    has_room = not span.declared or span.high - max(late[-1], score) > WORTHWHILE * span.width
     return bool(has_room and rise > max(LATE_GAIN * span.width, LATE_ERRORS * error))
 
 

@@ -76,7 +76,7 @@ def judge(cell: Cell, short: list[Trained], long: list[Trained]) -> tuple[bool, 
     )
     curves = [curve for columns in points if (curve := summarise(*columns))]
     before, after = (np.nan_to_num([run.score for run in runs], nan=span.low).mean() for runs in (short, long))
-    return is_still_improving(curves, span), (after - before) / span.width
+    return is_still_improving(curves, before, span), (after - before) / span.width
 
 
 def main() -> int:

@@ -8,10 +8,12 @@ import pytest
 
 import analysis
 from analysis import tables
+from analysis.diagnosis import Curve, is_still_improving
 from analysis.remedies import remedy
 from analysis.reporting import write_report
 from analysis.reporting.findings import Findings
 from analysis.reporting.sections.answer import on_env
+from analysis.results import ScoreRange
 from analysis.store import writing
 from sweeps.space import load_space
 
@@ -109,3 +111,9 @@ def test_a_cause_is_read_from_the_diagnostics_and_its_command_can_be_pasted(out,
     assert cause in found.cause
     assert shlex.split(found.command)[2:] == ["--space", str(folder), "--out", f"{folder}-2", "--set", change]
     assert [cell.arch for cell in load_space(folder, [change]).cells] == ["lstm"]
+
+
+@pytest.mark.parametrize(("score", "expected"), [(0.9, True), (0.96, False)])
+def test_a_score_near_the_top_has_no_room_to_improve(score, expected):
+    rising = Curve(np.linspace(0.2, 0.9, 8), error=0.01, start=0.2)
+    assert is_still_improving([rising], score, ScoreRange(0, 1, declared=True)) is expected
