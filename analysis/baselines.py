@@ -12,7 +12,7 @@ from analysis.results import Results, ScoreRange
 class Baselines:
     random: RandomScore | None
     floor: str | None  # the best architecture without memory
-    ceiling: np.ndarray | None  # a score for each seed
+    ceiling: np.ndarray | None  # a score for each search or seed
     span: ScoreRange  # the declared range, or else that of the test scores and these baselines
 
 

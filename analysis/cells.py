@@ -5,6 +5,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 CellKey = tuple[str, str]  # arch, env
+SearchKey = tuple[str, str, int]  # arch, env, repeat
+
+DEFAULT_MARGIN = 0.05
 
 
 class RandomScore(BaseModel, frozen=True):
@@ -22,6 +25,8 @@ class CellInfo(BaseModel):
 
     arch_family: str  # the name before any grid: "gtrxl" for "gtrxl[num_heads=2]"
     env_family: str
+    arch_label: str | None = None  # what a report shows in place of the family
+    env_label: str | None = None
     core: str | None = None
     memoryless: bool = False
     is_ceiling: bool = False  # it sees its environment's full state, so it is a baseline and no contender
@@ -32,5 +37,8 @@ class CellInfo(BaseModel):
     score_range: tuple[float, float] | None = None
     delay_key: str | None = None  # the key of `env_grid` that sets how long the task's dependency is
     steps: int | None = None
+    repeats: int = 1  # independent searches, to each of which the next three apply
     trials: int = 0
+    finalists: int = 0
     test_seeds: int = 0
+    seed: int = 0  # the space's

@@ -47,7 +47,7 @@ def _recipes(part: Results) -> Meanings:
         info = part.cells[arch, env]
         configs = sorted({json.dumps(_settings(config), sort_keys=True) for config in runs.config})
         budget = info.steps or f"{runs.steps.max():.1e}"
-        meanings[arch, env] = [configs, budget, info.trials, info.searched]
+        meanings[arch, env] = [configs, budget, info.repeats, info.trials, info.finalists, info.searched]
     yield from meanings.items()
 
 

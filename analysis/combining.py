@@ -30,8 +30,8 @@ def _rename(part: Results, column: str, names: list[str]) -> Results:
     for (arch, env), info in part.cells.items():
         key = {"arch": arch, "env": env}
         if key[column] in new:
-            family = f"{column}_family"
-            info = info.model_copy(update={family: f"{getattr(info, family)} ({label})"})
+            fields = {field: getattr(info, field) for field in (f"{column}_family", f"{column}_label")}
+            info = info.model_copy(update={field: name and f"{name} ({label})" for field, name in fields.items()})
             key[column] = new[key[column]]
         cells[key["arch"], key["env"]] = info
     if column == "arch" and meta.get("compare") is not None:

@@ -31,7 +31,9 @@ def env_lines(results: Results, *, delays: bool) -> dict[str, Lines]:
         info = results.cells[arch, env]
         for key, value in info.env_grid.items():
             if (key == info.delay_key) == delays:
-                panel = found.setdefault(key, {}).setdefault(name_without(info.env_family, info.env_grid, key), {})
+                panel = found.setdefault(key, {}).setdefault(
+                    name_without(info.env_label or info.env_family, info.env_grid, key), {}
+                )
                 panel.setdefault(arch, []).append((value, (arch, env)))
     return _with_two_points(found)
 
@@ -43,7 +45,8 @@ def arch_lines(results: Results) -> dict[str, Lines]:
         info = results.cells[arch, env]
         if len(info.arch_grid) == 1:
             ((key, value),) = info.arch_grid.items()
-            found.setdefault(key, {}).setdefault(env, {}).setdefault(info.arch_family, []).append((value, (arch, env)))
+            panel = found.setdefault(key, {}).setdefault(env, {})
+            panel.setdefault(info.arch_label or info.arch_family, []).append((value, (arch, env)))
     return _with_two_points(found)
 
 
@@ -53,7 +56,7 @@ def heatmaps(results: Results) -> list[Heatmap]:
     for (arch, env), info in results.cells.items():
         if len(info.arch_grid) > 1:
             row, column, *_ = info.arch_grid
-            family = name_without(info.arch_family, info.arch_grid, row, column)
+            family = name_without(info.arch_label or info.arch_family, info.arch_grid, row, column)
             heatmap = found.setdefault((family, env), Heatmap(family, env, (row, column), {}))
             heatmap.cells[setting(info.arch_grid[row]), setting(info.arch_grid[column])] = (arch, env)
     return [heatmap for heatmap in found.values() if any(cell in results.samples for cell in heatmap.cells.values())]

@@ -44,7 +44,7 @@ def remedy(results: Results, cell: CellKey, symptom: Symptom) -> Remedy:
     folder = results.folders[store]
     named = folder.resolve() if folder.name in ("", "..") else folder
     out = next(path for n in count(2) if not (path := named.with_name(f"{named.name}-{n}")).exists())
-    words = ["memsweep", "run", "--space", _as_argument(folder), "--out", _as_argument(out), "--set", *changes]
+    words = ["memsweep", "run", "--space", as_argument(folder), "--out", as_argument(out), "--set", *changes]
     return Remedy(cause, shlex.join(words))
 
 
@@ -105,6 +105,6 @@ class _Evidence:
         return [f"archs.{self._arch}.train.{key}={max(start * factor, least):.2g}"]
 
 
-def _as_argument(path: Path) -> str:
+def as_argument(path: Path) -> str:
     """A path that starts with a dash would be read as an option."""
     return f"./{path}" if str(path).startswith("-") else str(path)

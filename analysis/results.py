@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from analysis.cells import CellInfo, CellKey
+from analysis.cells import DEFAULT_MARGIN, CellInfo, CellKey
+from analysis.stats.intervals import Outcomes
 from analysis.store import reading
 
 ALL = "all"  # in a column of environments, the aggregate over them
 SOLVED = 0.9  # of the way up the score range
+UNLEARNT = 0.1  # of the range, above what is to be had without learning to remember
 
 
 class ScoreRange(NamedTuple):
@@ -74,17 +76,73 @@ class Results:
 
     @cached_property
     def seeds(self) -> pd.DataFrame:
-        """The test runs that count. A diverged one has the bottom of the range as its score."""
+        """The test runs that count. A diverged one has the bottom of the range as its score and its AUC."""
         bottom = self.tests.env.map({env: span.low for env, span in self.ranges.items()}).astype(float)
         finished = self.tests.score.where(self.tests.status == "done")
         counted = self.tests.assign(score=finished.mask(self.tests.status == "diverged", bottom))
+        counted["auc"] = self.tests.auc.mask(self.tests.status == "diverged", bottom)
         return counted[np.isfinite(counted.score)].sort_values(["seed", "run_id"])
+
+    def unit(self, arch: str, env: str) -> Literal["search", "seed"]:
+        """What counts once in the cell's intervals and tests."""
+        return "search" if self.cells[arch, env].repeats > 1 else "seed"
+
+    def unit_ids(self, runs: pd.DataFrame) -> list[Any]:
+        """Equal for those test runs of a cell that count as one."""
+        rows = zip(runs.arch, runs.env, runs["repeat"], runs.run_id, strict=True)
+        return [str(repeat) if self.unit(arch, env) == "search" else run_id for arch, env, repeat, run_id in rows]
+
+    def by_unit(self, runs: pd.DataFrame, column: str) -> dict[CellKey, np.ndarray]:
+        """The column's mean in each unit, for each cell in which these test runs have any value."""
+        known = runs[np.isfinite(runs[column].astype(float))]
+        means = known.assign(unit=self.unit_ids(known)).groupby(["arch", "env", "unit"], sort=False)[column].mean()
+        found = {key: own.to_numpy(float) for key, own in means.groupby(level=["arch", "env"])}
+        return {key: found[key] for key in self.cells if key in found}
 
     @cached_property
     def samples(self) -> dict[CellKey, np.ndarray]:
-        """One score per seed, for each cell that has any."""
-        found = {key: scores.to_numpy() for key, scores in self.seeds.groupby(["arch", "env"]).score}
-        return {key: found[key] for key in self.cells if key in found}
+        """One score for each search or seed, for each cell that has any."""
+        return self.by_unit(self.seeds, "score")
+
+    @cached_property
+    def aucs(self) -> dict[CellKey, np.ndarray]:
+        return self.by_unit(self.seeds, "auc")
+
+    @cached_property
+    def outcomes(self) -> dict[CellKey, Outcomes]:
+        """What each cell's runs can score. Only a declared range tells solved runs from those that learnt nothing."""
+        for_free = {env: span.low for env, span in self.ranges.items()}  # by chance, or without memory
+        for (arch, env), scores in self.samples.items():
+            info = self.cells[arch, env]
+            levels = [for_free[env], *[scores.mean()] * info.memoryless, *([info.random.mean] if info.random else [])]
+            for_free[env] = max(levels)
+        found = {}
+        for arch, env in self.samples:
+            low, high, declared = self.ranges[env]
+            start = low if self.cells[arch, env].memoryless else for_free[env]
+            landmarks = (low + (SOLVED - 1e-9) * (high - low), start + UNLEARNT * (high - low))
+            found[arch, env] = Outcomes(low, high, *landmarks * declared)
+        return found
+
+    @cached_property
+    def margin(self) -> float:
+        """`test.margin`; of several stores, the strictest."""
+        return min(meta.get("test", {}).get("margin", DEFAULT_MARGIN) for meta in self.meta.values())
+
+    @cached_property
+    def scored_archs(self) -> list[str]:
+        scored = {arch for arch, _ in self.samples}
+        return [arch for arch in self.archs if arch in scored]
+
+    @cached_property
+    def shared_envs(self) -> list[str]:
+        """Those with a range, on which every architecture with any score has one."""
+        archs = self.scored_archs
+        envs = [env for env in self.envs if archs and all((arch, env) in self.samples for arch in archs)]
+        return [env for env in envs if self.ranges[env].width > 0]
+
+    def normalised(self, samples: Mapping[CellKey, np.ndarray], arch: str, envs: list[str]) -> list[np.ndarray]:
+        return [self.ranges[env].normalise(samples[arch, env]) for env in envs]
 
     @cached_property
     def ceilings(self) -> dict[CellKey, np.ndarray]:
@@ -92,6 +150,15 @@ class Results:
         cells = {key: info.model_copy(update={"is_ceiling": False}) for key, info in self.cells.items()}
         samples = replace(self, cells=cells).samples
         return {key: scores for key, scores in samples.items() if self.cells[key].is_ceiling}
+
+    def curve(self, run_id: str, x: str = "steps") -> tuple[np.ndarray, np.ndarray] | None:
+        """A run's training return against `x`: the mean of its last 100 episodes, where that was recorded."""
+        rows = self.curve_rows.get(run_id, [])
+        at, smooth, raw = (self.curves[name].to_numpy()[rows] for name in (x, "return_last100", "return_mean"))
+        returns = smooth if np.isfinite(smooth).any() else raw
+        known = np.isfinite(at) & np.isfinite(returns)
+        order = np.argsort(at[known], kind="stable")
+        return (at[known][order].astype(float), returns[known][order]) if known.any() else None
 
     @cached_property
     def curve_rows(self) -> dict[Any, Any]:
@@ -116,9 +183,9 @@ def read_results(folder: Path, label: str = "", curves: bool = True) -> Results:
     """One store, under the very names that it holds. `label` is what the `store` columns call it."""
     with reading(folder) as store:
         cells, runs = store.cells(), store.table("runs")
-        for arch, env in runs.loc[runs.superseded == 0, ["arch", "env"]].itertuples(index=False):
-            if (arch, env) not in cells:
-                cells[arch, env] = CellInfo(arch_family=arch, env_family=env)
+        for (arch, env), last in runs[runs.superseded == 0].groupby(["arch", "env"])["repeat"].max().to_dict().items():
+            info = cells.get((arch, env), CellInfo(arch_family=arch, env_family=env))
+            cells[arch, env] = info.model_copy(update={"repeats": max(info.repeats, last + 1)})
         return Results(
             runs=runs.assign(superseded=runs.superseded.astype(bool), store=label),
             curves=store.table("curves", with_rows=curves),

@@ -97,7 +97,7 @@ def listing(items: Iterable[str], most: int = 4, separator: str = ", ") -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
 def one_line(text: str) -> str:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.cells import CellKey
+from analysis.cells import SearchKey
 from analysis.results import Results
-from analysis.rules import UNFINISHED, CellResults, RunResult, metric_value
+from analysis.rules import UNFINISHED, RunResult, SearchResults, metric_value
 from analysis.text import is_number, setting
 
 MIN_TRIALS = 12  # for importance, which also needs TRIALS_PER_KEY for each searched key
@@ -18,54 +18,61 @@ TRIALS_PER_KEY = 3
 EDGE = 0.05  # of a continuous range
 
 
-def cell_results(results: Results) -> dict[CellKey, CellResults]:
-    """Each cell's stored runs, judged by the same rules as in the sweep that made them."""
+def search_results(results: Results) -> dict[SearchKey, SearchResults]:
+    """Each search's stored runs, judged by the same rules as in the sweep that made them."""
     runs = results.runs[~results.runs.superseded]
     searched_in = {(run.arch, run.env): run.store for run in runs[runs.phase == "search"].itertuples()}
-    cells = {}
-    for key, info in results.cells.items():
-        store = searched_in.get(key, next(iter(results.meta)))
+    searches = {}
+    for (arch, env), info in results.cells.items():
+        store = searched_in.get((arch, env), next(iter(results.meta)))
         search = results.meta[store].get("search") or {}
-        cells[key] = CellResults(info, search.get("seeds", 1), search.get("metric", "score"))
+        for repeat in range(info.repeats):
+            searches[arch, env, repeat] = SearchResults(
+                info, repeat, search.get("seeds", 1), search.get("metric", "score")
+            )
 
     info_scores: dict[str, dict[str, float | None]] = defaultdict(dict)
     for row in results.evaluations[results.evaluations.kind == "info"].itertuples():
         info_scores[row.run_id][row.label] = _or_none(row.score)
     for run in runs.itertuples():
-        cell = cells[run.arch, run.env]
+        own = searches[run.arch, run.env, run.repeat]
         if run.phase == "search":
-            cell.draws.setdefault(run.trial, json.loads(run.draw))
+            own.draws.setdefault(run.trial, json.loads(run.draw))
         if run.status not in UNFINISHED:
-            value = metric_value(cell.metric, _or_none(run.score), _or_none(run.auc), info_scores[run.run_id])
-            cell.add(run.phase, run.trial, run.seed, RunResult(run.status, value, _or_none(run.auc)))
-    return cells
+            value = metric_value(own.metric, _or_none(run.score), _or_none(run.auc), info_scores[run.run_id])
+            own.add(run.phase, run.trial, run.seed, RunResult(run.status, value, _or_none(run.auc)))
+    return searches
 
 
 def trials(results: Results) -> pd.DataFrame:
     """One row per trial that has started. `value` is the search metric's mean, and NaN unless the trial is complete."""
     rows = [
-        (arch, env, number, cell.metric, cell.trials[number].value if number in cell.trials else None, draw)
-        for (arch, env), cell in sorted(cell_results(results).items())
-        for number, draw in cell.draws.items()
-        if not cell.info.is_ceiling
+        (*key, number, search.metric, search.trials[number].value if number in search.trials else None, draw)
+        for key, search in sorted(search_results(results).items())
+        for number, draw in search.draws.items()
+        if not search.info.is_ceiling
     ]
-    return pd.DataFrame(rows, columns=["arch", "env", "trial", "metric", "value", "draw"]).astype({"value": float})
+    columns = ["arch", "env", "repeat", "trial", "metric", "value", "draw"]
+    return pd.DataFrame(rows, columns=columns).astype({"value": float})
 
 
 def winners(results: Results, tried: pd.DataFrame) -> pd.DataFrame:
-    """The trial behind each searched cell's test runs, with the keys that lie at an edge of their range."""
-    by_trial = {(row.arch, row.env, row.trial): row for row in tried.itertuples()}
-    tested = {(run.arch, run.env): run for run in results.tests.itertuples()}
+    """The trial behind each search's test runs, with the keys that lie at an edge of their range."""
+    by_trial = {(row.arch, row.env, row.repeat, row.trial): row for row in tried.itertuples()}
+    tested = {(run.arch, run.env, run.repeat): run for run in results.tests.itertuples()}
+    scores = results.seeds.groupby(["arch", "env", "repeat"]).score.mean().to_dict()
     rows: list[tuple[Any, ...]] = []
     for (arch, env), info in results.cells.items():
-        if info.searched and (run := tested.get((arch, env))):
-            trial = by_trial.get((arch, env, run.trial))
-            draw = trial.draw if trial else json.loads(run.draw)
-            edges = {key: edge_of(value, info.searched.get(key, {})) for key, value in draw.items()}
-            found = (trial.metric, trial.value) if trial else ("score", np.nan)
-            rows.append((arch, env, run.trial, *found, draw, {key: edge for key, edge in edges.items() if edge}))
+        for key in [(arch, env, repeat) for repeat in range(info.repeats) if info.searched]:
+            if run := tested.get(key):
+                trial = by_trial.get((*key, run.trial))
+                draw = trial.draw if trial else json.loads(run.draw)
+                edges = {name: edge for name in draw if (edge := edge_of(draw[name], info.searched.get(name, {})))}
+                found = (trial.metric, trial.value) if trial else ("score", np.nan)
+                rows.append((arch, env, run.trial, *found, draw, edges, scores.get(key, np.nan), run.repeat))
     rows.sort(key=lambda row: results.envs.index(row[1]))
-    return pd.DataFrame(rows, columns=["arch", "env", "trial", "metric", "search_score", "draw", "edges"])
+    columns = ["arch", "env", "trial", "metric", "search_score", "draw", "edges", "test_score", "repeat"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def edge_of(value: Any, distribution: Mapping[str, Sequence[Any]]) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from analysis import store
 
 MAIN_FIGURES = ("scores", "curves", "curves_steps")
-MAIN_TABLES = ("scores", "pairs", "aggregate", "checkpoints", "throughput", "throughput_peers")
+MAIN_TABLES = ("scores", "pairs", "aggregate", "recommendation", "checkpoints", "throughput", "throughput_peers")
 
 
 def compact(source: Path, target: Path) -> None:

@@ -9,8 +9,9 @@ from itertools import combinations
 
 import numpy as np
 
+from analysis.results import SOLVED, UNLEARNT
 from analysis.stats import aggregates, verdicts
-from analysis.stats.intervals import binomial_interval, mean_interval, splits
+from analysis.stats.intervals import Outcomes, binomial_interval, mean_interval, splits
 
 Sampler = Callable[[np.random.Generator, int], np.ndarray]
 TASKS = 3
@@ -33,7 +34,7 @@ def per_task(sample: Sampler, truth: float, seeds: int, repeats: int) -> list[fl
     rng = np.random.default_rng(0)
     draws = [sample(rng, seeds) for _ in range(repeats)]
     return [
-        np.mean([covers(mean_interval(scores, (0, 1)), truth) for scores in draws]),
+        np.mean([covers(mean_interval(scores, Outcomes(0, 1, SOLVED, UNLEARNT)), truth) for scores in draws]),
         np.mean([covers(binomial_interval(int((scores >= 0.9).sum()), seeds), truth) for scores in draws]),
         np.mean([splits(scores) for scores in draws]),
     ]

@@ -182,10 +182,16 @@ class RunSpec(Settings):
     trial: int
     seed: int = Field(ge=0, lt=2**31)
     config: RunConfig
+    repeat: int = 0  # which of its cell's independent searches it belongs to
     plain: bool = False  # no CPU shortcuts. It changes only time and rounding, so it is no part of the id
+
+    @property
+    def search(self) -> tuple[str, str, int]:
+        return self.arch, self.env, self.repeat
 
     @cached_property
     def run_id(self) -> str:
         decisive = [self.arch, self.env, self.phase, self.trial, self.seed, self.config.identity()]
+        decisive += [self.repeat] if self.repeat else []  # the first search keeps the ids of a sweep without repeats
         # The letter keeps spreadsheets from reading an id such as 695e0514 as a number.
         return "r" + hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:15]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from analysis import text
 from analysis.cells import CellKey
-from analysis.rules import BROKEN, CellResults
+from analysis.rules import BROKEN, SearchResults
 from sweeps import terminal
 from sweeps.search.logs import LOG_PATH
 from sweeps.space.stored import read_sweep_meta
@@ -18,10 +18,12 @@ from sweeps.space.stored import read_sweep_meta
 if TYPE_CHECKING:
     import pandas as pd
 
+    from analysis.findings import Findings
     from analysis.results import Results
 
 MOST_CAUSES_PER_CELL = 3
 MOST_DIAGNOSES = 8
+MOST_ENVS = 6
 LONGEST_CAUSE = 400
 
 
@@ -31,7 +33,7 @@ class StoredSweep:
 
     folder: Path
     meta: dict[str, Any]
-    cells: dict[CellKey, CellResults]
+    cells: dict[CellKey, list[SearchResults]]
     runs: "pd.DataFrame"
     results: "Results"  # the whole folder
 
@@ -39,35 +41,58 @@ class StoredSweep:
 def read_sweep(folder: Path) -> StoredSweep:
     meta = read_sweep_meta(folder)
     from analysis.results import read_results
-    from analysis.trials import cell_results
+    from analysis.trials import search_results
 
     results = read_results(folder, curves=False)
     imported = results.runs[results.runs.source == "imported"]
     swept = {(arch, env) for arch, env, _ in meta["plans"]} - set(zip(imported.arch, imported.env, strict=True))
-    cells = {key: cell for key, cell in cell_results(results).items() if key in swept}
+    cells = defaultdict(list)
+    for (arch, env, _), search in search_results(results).items():
+        if (arch, env) in swept:
+            cells[arch, env].append(search)
     return StoredSweep(folder, meta, cells, results.runs.query("source == 'trained' and not superseded"), results)
 
 
 def print_summary(folder: Path) -> None:
-    """What a sweep prints when it ends: the report's table of scores, and what went wrong."""
-    from analysis import tables
+    """What a sweep prints when it ends: the report's table of scores, what went wrong, and last the answer."""
+    from analysis.findings import Findings
     from analysis.loading import load
 
-    results = load(folder)
-    scores, rows = tables.scores(results), []
+    findings = Findings(load(folder))
+    results, scores, rows = findings.results, findings.scores, []
     for row in scores.to_dict("records"):
         places = text.places_for(results.ranges[row["env"]].width) if row["env"] in results.ranges else None
         score = (text.number(row["mean"], places), text.interval(row["low"], row["high"], places))
-        counts = (row["n"], text.number(row["solved"]), row["failed"])
+        counts = (row["searches"], row["n"], text.number(row["solved"]), row["failed"])
         rows.append((row["env"], row["arch"], *score, *counts, row["diagnosis"]))
-    headings = ["env", "arch", ">test score", ">95% interval", ">seeds", ">solved", ">failed", "diagnosis"]
+    headings = ["env", "arch", ">test score", ">95% interval", ">searches", ">seeds", ">solved", ">failed", "diagnosis"]
     terminal.console().print(terminal.table(headings, rows))
     sweep = read_sweep(folder)
+    print_problems(sweep)
     if sweep.meta["quick"]:
         terminal.say("This was a --quick run: it shows that the space works, and its scores mean nothing.")
     else:
         _print_remedies(results, scores)
-    print_problems(sweep)
+        _print_answer(findings)
+
+
+def _print_answer(findings: "Findings") -> None:
+    from analysis import answer
+    from analysis.need import need_for_memory
+    from analysis.recommendation import recommendations
+
+    found = recommendations(findings)
+    lines = []
+    for each in found[:MOST_ENVS]:
+        lines += ["", f"On {each.env}, use {answer.choice(findings, each)}." if each.arch else f"On {each.env}:"]
+        details = [each.reason, each.cost, need_for_memory(findings, each.env) if len(found) == 1 else ""]
+        lines += [f"  {detail}" for detail in details if detail]
+    more = f"The report has {text.counted(len(found) - MOST_ENVS, 'more environment')}." * (len(found) > MOST_ENVS)
+    lines += ["", *filter(None, [more, answer.overall(findings), answer.basis(findings)])]
+    for step in answer.next_steps(findings, found):
+        lines += [f"Next: {step.why}", f"  {step.command}"] if step.command else [step.why]
+    for line in lines:
+        terminal.say(line)
 
 
 def _print_remedies(results: "Results", scores: "pd.DataFrame") -> None:
@@ -91,13 +116,14 @@ def print_problems(sweep: StoredSweep) -> None:
     broken: dict[CellKey, Counter[str]] = defaultdict(Counter)
     for run in sweep.runs[sweep.runs.status.isin(BROKEN)].itertuples():
         broken[run.arch, run.env][f"{run.status}: {run.error}"] += 1
-    for (arch, env), cell in sweep.cells.items():
+    for (arch, env), searches in sweep.cells.items():
         causes = [f"{count} {cause}" for cause, count in broken[arch, env].items()]
-        searched = [run for trial in cell.trials.values() for run in trial.runs]
+        searched = [run for search in searches for trial in search.trials.values() for run in trial.runs]
         if unranked := sum(run.status == "done" and run.value is None for run in searched):
-            causes.append(f"{unranked} gave no value for search.metric '{cell.metric}', so could not be ranked.")
+            causes.append(f"{unranked} gave no value for search.metric '{searches[0].metric}', so could not be ranked.")
         if causes:
-            terminal.say(f"{arch} on {env}{'' if cell.has_result or cell.runs_left else ' has no result'}:")
+            has_hope = any(search.has_result or search.runs_left for search in searches)
+            terminal.say(f"{arch} on {env}{'' if has_hope else ' has no result'}:")
         for cause in causes[:MOST_CAUSES_PER_CELL]:
             terminal.say(f"  {text.one_line(cause)[:LONGEST_CAUSE]}")
     if (sweep.runs.status == "failed").any():

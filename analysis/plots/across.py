@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from analysis import tables
 from analysis.plots import marks, style
-from analysis.results import Results
+from analysis.results import ALL, Results
 from analysis.stats.aggregates import bootstrap_interval, profile
 
 METRIC_NAMES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap"}
@@ -56,7 +56,7 @@ def profiles(results: Results) -> Figure:
 def improvement(results: Results) -> Figure:
     """The chance that a run of one architecture beats a run of another."""
     pairs = tables.pairs(results)
-    pairs = pairs[pairs.env == tables.ALL]
+    pairs = pairs[pairs.env == ALL]
     if pairs.empty:
         raise ValueError("No two compared architectures share an environment")
     if len(pairs) > MOST_ROWS:

@@ -18,7 +18,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 @style.styled
 def learning_curves(results: Results, envs: Sequence[str] | None = None, x: str = "steps") -> Figure:
-    """The mean training return over seeds against `steps` or `seconds`, with its 95% interval."""
+    """The mean training return against `steps` or `seconds`, with its 95% interval."""
     if x not in X_LABELS:
         raise ValueError(f"x must be 'steps' or 'seconds', not {x!r}")
     available = envs_with_curves(results, x)
@@ -31,7 +31,8 @@ def learning_curves(results: Results, envs: Sequence[str] | None = None, x: str 
     for ax, env in zip(axes, envs, strict=True):
         for arch in results.archs:
             seeds = results.seeds[(results.seeds.env == env) & (results.seeds.arch == arch)]
-            finished, diverged = (_curves(results, seeds[seeds.status == s], x) for s in ("done", "diverged"))
+            finished = _unit_curves(results, seeds[seeds.status == "done"], x)
+            diverged = _curves(results, seeds[seeds.status == "diverged"], x)
             if finished:
                 draw_mean(ax, finished, looks[arch], results.ranges[env], shade=0.17 if len(looks) <= 5 else 0.08)
             for at, returns in diverged:
@@ -46,7 +47,7 @@ def learning_curves(results: Results, envs: Sequence[str] | None = None, x: str 
 
 def envs_with_curves(results: Results, x: str) -> list[str]:
     by_env = results.seeds.groupby("env").run_id.agg(list)
-    return [env for env in results.envs if any(_curve(results, run_id, x) for run_id in by_env.get(env, []))]
+    return [env for env in results.envs if any(results.curve(run_id, x) for run_id in by_env.get(env, []))]
 
 
 def draw_mean(
@@ -68,13 +69,11 @@ def draw_mean(
 
 
 def _curves(results: Results, runs: pd.DataFrame, x: str) -> list[Curve]:
-    return [curve for run_id in runs.run_id if (curve := _curve(results, run_id, x))]
+    return [curve for run_id in runs.run_id if (curve := results.curve(run_id, x))]
 
 
-def _curve(results: Results, run_id: str, x: str) -> Curve | None:
-    rows = results.curve_rows.get(run_id, [])
-    at, smooth, raw = (results.curves[name].to_numpy()[rows] for name in (x, "return_last100", "return_mean"))
-    returns = smooth if np.isfinite(smooth).any() else raw
-    known = np.isfinite(at) & np.isfinite(returns)
-    order = np.argsort(at[known], kind="stable")
-    return (at[known][order].astype(float), returns[known][order]) if known.any() else None
+def _unit_curves(results: Results, runs: pd.DataFrame, x: str) -> list[Curve]:
+    """One for each search or seed. A search's is the mean of its test runs'."""
+    by_unit = (_curves(results, own, x) for _, own in runs.groupby(np.array(results.unit_ids(runs)), sort=False))
+    grids = (on_common_grid(curves, points=10_000) for curves in by_unit if curves)
+    return [(grid, values.mean(axis=0)) for grid, values in grids if len(grid)]

@@ -30,7 +30,7 @@ def estimate(results: Results, arch: str, env: str) -> tuple[float, float, float
     """A cell's mean and its interval, as drawn."""
     sample, span = results.samples[arch, env], results.ranges[env]
     mean = float(sample.mean())
-    low, high = clipped(np.array(mean_interval(sample, span[:2])), span, mean)
+    low, high = clipped(np.array(mean_interval(sample, results.outcomes[arch, env])), span, mean)
     return mean, low, high
 
 

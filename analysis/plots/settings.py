@@ -20,7 +20,7 @@ from analysis.results import Results
 def grid_lines(
     results: Results, key: str, titled: Sequence[tuple[str, dict[str, list[tuple[Any, CellKey]]]]]
 ) -> Figure:
-    """A line over an architecture's own grid has the colour of its first cell."""
+    """A line over an architecture's own grid is plain, and each point has the colour of its cell."""
     panels = dict(titled)
     figure, axes = style.panels(list(panels), x=style.label(key), y="Test return")
     looks = style.looks(results)
@@ -28,9 +28,12 @@ def grid_lines(
     for ax, lines in zip(axes, panels.values(), strict=True):
         position = style.value_axis(ax, [value for points in lines.values() for value, _ in points])
         for (name, points), nudge in zip(lines.items(), marks.nudges(len(lines)), strict=True):
-            entries.setdefault(name, looks[points[0][1][0]])
-            estimates = [marks.estimate(results, *cell) for _, cell in points]
-            marks.with_intervals(ax, [position(value) for value, _ in points], estimates, entries[name], nudge=nudge)
+            x, estimates = [position(value) for value, _ in points], [marks.estimate(results, *c) for _, c in points]
+            plain = style.Look(style.INK, "", style.DASHES[len(entries) % len(style.DASHES)])
+            marks.with_intervals(ax, x, estimates, entries.setdefault(name, looks.get(name, plain)), nudge=nudge)
+            if name not in looks:
+                for at, estimate, (_, (arch, _)) in zip(x, estimates, points, strict=True):
+                    marks.with_intervals(ax, [at], [estimate], looks[arch], nudge=nudge)
         spans = {results.ranges[env] for points in lines.values() for _, (_, env) in points}
         if len(spans) == 1:
             marks.mark_solved(ax, spans.pop())
@@ -104,7 +107,8 @@ def best_so_far(results: Results, tried: pd.DataFrame) -> Figure:
     looks = style.looks(results)
     for ax, env in zip(axes, envs, strict=True):
         for arch, cell in tried[tried.env == env].sort_values("trial").groupby("arch"):
-            best = np.fmax.accumulate(cell.value.to_numpy())
+            by_search = cell.pivot(index="trial", columns="repeat", values="value")
+            best = by_search.cummax().ffill().mean(axis=1).to_numpy()
             ax.step(np.arange(1, len(best) + 1), best, where="post", markevery=[-1], **looks[arch]._asdict())
         ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, min_n_ticks=1))
     style.legend(figure, {arch: looks[arch] for arch in archs})

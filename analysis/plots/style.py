@@ -75,7 +75,7 @@ def styled(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def looks(results: Results) -> dict[str, Look]:
-    """Each architecture's colour, marker and dash. The first memoryless one is grey."""
+    """Each architecture's colour, marker and dash, the same in every figure. The first memoryless one is grey."""
     floor = next((arch for (arch, _), info in results.cells.items() if info.memoryless), None)
     archs = dict.fromkeys([*results.archs, *results.throughput.arch])
     coloured = looks_for(arch for arch in archs if arch != floor)

@@ -1,12 +1,14 @@
 """The report: one page, with a file for each table and figure."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from analysis.errors import InputError
+from analysis.findings import Findings
+from analysis.labels import Labels
 from analysis.loading import load
-from analysis.reporting.findings import Findings
-from analysis.reporting.page import Section, write_page
+from analysis.reporting.page import Block, Section, Table, write_page
 from analysis.reporting.sections import (
     across,
     answer,
@@ -14,6 +16,7 @@ from analysis.reporting.sections import (
     curves,
     hyperparameters,
     memory,
+    method,
     provenance,
     scores,
     throughput,
@@ -30,6 +33,7 @@ SECTIONS = {
     "Hyperparameters": hyperparameters.blocks,
     "Cost": cost.blocks,
     "Throughput": throughput.blocks,
+    "Method and caveats": method.blocks,
     "Provenance": provenance.blocks,
 }
 
@@ -39,10 +43,16 @@ def write_report(dirs: str | Path | Iterable[str | Path], out: str | Path | None
     folders = [Path(dirs)] if isinstance(dirs, str | Path) else [Path(folder) for folder in dirs]
     if not folders:
         raise InputError("A report needs at least one results folder.")
-    findings = Findings(load(*folders))
+    results = load(*folders)
+    labels = Labels(results)
+    findings = Findings(labels.applied(results))
     stores = findings.results.meta
     title = " + ".join(dict.fromkeys(str(meta.get("name") or label) for label, meta in stores.items()))
     if any(meta.get("quick") for meta in stores.values()):
         title += " (smoke run)"
-    sections = [Section(heading, blocks(findings)) for heading, blocks in SECTIONS.items()]
+
+    def for_programs(block: Block) -> Block:
+        return replace(block, data=labels.removed(block.data)) if isinstance(block, Table) else block
+
+    sections = [Section(heading, map(for_programs, blocks(findings))) for heading, blocks in SECTIONS.items()]
     return write_page(title, sections, Path(out) if out else folders[0] / "report")

@@ -1,16 +1,17 @@
 """What a reader must know before quoting the answer."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
 from analysis import text
-from analysis.reporting.findings import Findings
-from analysis.rules import UNFINISHED
+from analysis.findings import Findings
 from analysis.stats.intervals import identical, splits
 
-ENOUGH_SEEDS = 5
+ENOUGH = {"seed": 5, "search": 4}
 PARAMS_APART = 2.0
 BUDGETS_APART = 1.1  # a run trains on whole rollouts, so equal budgets can end a little apart
 
@@ -36,9 +37,6 @@ def _cells(table: pd.DataFrame) -> str:
 
 def _seeds(findings: Findings) -> Iterator[str]:
     results, scores = findings.results, findings.scores
-    current = results.runs[~results.runs.superseded]
-    if unfinished := int(current.status.isin(UNFINISHED).sum()):
-        yield f"The sweep is not finished: {text.counted(unfinished, 'run')} running or interrupted."
     if len(empty := scores[scores.n == 0]):
         yield f"No result for {_cells(empty)}."
     if len(lacking := scores[(scores.n > 0) & (scores.missing > 0)]):
@@ -46,22 +44,24 @@ def _seeds(findings: Findings) -> Iterator[str]:
     if len(diverged := scores[scores.diverged > 0]):
         count = text.counted(diverged.diverged.sum(), "test seed")
         yield f"{count} diverged, and counted at the bottom of the score range: {_cells(diverged)}."
-    if len(single := scores[scores.n == 1]):
-        yield f"One seed gives no interval and no verdict: {_cells(single)}."
-    if len(few := scores[scores.n.between(2, ENOUGH_SEEDS - 1)]):
-        yield f"Fewer than {ENOUGH_SEEDS} seeds, so intervals and verdicts are fragile: {_cells(few)}."
-    several = scores[scores.n > 1]
+    cells = list(zip(scores.arch, scores.env, strict=True))
+    scores = scores.assign(
+        unit=[results.unit(*cell) for cell in cells], units=[len(results.samples.get(cell, ())) for cell in cells]
+    )
+    for unit, own in scores.groupby("unit"):
+        if len(single := own[own.units == 1]):
+            yield f"One {unit} gives no interval and no verdict: {_cells(single)}."
+        if len(few := own[own.units.between(2, (enough := ENOUGH[str(unit)]) - 1)]):
+            yield f"Fewer than {text.counted(enough, str(unit))}, so intervals and verdicts are fragile: {_cells(few)}."
+    several = scores[scores.units > 1]
     samples = [results.ranges[row.env].normalise(results.samples[row.arch, row.env]) for row in several.itertuples()]
     if len(split := several.loc[[splits(sample) for sample in samples]]):
-        yield (
-            f"Seeds split into a high and a low group: {_cells(split)}. Student's intervals cover far less than 95% "
-            "of such scores at few seeds, so go by the share of seeds solved."
-        )
+        yield f"Scores split into a high and a low group: {_cells(split)}. There, go by the share of seeds solved."
     unbroken = several[(several.solved == several.n).fillna(False) & (several.solved_low < 0.8)]
     if len(unbroken):
         yield (
-            f"Every seed solved its task for {_cells(unbroken)}. With so few seeds, up to "
-            f"{1 - unbroken.solved_low.min():.0%} of further ones could still fail, unseen by Student's interval."
+            f"Every seed solved its task for {_cells(unbroken)}. With so few runs, up to "
+            f"{1 - unbroken.solved_low.min():.0%} of further ones could still fail, which the interval allows for."
         )
     if len(same := several.loc[[identical(sample) for sample in samples]]):
         yield (
@@ -83,9 +83,7 @@ def _fairness(findings: Findings) -> Iterator[str]:
     if apart:
         named = [f"{a} has {text.ratio(-ratio)} those of {b} on {env}" for _, ratio, a, b, env in sorted(set(apart))]
         yield f"Parameter counts are more than 2{text.TIMES} apart: {text.listing(named, most=3)}."
-    edgy = [row for row in findings.winners.itertuples() if row.edges]
-    edgy.sort(key=lambda row: results.cells[row.arch, row.env].memoryless)
-    if named := [f"{row.arch} on {row.env} ({', '.join(row.edges)})" for row in edgy]:
+    if named := list(_at_edges(findings)):
         yield (
             f"Winners at the edge of a searched range, where a wider one might score higher: "
             f"{text.listing(named, most=3)}."
@@ -99,3 +97,13 @@ def _fairness(findings: Findings) -> Iterator[str]:
         budgets = searched.assign(trials=[results.cells[row.arch, row.env].trials for row in searched.itertuples()])
         if unequal := [str(env) for env, trials in budgets.groupby("env").trials if trials.nunique() > 1]:
             yield f"Architectures were searched with different numbers of trials on {text.listing(unequal)}."
+
+
+def _at_edges(findings: Findings) -> Iterator[str]:
+    """The cells in which at least half of the winners lie at the same edge, those with memory first."""
+    cells = findings.results.cells
+    by_cell: dict[Any, Any] = findings.winners.groupby(["arch", "env"], sort=False).edges.agg(list).to_dict()
+    for (arch, env), winners in sorted(by_cell.items(), key=lambda item: cells[item[0]].memoryless):
+        counts = Counter(edge for edges in winners for edge in edges.items())
+        if keys := dict.fromkeys(key for (key, _), count in counts.items() if 2 * count >= len(winners)):
+            yield f"{arch} on {env} ({', '.join(keys)})"

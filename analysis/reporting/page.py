@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from analysis import text
 from analysis.errors import InputError
 from analysis.plots.style import PNG_DPI, render
+from analysis.reporting.latex import booktabs
 
 _MANIFEST = ".files"
 _PIXELS_PER_INCH = 132  # on the page, so that a figure's text is about as large as the text around it
@@ -39,6 +40,14 @@ class Code:
 
 
 @dataclass(frozen=True)
+class Command:
+    """Unlike `Code`, it is never folded away."""
+
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Table:
     """`data` goes to NAME.csv. The page and NAME.tex show `shown`, which is formatted text, or else `data`."""
 
@@ -46,6 +55,7 @@ class Table:
     caption: str
     data: pd.DataFrame
     shown: pd.DataFrame | None = None
+    paper: tuple[str, ...] = ()  # the columns of NAME.tex, where all of them would not fit a paper's column
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,7 @@ class Plot:
     figure: Figure
 
 
-Block = Paragraph | Bullets | Code | Table | Plot
+Block = Paragraph | Bullets | Code | Command | Table | Plot
 
 
 @dataclass(frozen=True)
@@ -130,11 +140,13 @@ class _Page:
         rows = [[_cell(value) for value in row] for row in shown.itertuples(index=False)]
         columns = list(zip(*rows, strict=True))
         right = [_mostly_numbers(column) for column in columns]
+        kept = [index for index, name in enumerate(header) if name in (table.paper or header)]
+        head, sides, *body = ([row[index] for index in kept] for row in [header, right, *rows])  # type: ignore[index]
+        self.files[f"{name}.tex"] = booktabs(table.caption, head, body, sides).encode(errors="replace")
         # A first column that repeats, such as the environment, is shown once for each group of rows.
         repeats = [index > 0 and row[0] == rows[index - 1][0] for index, row in enumerate(rows)]
         starts = [any(repeats) and index > 0 and not repeat for index, repeat in enumerate(repeats)]
         rows = [["", *row[1:]] if repeat else row for row, repeat in zip(rows, repeats, strict=True)]
-        self.files[f"{name}.tex"] = _booktabs(table.caption, header, rows, right, starts).encode(errors="replace")
         return {"name": name, "header": header, "rows": rows, "right": right, "starts": starts}
 
 
@@ -145,30 +157,6 @@ def _cell(value: Any) -> str:
 def _mostly_numbers(column: Iterable[str]) -> bool:
     filled = [cell for cell in column if cell not in ("", text.ABSENT)]
     return 2 * sum(bool(_NUMERIC.fullmatch(cell)) for cell in filled) >= len(filled)
-
-
-def _booktabs(caption: str, header: list[str], rows: list[list[str]], right: list[bool], starts: list[bool]) -> str:
-    long = len(rows) > 45
-    wide = [max(map(len, column)) > 48 for column in zip(*rows, strict=True)]
-    layout = "".join("r" if r else r"p{0.4\linewidth}" if w else "l" for r, w in zip(right, wide, strict=True))
-    kind = "longtable" if long else "tabular"
-
-    def line(cells: list[str]) -> str:
-        return " & ".join(map(text.latex, cells)) + r" \\"
-
-    body = [("\\addlinespace\n" if start else "") + line(row) for row, start in zip(rows, starts, strict=True)]
-    lines = [
-        f"% {text.latex(caption)}",
-        f"% Needs \\usepackage{{booktabs{',longtable' if long else ''}}}",
-        rf"\begin{{{kind}}}{{@{{}}{layout}@{{}}}}",
-        r"\toprule",
-        line(header),
-        r"\midrule" + (r"\endhead" if long else ""),
-        *body,
-        r"\bottomrule",
-        rf"\end{{{kind}}}",
-    ]
-    return "\n".join(lines) + "\n"
 
 
 def _replace_files(out: Path, files: dict[str, bytes]) -> None:

@@ -1,1 +1,1 @@
-"""Statistics as pure functions of per-seed scores."""
+"""Statistics as pure functions of scores, one for each search or seed."""

@@ -1,12 +1,22 @@
-"""95% intervals over the seeds of one cell."""
+"""95% intervals over the searches or seeds of one cell."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 TAIL = 0.025
 NO_INTERVAL = (np.nan, np.nan)
+
+
+class Outcomes(NamedTuple):
+    """What a run can score."""
+
+    low: float
+    high: float
+    solved: float = np.inf  # from here up, it has solved the task
+    unlearnt: float = -np.inf  # up to here, it has not found what the task is about
 
 
 def identical(scores: np.ndarray) -> bool:
@@ -20,26 +30,49 @@ def student_half_width(scores: np.ndarray) -> np.ndarray:
     return special.stdtrit(n - 1, 1 - TAIL) * scores.std(axis=0, ddof=1) / np.sqrt(n)
 
 
-def mean_interval(scores: np.ndarray, score_range: Sequence[float] | None = None) -> tuple[float, float]:
-    """Student's interval; none for one seed.
-
-    Identical seeds have no spread to go by. They show only that the share of seeds that would score otherwise is
-    below the exact binomial limit for 0 of n, so the interval lets that share lie at either end of the range.
-    """
+def mean_interval(scores: np.ndarray, outcomes: Sequence[float] | None = None) -> tuple[float, float]:
+    """Student's interval, widened where it is blind to outcomes that were not drawn; none for one score."""
     if len(scores) < 2:
         return NO_INTERVAL
-    mean = float(scores.mean())
-    if not identical(scores):
-        half = float(student_half_width(scores))
-        return mean - half, mean + half
-    if score_range is None or identical(np.array(score_range[:2])):
+    below, above = unseen(scores, Outcomes(*outcomes)) if outcomes else (0.0, 0.0)
+    if identical(scores) and not (below or above):
         return NO_INTERVAL
-    unseen = binomial_interval(0, len(scores))[1]
-    return mean - unseen * max(mean - score_range[0], 0), mean + unseen * max(score_range[1] - mean, 0)
+    mean, half = float(scores.mean()), 0.0 if identical(scores) else float(student_half_width(scores))
+    return mean - max(half, below), mean + max(half, above)
 
 
-def binomial_interval(successes: int, n: int) -> tuple[float, float]:
-    """Clopper and Pearson's exact interval for a share; none for one seed."""
+def unseen(scores: np.ndarray, outcomes: Outcomes) -> tuple[float, float]:
+    """How far below and above the sample's mean the true one may lie because of outcomes that are too rare to show.
+
+    Where most runs solve a task, a few may fail outright. Where most learn nothing, a few may solve it. Identical
+    scores have no spread to go by, so both are allowed for.
+    """
+    if identical(np.array(outcomes[:2])):
+        return 0.0, 0.0
+    middle, same = np.median(scores), identical(scores)
+    below = _pull(scores - outcomes.low) if same or middle >= outcomes.solved else 0.0
+    above = _pull(outcomes.high - scores) if same or middle <= outcomes.unlearnt else 0.0
+    return below, above
+
+
+def _pull(distances: np.ndarray) -> float:
+    """How far an end of the range may draw the mean towards it, given the scores' distances from that end.
+
+    This is Gaffke's bound (Learned-Miller and Thomas, 2019): a quantile of the mean of the scores and one more at the
+    end, under flat Dirichlet weights. A beta distribution with the same two moments stands in for that mean's. For
+    scores of 0 and 1 the two are equal, and give Clopper and Pearson's limit.
+    """
+    distances = np.maximum(distances, 0)
+    if not (farthest := distances.max()):
+        return 0.0
+    shares = np.append(distances / farthest, 0)
+    mean = shares.mean()
+    size = mean * (1 - mean) * (len(shares) + 1) / shares.var() - 1
+    return float(distances.mean() - farthest * special.betaincinv(mean * size, (1 - mean) * size, TAIL))
+
+
+def binomial_interval(successes: float, n: int) -> tuple[float, float]:
+    """Clopper and Pearson's exact interval for a share; none for one seed. A search may succeed in part."""
     if n < 2:
         return NO_INTERVAL
     low = special.betaincinv(successes, n - successes + 1, TAIL) if successes else 0.0

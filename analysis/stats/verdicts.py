@@ -24,9 +24,16 @@ def welch_p(a: np.ndarray, b: np.ndarray) -> float:
         return np.nan
     if identical(a) and identical(b):
         return 1.0 if identical(np.concatenate([a, b])) else 2 * (m / (m + n)) ** m * (n / (m + n)) ** n
-    error_a, error_b = a.var(ddof=1) / m, b.var(ddof=1) / n
-    freedom = (error_a + error_b) ** 2 / (error_a**2 / (m - 1) + error_b**2 / (n - 1))
-    return float(2 * special.stdtr(freedom, -abs(a.mean() - b.mean()) / np.sqrt(error_a + error_b)))
+    error, freedom = welch_error(a, b)
+    return float(2 * special.stdtr(freedom, -abs(a.mean() - b.mean()) / error))
+
+
+def welch_error(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
+    """The standard error of the difference of the means, and its degrees of freedom."""
+    variance_a, variance_b = a.var(ddof=1) / len(a), b.var(ddof=1) / len(b)
+    if not (variance := variance_a + variance_b):
+        return 0.0, len(a) + len(b) - 2
+    return np.sqrt(variance), variance**2 / (variance_a**2 / (len(a) - 1) + variance_b**2 / (len(b) - 1))
 
 
 def permutation_p(tasks_a: Tasks, tasks_b: Tasks, family: int = 1) -> float:

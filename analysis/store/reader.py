@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from analysis.cells import CellInfo, CellKey
+from analysis.cells import CellInfo, CellKey, SearchKey
 from analysis.rules import Phase, Status
 from analysis.store.schema import Column, current_tables, missing_columns
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _CHUNK_ROWS = 100_000
 _ROW_ORDER = {
-    "runs": "arch, env, phase, trial, seed",
+    "runs": "arch, env, repeat, phase, trial, seed",
     "curves": "run_id, steps",
     "evaluations": "run_id, kind, label",
     "launches": "launch",
@@ -42,10 +42,15 @@ class Run(NamedTuple):
     source: str
     superseded: bool
     machine: str | None
+    repeat: int
 
     @property
     def cell(self) -> CellKey:
         return self.arch, self.env
+
+    @property
+    def search(self) -> SearchKey:
+        return self.arch, self.env, self.repeat
 
 
 class Checkpoint(NamedTuple):
@@ -121,7 +126,7 @@ class StoreReader:
 
     def _select(self, table: str, columns: Iterable[str]) -> str:
         """The start of a query, in which a column that an older store lacks has its default."""
-        defaults = {column.name: column.default for column in missing_columns(self.db, table)}
+        defaults = {column.name: f"{column.default} AS {column.name}" for column in missing_columns(self.db, table)}
         return f"SELECT {', '.join(defaults.get(name, name) for name in columns)} FROM {table}"
 
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from analysis.cells import CellInfo, CellKey
+from analysis.cells import CellInfo, CellKey, SearchKey
 from analysis.rules import UNFINISHED
-from analysis.store.reader import Checkpoint, StoreReader
+from analysis.store.reader import Checkpoint, Run, StoreReader
 
 LARGEST_CHECKPOINT = 900_000_000  # SQLite refuses a value of 1 GB
 
@@ -63,14 +63,22 @@ class Store(StoreReader):
         """Let the search runs of a cell that was once removed count again."""
         self.db.execute("UPDATE runs SET superseded = 0 WHERE arch = ? AND env = ? AND phase = 'search'", cell)
 
-    def set_winner(self, cell: CellKey, trial: int | None) -> None:
-        """Only the winner's test runs count. Those of other trials are superseded, or deleted if unfinished."""
-        arch, env = cell
-        tests = self.runs(arch=arch, env=env, phase="test", source="trained")
-        self.delete_runs(run.run_id for run in tests if run.trial != trial and run.status in UNFINISHED)
-        self.db.execute(
-            "UPDATE runs SET superseded = trial IS NOT ? WHERE arch = ? AND env = ? AND phase = 'test'", [trial, *cell]
-        )
+    def supersede(self, runs: Iterable[Run]) -> None:
+        """These runs no longer count. Those that are unfinished are deleted."""
+        for run in runs:
+            if run.status in UNFINISHED:
+                self.delete_runs([run.run_id])
+            else:
+                self.update_run(run.run_id, superseded=True)
+
+    def set_winner(self, search: SearchKey, trial: int | None) -> None:
+        """Of a search's test runs, only its winner's count."""
+        arch, env, repeat = search
+        tests = self.runs(arch=arch, env=env, repeat=repeat, phase="test", source="trained")
+        self.supersede(run for run in tests if run.trial != trial)
+        for run in tests:
+            if run.trial == trial and run.superseded:
+                self.update_run(run.run_id, superseded=False)
 
     # Runs
 

@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from analysis.rules import best_of
     from sweeps import terminal
     from sweeps.space import dump_document, winners_document
     from sweeps.summary import read_sweep
@@ -22,13 +23,14 @@ def run(args: argparse.Namespace) -> int:
     if meta["quick"]:
         terminal.say("warning: this was a --quick run, so its winners and its budgets mean little.", stderr=True)
     winners = {}
-    for (arch, env), cell in cells.items():
-        if cell.best is None and cell.info.trials:
+    for (arch, env), searches in cells.items():
+        best = best_of(searches)
+        if best is None and searches[0].info.trials:
             terminal.say(f"warning: {arch} on {env} has no complete trial, and is left out.", stderr=True)
             continue
-        if not cell.search_over:
+        if not all(search.search_over for search in searches):
             terminal.say(f"warning: {arch} on {env} is still searching; this is its best so far.", stderr=True)
-        winners[arch, env] = cell.best.draw if cell.best else {}
+        winners[arch, env] = best.draw if best else {}
     if not winners:
         terminal.say(f"error: no cell in {args.folder} has a winner.", stderr=True)
         return 1

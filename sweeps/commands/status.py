@@ -10,13 +10,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from analysis.rules import SCORED, best_of
     from analysis.store import is_being_written
     from analysis.text import number
     from sweeps import terminal
     from sweeps.summary import print_problems, read_sweep
 
     sweep, live = read_sweep(args.folder), is_being_written(args.folder)
-    left = sum(cell.runs_left for cell in sweep.cells.values())
+    left = sum(search.runs_left for searches in sweep.cells.values() for search in searches)
     state = "finished" if not left else "running" if live else "stopped"
     # A driver that was killed had no chance to mark its runs as interrupted.
     runs = sweep.runs if live else sweep.runs.replace({"status": {"running": "interrupted"}})
@@ -26,15 +27,20 @@ def run(args: argparse.Namespace) -> int:
     steps_so_far = defaultdict(list)
     for running in runs[runs.status == "running"].itertuples():
         steps_so_far[running.arch, running.env].append(running.steps)
-    rows = []
-    for (arch, env), cell in sweep.cells.items():
+    scored = runs[(runs.phase == "test") & runs.status.isin(SCORED)]
+    rows, tests = [], Counter(zip(scored.arch, scored.env, strict=True))
+    for (arch, env), searches in sweep.cells.items():
         # The report's own numbers, in which a diverged seed counts at the bottom of the score range.
         scores = sweep.results.samples.get((arch, env), sweep.results.ceilings.get((arch, env)))
-        trials = f"{len(cell.trials)}/{cell.info.trials}"
-        best = (cell.best.number, number(cell.best.value)) if cell.best else ("", "")
-        tested, mean = (0, "") if scores is None else (len(scores), number(scores.mean()))
-        progress = ", ".join(f"{steps / (cell.info.steps or 1):.0%}" for steps in steps_so_far[arch, env])
-        rows.append((env, arch, trials, *best, f"{tested}/{cell.info.test_seeds}", mean, progress))
+        info, leader = searches[0].info, best_of(searches)
+        trials = f"{sum(len(search.trials) for search in searches)}/{info.repeats * info.trials}"
+        best = (leader.number, number(leader.value)) if leader else ("", "")
+        tested, mean = (
+            f"{tests[arch, env]}/{info.repeats * info.test_seeds}",
+            "" if scores is None else number(scores.mean()),
+        )
+        progress = ", ".join(f"{steps / (info.steps or 1):.0%}" for steps in steps_so_far[arch, env])
+        rows.append((env, arch, trials, *best, tested, mean, progress))
     best_value = f">its {sweep.meta['search']['metric']}"
     headings = ["env", "arch", ">trials", ">best", best_value, ">test runs", ">test score", "running" * live]
     terminal.console().print(terminal.table(headings, rows))

@@ -6,7 +6,6 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +66,7 @@ def compare(
             return SweepResult(folder)
         _write_plan(folder, document, mark)
     command = command or f"compare({', '.join(each['id'] for each in draft['envs'])})"
-    result = run_sweep(folder / SPACE_NAME, folder, dry_run=dry_run, report=False, command=command, **launch)
-    return result if dry_run else replace(result, report=_answer(folder))
+    return run_sweep(folder / SPACE_NAME, folder, dry_run=dry_run, command=command, **launch)
 
 
 def _holds_plan(folder: Path, mark: str) -> bool:
@@ -94,18 +92,3 @@ def _write_plan(folder: Path, document: Document, mark: str) -> None:
     except OSError as error:
         raise InputError(f"Cannot write {file} ({error.strerror}). Choose another --out.") from error
     terminal.say(f"Wrote {file}.")
-
-
-def _answer(folder: Path) -> Path:
-    from analysis.loading import load
-    from analysis.reporting import write_report
-    from analysis.reporting.findings import Findings
-    from analysis.reporting.sections.answer import on_env
-
-    page, findings = write_report([folder]), Findings(load(folder))
-    for env in findings.envs:
-        terminal.say("")
-        for sentence in on_env(findings, env):
-            terminal.say(sentence)
-    terminal.say(f"Report: {page}")
-    return page

@@ -16,10 +16,10 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.storages.journal._file import BaseJournalFileLock
 from optuna.trial import TrialState
 
-from analysis.cells import CellKey
+from analysis.cells import SearchKey
 from analysis.store import Run, Store
 from sweeps.engines.protocol import Diagnostics, Progress
-from sweeps.search.protocol import CellPlan
+from sweeps.search.protocol import SearchPlan
 from sweeps.search.sampling import quiet_optuna
 
 STUDIES_NAME = "optuna.log"
@@ -39,16 +39,16 @@ class NoLock(BaseJournalFileLock):
 
 
 class Dashboards:
-    def __init__(self, store: Store, plans: Sequence[CellPlan]) -> None:
+    def __init__(self, store: Store, plans: Sequence[SearchPlan]) -> None:
         """Catches up with the store, whatever an earlier launch left behind."""
         self._store = store
-        self._studies: dict[CellKey, optuna.Study] = {}
-        self._trials_copied: Counter[CellKey] = Counter()
+        self._studies: dict[SearchKey, optuna.Study] = {}
+        self._trials_copied: Counter[SearchKey] = Counter()
         self._event_files: dict[str, Path] = {}
         self._rebuild_studies([plan for plan in plans if plan.info.trials])
         self._rebuild_curves()
 
-    def extend_study(self, plan: CellPlan) -> None:
+    def extend_study(self, plan: SearchPlan) -> None:
         for trial in plan.history[self._trials_copied[plan.key] :]:
             frozen = optuna.create_trial(
                 state=STATES.get(trial.status, TrialState.FAIL),
@@ -76,12 +76,12 @@ class Dashboards:
             if last:
                 self._event_files.pop(run_id).with_name("complete").touch()
 
-    def _rebuild_studies(self, plans: Sequence[CellPlan]) -> None:
+    def _rebuild_studies(self, plans: Sequence[SearchPlan]) -> None:
         path = self._store.folder / STUDIES_NAME
         path.unlink(missing_ok=True)
         storage = JournalStorage(JournalFileBackend(str(path), NoLock())) if plans else None
         for plan in plans:
-            name = f"{plan.cell.arch} on {plan.cell.env}"
+            name = f"{plan.cell.arch} on {plan.cell.env}" + f", search {plan.repeat}" * (plan.info.repeats > 1)
             with quiet_optuna():
                 self._studies[plan.key] = optuna.create_study(storage=storage, study_name=name, direction="maximize")
             self.extend_study(plan)
@@ -97,6 +97,7 @@ class Dashboards:
 
     def _folder(self, run: Run) -> Path:
         role = f"trial{run.trial}" if run.phase == "search" else "test"
+        role = f"search{run.repeat}-{role}" if run.repeat else role
         return self._store.folder / CURVES_FOLDER / _file_name(run.env) / _file_name(run.arch) / f"{role}-{run.run_id}"
 
 

@@ -1,6 +1,7 @@
 """`--dry-run`: what a sweep would do, and roughly what that would cost."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from math import prod
 
 from analysis.text import compact, counted
@@ -8,8 +9,9 @@ from sweeps import terminal
 from sweeps.envs.tasks import compiled_task
 from sweeps.search import resources
 from sweeps.search.messages import Options
-from sweeps.search.protocol import CellPlan
+from sweeps.search.protocol import SearchPlan
 from sweeps.search.resources import Node, ResourceRequest
+from sweeps.space import Cell
 from sweeps.spec import RunConfig
 
 START_SECONDS = 20.0
@@ -19,29 +21,31 @@ HOST_STEP_SECONDS = 25e-6
 RLLIB_STEP_SECONDS = 1e-3
 
 
-def print_forecast(plans: Sequence[CellPlan], node: Node, options: Options) -> None:
+def print_forecast(plans: Sequence[SearchPlan], node: Node, options: Options) -> None:
     """`plans` know what a folder already holds, so the figures are for the runs that are left."""
     rows = []
     steps = memory = most_at_once = 0
     seconds = START_SECONDS
-    for plan in plans:
-        cell, config = plan.cell, plan.cell.config(plan.cell.typical_draw)
+    left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
+    for _, searches in groupby(plans, lambda plan: plan.cell.key):
+        first, *others = searches
+        cell, config = first.cell, first.cell.config(first.cell.typical_draw)
+        runs = sum(plan.runs_left for plan in (first, *others))
         training = _training_seconds(config, cell.params)
-        cell_seconds = plan.runs_left * training + min(_shapes(plan), plan.runs_left) * COMPILE_SECONDS
+        cell_seconds = runs * training + min(_shapes(cell), runs) * COMPILE_SECONDS
         run_memory = resources.estimate_memory(cell, options)
         at_once = resources.runs_at_once(ResourceRequest.of(config, options.gpus_per_run), [node], run_memory)
-        at_once = max(min(at_once, sum(each.runs_left for each in plans)), 1)
+        at_once = max(min(at_once, left), 1)
         seconds += cell_seconds / at_once
         memory, most_at_once = max(memory, run_memory * at_once), max(most_at_once, at_once)
-        steps += plan.runs_left * config.steps
+        steps += runs * config.steps
         params = "" if cell.params is None else f"{cell.params:,}"
-        counts = (plan.info.trials, plan.runs_left, f"{config.steps:,}")
+        counts = (cell.info.repeats, cell.info.trials, runs, f"{config.steps:,}")
         rows.append((cell.arch, cell.env, params, *counts, terminal.duration(cell_seconds)))
-    headings = ["arch", "env", ">parameters", ">trials", ">runs", ">steps per run", ">time on one CPU"]
+    headings = ["arch", "env", ">parameters", ">searches", ">trials", ">runs", ">steps per run", ">time on one CPU"]
     terminal.console().print(terminal.table(headings, rows))
-    left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
     stored = f" ({total - left:,} more have finished)" if left < total else ""
-    terminal.say(f"{counted(len(plans), 'cell')}, {counted(left, 'run')}{stored}, {compact(steps)} steps.")
+    terminal.say(f"{counted(len(rows), 'cell')}, {counted(left, 'run')}{stored}, {compact(steps)} steps.")
     if left:
         terminal.say(
             f"Rough estimate for this machine's CPUs, {counted(most_at_once, 'run')} at a time: "
@@ -50,16 +54,16 @@ def print_forecast(plans: Sequence[CellPlan], node: Node, options: Options) -> N
         )
 
 
-def _shapes(plan: CellPlan) -> int:
+def _shapes(cell: Cell) -> int:
     """About how many programs the cell compiles: one per shape that its search tries, and one for a second worker."""
-    cell = plan.cell
+    trials = cell.info.repeats * cell.info.trials
     typical = cell.config(cell.typical_draw).shape_key()
     options = [
-        len(each.values) if each.kind == "choice" else plan.info.trials
+        len(each.values) if each.kind == "choice" else trials
         for key, each in cell.searched.items()
         if any(cell.config(cell.typical_draw | {key: value}).shape_key() != typical for value in each.values)
     ]
-    return min(prod(options), max(plan.info.trials, 1)) + 1
+    return min(prod(options), max(trials, 1)) + 1
 
 
 def _training_seconds(config: RunConfig, params: int | None) -> float:

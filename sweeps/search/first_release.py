@@ -1,5 +1,7 @@
-"""Folders in which the first release made runs in a way that has since been corrected, or is now refused."""
+"""Folders that the first release began: with other shipped spaces, or in ways since corrected or refused."""
 
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,7 +9,9 @@ from typing import Any
 from analysis.errors import InputError
 from analysis.store import STORE_NAME, StoreReader, reading
 from analysis.text import counted
-from sweeps.space import Space
+from sweeps.space import Space, read_document
+from sweeps.space.load import Source, has_first_edition
+from sweeps.space.stored import results_folder
 
 
 @dataclass
@@ -17,6 +21,23 @@ class Corrections:
     record: dict[str, Any]
     restarted_envs: list[str] = field(default_factory=list)  # their checkpoints hold another network, or other levels
     notes: list[str] = field(default_factory=list)
+
+
+def is_from_first_release(meta: dict[str, Any]) -> bool:
+    return meta.get("from_first_release", "plans" in meta)
+
+
+def needs_first_edition(source: Source, out: str | Path | None, overrides: Iterable[str], quick: bool) -> bool:
+    """Whether this names a shipped space, and its folder was begun with what the first release shipped under it."""
+    if not has_first_edition(source):
+        return False
+    name = read_document(source, overrides, first_edition=True)[0]["name"]
+    folder = results_folder(str(name), quick, out)
+    if not os.path.isfile(folder / STORE_NAME):  # noqa: PTH113 (pathlib's raises on a long name)
+        return False
+    with reading(folder) as store:
+        meta = store.meta()
+    return is_from_first_release(meta) and meta.get("name") == name
 
 
 def find_corrections(store: StoreReader, space: Space) -> Corrections:

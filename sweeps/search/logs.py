@@ -39,4 +39,4 @@ def logging_to(folder: Path) -> Iterator[None]:
 
 def describe(spec: RunSpec) -> str:
     role = f"trial {spec.trial}" if spec.phase == "search" else f"test seed {spec.seed}"
-    return f"{spec.arch} on {spec.env}, {role}"
+    return f"{spec.arch} on {spec.env}, {f'search {spec.repeat}, ' * bool(spec.repeat)}{role}"

@@ -41,7 +41,9 @@ class TimeEstimate:
 
     def seconds_left(self) -> float | None:
         plans, active = self._scheduler.unfinished, self._scheduler.active.values()
-        steps_left = {cell: plan.runs_left * (plan.cell.info.steps or 0) for cell, plan in plans.items()}
+        steps_left: Counter[CellKey] = Counter()
+        for plan in plans.values():
+            steps_left[plan.cell.key] += plan.runs_left * (plan.info.steps or 0)
         for run in active:
             if run.latest is not None:
                 steps_left[run.spec.arch, run.spec.env] -= min(run.latest.steps, run.spec.config.steps)

@@ -1,4 +1,4 @@
-"""Which runs a cell may start next, from its first trial to its last test run. `analysis.rules` judges the results.
+"""Which runs a search may start next, from its first trial to its last test run. `analysis.rules` judges the results.
 
 A plan knows only which runs have finished, and how. It does not know in which order or in which launch they did, so
 any number of CPUs, a resumed sweep and an extended one all make the same runs.
@@ -6,33 +6,33 @@ any number of CPUs, a resumed sweep and an extended one all make the same runs.
 
 import json
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from functools import partial
 from statistics import median
 
 from analysis import rules
-from analysis.rules import CellResults, Phase, RunResult, Trial
+from analysis.rules import Phase, RunResult, SearchResults, Trial
 from analysis.store import Run, StoreReader
 from sweeps.search.messages import Thresholds
 from sweeps.search.sampling import TPE_STARTUP_TRIALS, Sampler
 from sweeps.space import Cell, Space
-from sweeps.spec import RunConfig, RunSpec
+from sweeps.spec import RunSpec
 
 MOST_PRUNING_CHECKS = 200
 
 
-class CellPlan(CellResults):
-    """A cell's results so far, and the runs that follow from them."""
+class SearchPlan(SearchResults):
+    """The results so far of one of a cell's searches, and the runs that follow from them."""
 
-    def __init__(self, space: Space, cell: Cell) -> None:
-        super().__init__(cell.info, space.search.seeds, space.search.metric)
+    def __init__(self, space: Space, cell: Cell, repeat: int) -> None:
+        super().__init__(cell.info, repeat, space.search.seeds, space.search.metric)
         self.cell = cell
-        self.key = (cell.arch, cell.env)
-        self.sampler = Sampler(cell.searched, cell.default_draw, space.seed, cell.env)
-        self.test_seeds = rules.seeds_for_test(space.seed, space.test.seeds)
+        self.key = (cell.arch, cell.env, repeat)
+        self.sampler = Sampler(cell.searched, cell.default_draw, self.seed, cell.env)
+        self.test_seeds = rules.seeds_for_test(self.seed, space.test.seeds)
         self._search = space.search
-        self._space_seed = space.seed
         self._next_trial = 0
-        self._tests_handed_out = False
+        self._finalists_handed_out = self._tests_handed_out = False
         prune = space.search.prune
         self._checks = pruning_checks(prune.grace_steps, prune.every_steps, cell.info.steps or 0) if prune else ()
         self.history: list[Trial] = []  # the finished trials in order, up to the first that is not
@@ -50,10 +50,10 @@ class CellPlan(CellResults):
 
     @property
     def most_runs_ready(self) -> int:
-        """How many of the cell's runs can be ready to start at one time."""
+        """How many runs can be ready to start at one time, in all the searches of the cell."""
         in_batches = self._search.prune or self._search.sampler == "tpe"
         trials = min(self.info.trials, self._search.batch) if in_batches else self.info.trials
-        return max(trials * self.search_seeds, len(self.test_seeds))
+        return self.info.repeats * max(trials * self.search_seeds, len(self.test_seeds))
 
     def next_runs(self, room: int) -> list[RunSpec]:
         """The unfinished runs that can start now, each handed out once. No trial is drawn once `room` is used up."""
@@ -62,9 +62,13 @@ class CellPlan(CellResults):
             if len(runs) >= room:
                 return runs
             self._draw(self._next_trial)
-            seeds = rules.seeds_for_trial(self._space_seed, self._next_trial, self.search_seeds)
+            seeds = rules.seeds_for_trial(self.seed, self._next_trial, self.search_seeds)
             runs += self._unfinished_runs("search", self._next_trial, seeds)
             self._next_trial += 1
+        if self.trials_over and not self._finalists_handed_out:
+            self._finalists_handed_out = True
+            for trial in self.finalists:
+                runs += self._unfinished_runs("search", trial, self.finalist_seeds)
         if not self._tests_handed_out and (winner := self.winner) is not None:
             self._tests_handed_out = True
             self.draws.setdefault(winner, {})  # a cell with nothing to search has drawn nothing
@@ -78,12 +82,9 @@ class CellPlan(CellResults):
         return earlier if learns else 0
 
     def pruning_thresholds(self, spec: RunSpec) -> Thresholds:
-        if spec.phase == "test" or not self._checks:
+        if spec.phase == "test" or spec.seed in self.finalist_seeds or not self._checks:
             return ()
         return median_thresholds(self._checks, self.history[: self.history_needed(spec.trial)])
-
-    def spec(self, phase: Phase, trial: int, seed: int, config: RunConfig) -> RunSpec:
-        return RunSpec(arch=self.cell.arch, env=self.cell.env, phase=phase, trial=trial, seed=seed, config=config)
 
     def _draw(self, trial: int) -> None:
         """A trial that an earlier launch started keeps its stored draw."""
@@ -97,7 +98,19 @@ class CellPlan(CellResults):
         if not missing:
             return []
         config = self.cell.config(self.draws[trial])
-        return [self.spec(phase, trial, seed, config) for seed in missing]
+        run = partial(RunSpec, arch=self.cell.arch, env=self.cell.env, repeat=self.repeat, phase=phase, trial=trial)
+        return [run(seed=seed, config=config) for seed in missing]
+
+
+def plans_of(space: Space) -> list[SearchPlan]:
+    return [SearchPlan(space, cell, repeat) for cell in space.cells for repeat in range(space.search.repeats)]
+
+
+def read_stored_runs(store: StoreReader, plans: Iterable[SearchPlan], without: Container[str] = ()) -> None:
+    by_key = {plan.key: plan for plan in plans}
+    for run in store.runs():
+        if run.search in by_key and run.run_id not in without:
+            by_key[run.search].read(store, run)
 
 
 def pruning_checks(grace_steps: int, every_steps: int, run_steps: int) -> range:

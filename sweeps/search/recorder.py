@@ -11,14 +11,14 @@ from dataclasses import asdict, fields
 from operator import attrgetter
 from pathlib import Path
 
-from analysis.cells import CellKey
+from analysis.cells import SearchKey
 from analysis.rules import area_under_curve
 from analysis.store import Checkpoint, Store
 from sweeps.engines.protocol import Progress
 from sweeps.search.dashboards import Dashboards
 from sweeps.search.logs import describe, log
 from sweeps.search.messages import Outcome, RunUpdate
-from sweeps.search.protocol import CellPlan
+from sweeps.search.protocol import SearchPlan, read_stored_runs
 from sweeps.spec import RunSpec
 
 POLICY_FOLDER = "policies"
@@ -26,16 +26,14 @@ _POINT_COLUMNS = [field.name for field in fields(Progress)]
 
 
 class Recorder:
-    def __init__(self, store: Store, launch: int, plans: Sequence[CellPlan], code_root: Path) -> None:
+    def __init__(self, store: Store, launch: int, plans: Sequence[SearchPlan], code_root: Path) -> None:
         """Takes over from earlier launches, and tells the plans about their runs."""
         self._store, self._launch, self._code_root = store, launch, code_root
-        self._plans: dict[CellKey, CellPlan] = {plan.key: plan for plan in plans}
+        self._plans: dict[SearchKey, SearchPlan] = {plan.key: plan for plan in plans}
         store.interrupt_running()
+        read_stored_runs(store, plans)
         for plan in plans:
-            for run in store.runs(arch=plan.cell.arch, env=plan.cell.env):
-                plan.read(store, run)
-            if plan.search_over:
-                store.set_winner(plan.key, plan.winner)
+            self._settle(plan)
         store.commit()
         self._dashboards = Dashboards(store, plans)
 
@@ -51,11 +49,9 @@ class Recorder:
         """Store the runs' progress. If a run has ended, its plan learns the result."""
         for spec, update in updates:
             self._record(spec, update)
-        for cell in {(spec.arch, spec.env) for spec, update in updates if update.outcome and spec.phase == "search"}:
-            plan = self._plans[cell]
-            if plan.search_over:
-                self._store.set_winner(cell, plan.winner)
-            self._dashboards.extend_study(plan)
+        for search in {spec.search for spec, update in updates if update.outcome and spec.phase == "search"}:
+            self._settle(self._plans[search])
+            self._dashboards.extend_study(self._plans[search])
         self._store.commit()
         for spec, update in updates:
             self._dashboards.extend_curve(spec.run_id, update.points, last=update.outcome is not None)
@@ -65,11 +61,20 @@ class Recorder:
             self._store.update_run(run_id, status="interrupted")
         self._store.commit()
 
+    def _settle(self, plan: SearchPlan) -> None:
+        """Once a search is over, set aside what it trained for finalists and a winner that later trials replaced."""
+        if plan.search_over:
+            arch, env, repeat = plan.key
+            for seed in plan.finalist_seeds:
+                runs = self._store.runs(arch=arch, env=env, repeat=repeat, phase="search", seed=seed)
+                self._store.supersede(run for run in runs if run.trial not in plan.finalists)
+            self._store.set_winner(plan.key, plan.winner)
+
     def _start(self, spec: RunSpec) -> Checkpoint | None:
-        store, run_id, plan = self._store, spec.run_id, self._plans[spec.arch, spec.env]
+        store, run_id, plan = self._store, spec.run_id, self._plans[spec.search]
         if not store.runs(run_id=run_id):
             draw = plan.draws[spec.trial]
-            row = spec.model_dump(include={"arch", "env", "phase", "trial", "seed"})
+            row = spec.model_dump(include={"arch", "env", "repeat", "phase", "trial", "seed"})
             row |= {"run_id": run_id, "config": plan.cell.resolved(draw), "draw": draw}
             store.put("runs", [row | {"status": "running", "launch": self._launch}])
         checkpoint = store.checkpoint(run_id)
@@ -90,7 +95,7 @@ class Recorder:
                 store.save_checkpoint(run_id, Checkpoint(last.steps, update.checkpoint))
         if update.outcome is not None:
             self._finish(spec, update.outcome)
-            self._plans[spec.arch, spec.env].read(store, store.run(run_id))
+            self._plans[spec.search].read(store, store.run(run_id))
 
     def _finish(self, spec: RunSpec, outcome: Outcome) -> None:
         store, run_id = self._store, spec.run_id

@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ from analysis.cells import CellKey
 from analysis.errors import InputError
 from analysis.rules import BROKEN, ENDED_AS_PLANNED, UNFINISHED
 from analysis.store import STORE_NAME, Run, Store, StoreReader, reading
-from sweeps.search.first_release import Corrections, find_corrections
+from sweeps.search.first_release import Corrections, find_corrections, is_from_first_release
 from sweeps.search.messages import Options
-from sweeps.search.protocol import CellPlan
-from sweeps.space import Space
+from sweeps.search.protocol import SearchPlan, plans_of, read_stored_runs
+from sweeps.space import Cell, Space
+from sweeps.spec import RunSpec
 
 MOST_DIFFERENCES_SHOWN = 12
+_UNITS = {"test.seeds": "Test seeds", "search.repeats": "Searches"}
 
 
 @dataclass
@@ -28,7 +31,7 @@ class Changes:
     retried_statuses: tuple[str, ...] = ()
     dropped_cells: list[CellKey] = field(default_factory=list)
     changed_files: list[str] = field(default_factory=list)
-    more_test_seeds: tuple[int, int] | None = None
+    raised: dict[str, tuple[int, int]] = field(default_factory=dict)  # after scores were known: from, to
 
     @property
     def notes(self) -> list[str]:
@@ -39,50 +42,47 @@ class Changes:
                 f"{', '.join(self.changed_files)} changed during the sweep, and --accept-code-change let it go on: "
                 "earlier runs used other code than later ones."
             )
-        if self.more_test_seeds:
-            before, now = self.more_test_seeds
-            notes.append(
-                f"Test seeds were added later: test.seeds went from {before} to {now} after scores were known."
-            )
+        for key, (before, now) in self.raised.items():
+            notes.append(f"{_UNITS[key]} were added later: {key} went from {before} to {now} after scores were known.")
         if self.dropped_cells:
             names = ", ".join(f"{arch} on {env}" for arch, env in self.dropped_cells)
             notes.append(f"Taken out of the space after it had run: {names}. The store keeps those runs as superseded.")
         return notes
 
 
-def preview(space: Space, folder: Path, options: Options) -> list[CellPlan]:
+def preview(space: Space, folder: Path, options: Options) -> list[SearchPlan]:
     """The plans with the results that the folder holds. Refuses what a launch would, and writes nothing."""
-    plans = {(cell.arch, cell.env): CellPlan(space, cell) for cell in space.cells}
+    plans = plans_of(space)
     if (folder / STORE_NAME).exists():
         with reading(folder) as store:
-            stale_runs = find_changes(store, space, list(plans.values()), options).stale_runs
-            for run in store.runs():
-                if run.cell in plans and run.run_id not in stale_runs:
-                    plans[run.cell].read(store, run)
-    return list(plans.values())
+            read_stored_runs(store, plans, without=find_changes(store, space, plans, options).stale_runs)
+    return plans
 
 
-def find_changes(store: StoreReader, space: Space, plans: Sequence[CellPlan], options: Options) -> Changes:
+def find_changes(store: StoreReader, space: Space, plans: Sequence[SearchPlan], options: Options) -> Changes:
     """Compare a space with what is stored, changing nothing. Raises InputError if results would be altered or mixed."""
-    meta, runs, wanted = store.meta(), store.runs(), {plan.key for plan in plans}
+    meta, runs, wanted = store.meta(), store.runs(), {cell.key for cell in space.cells}
     _refuse_mixing(store.folder, meta, runs, space, wanted)
     changes = Changes(find_corrections(store, space))
 
     settings, runs_by_cell, refusals = _stored_settings(meta), defaultdict(list), defaultdict(list)
     for run in runs:
         runs_by_cell[run.cell].append(run)
-    for plan in plans:
-        if plan.key in runs_by_cell and plan.key in settings:
-            for difference in _compare_cell(space, plan, runs_by_cell[plan.key], settings[plan.key], changes):
-                refusals[difference].append(plan.key)
+    for cell, searches in groupby(plans, lambda plan: plan.cell.key):
+        if cell in runs_by_cell and cell in settings:
+            for difference in _compare_cell(space, list(searches), runs_by_cell[cell], settings[cell], changes):
+                refusals[difference].append(cell)
     if refusals:
         raise InputError(_refusal(store.folder, refusals))
 
     trained = [run for run in runs if run.source == "trained"]
     changes.dropped_cells = sorted((runs_by_cell.keys() & settings.keys() & store.cells().keys()) - wanted)
     if any(run.phase == "test" and run.status == "done" for run in trained):
-        before = meta["test"]["seeds"]
-        changes.more_test_seeds = (before, space.test.seeds) if space.test.seeds > before else None
+        counts = {
+            "test.seeds": (meta["test"]["seeds"], space.test.seeds),
+            "search.repeats": (meta["search"].get("repeats", 1), space.search.repeats),
+        }
+        changes.raised = {key: (before, now) for key, (before, now) in counts.items() if now > before}
     if any(run.steps or run.status == "failed" for run in trained):
         digests = meta.get("code", {})
         changes.changed_files = [name for name, now in _digests(space).items() if digests.get(name, now) != now]
@@ -96,9 +96,9 @@ def find_changes(store: StoreReader, space: Space, plans: Sequence[CellPlan], op
     return changes
 
 
-def apply_changes(store: Store, launch: int, space: Space, plans: Sequence[CellPlan], changes: Changes) -> None:
+def apply_changes(store: Store, launch: int, space: Space, changes: Changes) -> None:
     """Make the store that of this space. The caller commits."""
-    meta, wanted = store.meta(), {plan.key for plan in plans}
+    meta, wanted = store.meta(), {cell.key for cell in space.cells}
     store.delete_runs(changes.stale_runs)
     for run in store.runs(source="trained"):
         if changes.changed_files or run.env in changes.corrections.restarted_envs:
@@ -106,16 +106,17 @@ def apply_changes(store: Store, launch: int, space: Space, plans: Sequence[CellP
         if run.cell in wanted and run.status in changes.retried_statuses:
             store.update_run(run.run_id, status="interrupted", error=None)
     settings = _stored_settings(meta)
-    for cell in settings.keys() - wanted:
-        store.remove_cell(cell)
-    for position, plan in enumerate(plans):
-        store.put_cell(plan.key, position, plan.info)
-        store.restore_search(plan.key)
-        settings[plan.key] = _search_settings(space, plan)
+    for key in settings.keys() - wanted:
+        store.remove_cell(key)
+    for position, cell in enumerate(space.cells):
+        store.put_cell(cell.key, position, cell.info)
+        store.restore_search(cell.key)
+        settings[cell.key] = _search_settings(space, cell)
     store.set_meta(
         name=space.name,
         launch=launch,
         quick=space.quick,
+        from_first_release=is_from_first_release(meta),
         space=space.document,
         space_folder=os.path.relpath(space.folder, store.folder.resolve()),
         compare=space.compare,
@@ -148,45 +149,59 @@ def _any_to_keep(runs: list[Run]) -> bool:
     return any(run.status in ENDED_AS_PLANNED for run in runs)
 
 
-def _compare_cell(space: Space, plan: CellPlan, runs: list[Run], before: dict[str, Any], changes: Changes) -> list[str]:
+def _compare_cell(
+    space: Space, plans: list[SearchPlan], runs: list[Run], before: dict[str, Any], changes: Changes
+) -> list[str]:
     """The differences that forbid going on with this cell. Runs that can simply be dropped are added to `changes`."""
-    now = _search_settings(space, plan)
+    cell = plans[0].cell
+    now = _search_settings(space, cell)
     last_trial = max(run.trial for run in runs)
-    if now.get("search.seeds", 0) > before.get("search.seeds", 0) > 0 and not plan.history_needed(last_trial):
+    if now.get("search.seeds", 0) > before.get("search.seeds", 0) > 0 and not plans[0].history_needed(last_trial):
         now["search.seeds"] = before["search.seeds"]  # allowed, since no trial so far has learned from another
-    if differences := list(_differences(before, now)) or _config_differences(plan, runs):
+    if differences := list(_differences(before, now)) or _config_differences(cell, runs):
         changes.stale_runs.update(run.run_id for run in runs)
         return differences if _any_to_keep(runs) else []
 
-    test_seeds = set(plan.test_seeds)
     for run in runs:
-        beyond_trials = run.trial >= max(plan.info.trials, 1)
-        if beyond_trials or (run.phase == "test" and run.seed not in test_seeds):
+        if lowered := _lowered_past(run, plans):
             if run.status in UNFINISHED:
                 changes.stale_runs.add(run.run_id)
-            elif beyond_trials:
-                differences.append(f"search.trials: {plan.info.trials} is fewer than have finished")
             else:
-                differences.append(f"test.seeds: {len(test_seeds)} is fewer than have finished")
+                differences.append(f"{lowered} is fewer than have finished")
     return list(dict.fromkeys(differences))
 
 
-def _config_differences(plan: CellPlan, runs: list[Run]) -> list[str]:
+def _lowered_past(run: Run, plans: list[SearchPlan]) -> str | None:
+    """The count, and its value, that no longer reaches this run."""
+    info = plans[0].info
+    if run.repeat >= info.repeats:
+        return f"search.repeats: {info.repeats}"
+    if run.trial >= max(info.trials, 1):
+        return f"search.trials: {info.trials}"
+    if run.phase == "test" and run.seed not in plans[run.repeat].test_seeds:
+        return f"test.seeds: {info.test_seeds}"
+    return None
+
+
+def _config_differences(cell: Cell, runs: list[Run]) -> list[str]:
     """What differs in the first run to which the space would now give another id."""
-    configs = {draw: plan.cell.config(json.loads(draw)) for draw in {run.draw for run in runs}}
+    configs = {draw: cell.config(json.loads(draw)) for draw in {run.draw for run in runs}}
     for run in runs:
-        if plan.spec(run.phase, run.trial, run.seed, configs[run.draw]).run_id != run.run_id:
-            stored, wanted = json.loads(run.config), plan.cell.resolved(json.loads(run.draw))
+        place = {key: getattr(run, key) for key in ("arch", "env", "repeat", "phase", "trial", "seed")}
+        if RunSpec(**place, config=configs[run.draw]).run_id != run.run_id:
+            stored, wanted = json.loads(run.config), cell.resolved(json.loads(run.draw))
             return list(_differences(_flatten(stored), _flatten(wanted))) or ["a default of its core"]
     return []
 
 
-def _search_settings(space: Space, plan: CellPlan) -> dict[str, Any]:
-    """All that decides a cell's runs besides their configs. `search.trials` and `test.seeds` may change."""
+def _search_settings(space: Space, cell: Cell) -> dict[str, Any]:
+    """All that decides a cell's runs besides their configs and how many searches, trials and test seeds there are."""
     settings: dict[str, Any] = {"seed": space.seed}
-    if plan.cell.searched:
-        settings |= _flatten({"search": space.search.model_dump(mode="json", exclude={"trials"})})
-        settings |= {key: {each.kind: each.values} for key, each in plan.cell.searched.items()}
+    if cell.searched:
+        settings |= _flatten({"search": space.search.model_dump(mode="json", exclude={"repeats", "trials"})})
+        settings |= {key: {each.kind: each.values} for key, each in cell.searched.items()}
+        if not space.search.finalists:  # as in a store that is older than the key
+            del settings["search.finalists"]
     return json.loads(json.dumps(settings))
 
 

@@ -20,12 +20,12 @@ TPE_ATTEMPTS = 4
 
 
 class Sampler:
-    def __init__(self, searched: Mapping[str, Distribution], defaults: Draw, space_seed: int, env: str) -> None:
+    def __init__(self, searched: Mapping[str, Distribution], defaults: Draw, search_seed: int, env: str) -> None:
         self.searched = dict(sorted(searched.items()))
         self.distributions = {key: _distribution(each) for key, each in self.searched.items()}
         self._defaults = _as_stored(defaults)
         # The architecture is left out, so that all architectures on one environment try the same learning rates.
-        self._seed = (space_seed, env)
+        self._seed = (search_seed, env)
         self._seen: set[str] = set()
         self._study: optuna.Study | None = None
         self._trials_in_study = 0

@@ -1,6 +1,6 @@
 """The scheduler decides what runs next: how many workers there are, and which runs each of them gets.
 
-Its choices affect speed and never results, which each cell's `CellPlan` alone decides. It knows nothing of Ray, whose
+Its choices affect speed and never results, which each `SearchPlan` alone decides. It knows nothing of Ray, whose
 process calls `set_nodes`, `open_slot`, `claim`, `report` and `lose`.
 
 A slot is one Tune trial, which does one job. It is opened with only a request for resources, and gets its job once
@@ -17,14 +17,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from analysis.cells import CellKey
+from analysis.cells import SearchKey
 from sweeps.activity import Stage
 from sweeps.backends import DEFAULT_BACKEND
 from sweeps.engines.protocol import Progress
 from sweeps.envs.tasks import compiled_task
 from sweeps.search.logs import log
 from sweeps.search.messages import Assignment, Job, Options, Outcome, RunUpdate, SweepStopped, Update
-from sweeps.search.protocol import CellPlan
+from sweeps.search.protocol import SearchPlan
 from sweeps.search.recorder import Recorder
 from sweeps.search.resources import Capacity, Node, ResourceRequest, check_memory, pack_size
 from sweeps.space import Space
@@ -33,7 +33,7 @@ from sweeps.spec import RunSpec
 RETRIES = 2  # of a run whose process dies
 MOST_FAILED_STARTS = 8
 IDLE_SECONDS = 120
-MOST_QUEUED_RUNS = 32  # of one cell, or a whole pack if that is more
+MOST_QUEUED_RUNS = 32  # of one search, or a whole pack if that is more
 
 
 @dataclass
@@ -57,14 +57,14 @@ class ActiveRun:
 class RunGroup(NamedTuple):
     """Runs between which the scheduler has no preference. Those of one shape share a compiled program."""
 
-    cell: CellKey
+    search: SearchKey
     phase: str
     shape: str
     pack: int
     alone: bool  # whether each must have a pack to itself
 
     def packs_with(self, other: "RunGroup") -> bool:
-        return self._replace(cell=other.cell) == other
+        return self._replace(search=other.search) == other
 
 
 class RunQueue:
@@ -72,19 +72,19 @@ class RunQueue:
 
     def __init__(self) -> None:
         self._groups: dict[ResourceRequest, dict[RunGroup, deque[RunSpec]]] = defaultdict(dict)
-        self.per_cell: Counter[CellKey] = Counter()
+        self.per_search: Counter[SearchKey] = Counter()
         self.per_request: Counter[ResourceRequest] = Counter()
 
     def add(self, spec: RunSpec, request: ResourceRequest, pack: int, alone: bool) -> None:
-        group = RunGroup((spec.arch, spec.env), spec.phase, spec.config.shape_key(), pack, alone)
+        group = RunGroup(spec.search, spec.phase, spec.config.shape_key(), pack, alone)
         self._groups[request].setdefault(group, deque()).append(spec)
-        self.per_cell[group.cell] += 1
+        self.per_search[group.search] += 1
         self.per_request[request] += 1
 
     def take(self, request: ResourceRequest, priority: Callable[[RunGroup, int], Any]) -> list[RunSpec]:
         """A pack of the oldest runs of the group with the highest priority, which may depend on the group's size.
 
-        Other cells' runs fill any places that are left.
+        Other searches' runs fill any places that are left.
         """
         groups = self._groups[request]
         if not groups:
@@ -94,7 +94,7 @@ class RunQueue:
         for group in dict.fromkeys([first, *filter(first.packs_with, groups)]):
             while groups[group] and len(specs) < (1 if first.alone else first.pack):
                 specs.append(groups[group].popleft())
-                self.per_cell[group.cell] -= 1
+                self.per_search[group.search] -= 1
             if not groups[group]:
                 del groups[group]
         self.per_request[request] -= len(specs)
@@ -102,7 +102,7 @@ class RunQueue:
 
 
 class Scheduler:
-    def __init__(self, space: Space, plans: Sequence[CellPlan], recorder: Recorder, options: Options) -> None:
+    def __init__(self, space: Space, plans: Sequence[SearchPlan], recorder: Recorder, options: Options) -> None:
         self.plans = {plan.key: plan for plan in plans}
         self.unfinished = dict(self.plans)
         self.active: dict[str, ActiveRun] = {}
@@ -203,7 +203,7 @@ class Scheduler:
         runs = []
         for spec, checkpoint in zip(specs, self._recorder.start(specs), strict=True):
             self.active[spec.run_id] = ActiveRun(spec, resumed=checkpoint is not None, share=1 / len(specs))
-            thresholds = self.plans[spec.arch, spec.env].pruning_thresholds(spec)
+            thresholds = self.plans[spec.search].pruning_thresholds(spec)
             run = Assignment(spec.model_copy(update={"plain": self._options.plain}), pruning_thresholds=thresholds)
             runs.append(run.resumed_from(*checkpoint) if checkpoint else run)
         self._queue_next_runs(specs)
@@ -213,7 +213,7 @@ class Scheduler:
         job = Job(
             tuple(runs),
             self._space.checkpoint_seconds,
-            pack=self._pack_sizes[specs[0].arch, specs[0].env],
+            pack=self._pack_sizes[specs[0].search],
             backend=self._options.backend if request.engine == "fused" else DEFAULT_BACKEND,
             user_files={} if compiled else self._space.user_files,  # a worker keeps them from its first job
             needs_gpu=request.gpus > 0,
@@ -240,11 +240,11 @@ class Scheduler:
         own_shapes = self._compiled.get(worker, ())
         known_shapes = set().union(*self._compiled.values())
         # We work on a few cells at a time: enough that no worker waits for a batch of trials to end, and so few that
-        # the first results come early. The cell with most left to search goes first.
-        current_cells = set(islice(self.unfinished, 2 * max(len(self._slots), 1)))
+        # the first results come early. The search with most trials left goes first.
+        current = set(islice(self.unfinished, 2 * max(len(self._slots), 1) * self._space.search.repeats))
 
         def priority(group: RunGroup, size: int) -> tuple[Any, ...]:
-            urgency = self.plans[group.cell].search_runs_left if group.cell in current_cells else -1
+            urgency = self.plans[group.search].trial_runs_left if group.search in current else -1
             if group.shape in own_shapes:
                 return (2, group.phase == "search", urgency)
             return (0, size) if group.shape in known_shapes else (1, urgency)
@@ -264,15 +264,17 @@ class Scheduler:
             self._enqueue(spec, alone=compiled_task(spec.config.env) is None)
 
     def _queue_next_runs(self, after: Iterable[RunSpec]) -> None:
-        for cell in dict.fromkeys((spec.arch, spec.env) for spec in after):
-            self._fill_queue(self.plans[cell])
+        for search in dict.fromkeys(spec.search for spec in after):
+            self._fill_queue(self.plans[search])
 
-    def _fill_queue(self, plan: CellPlan) -> None:
-        for spec in plan.next_runs(max(MOST_QUEUED_RUNS, self._pack_sizes[plan.key]) - self._queue.per_cell[plan.key]):
+    def _fill_queue(self, plan: SearchPlan) -> None:
+        for spec in plan.next_runs(
+            max(MOST_QUEUED_RUNS, self._pack_sizes[plan.key]) - self._queue.per_search[plan.key]
+        ):
             self._enqueue(spec)
         if not plan.runs_left:
             self.unfinished.pop(plan.key, None)
 
     def _enqueue(self, spec: RunSpec, alone: bool = False) -> None:
         request = ResourceRequest.of(spec.config, self._options.gpus_per_run)
-        self._queue.add(spec, request, self._pack_sizes[spec.arch, spec.env], alone)
+        self._queue.add(spec, request, self._pack_sizes[spec.search], alone)

@@ -13,16 +13,17 @@ from sweeps import machine, terminal
 from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.search import resources, resume
 from sweeps.search.dry_run import print_forecast
-from sweeps.search.first_release import refuse_new_normalizers
+from sweeps.search.first_release import needs_first_edition, refuse_new_normalizers
 from sweeps.search.logs import logging_to
 from sweeps.search.messages import Options, SweepStopped
 from sweeps.search.progress import showing_progress
-from sweeps.search.protocol import CellPlan
+from sweeps.search.protocol import plans_of
 from sweeps.search.ray_process import RayProcess, check_address
 from sweeps.search.recorder import Recorder
 from sweeps.search.resources import Node, ResourceRequest
 from sweeps.search.scheduler import Scheduler
 from sweeps.space import Space, load_space
+from sweeps.space.stored import results_folder
 from sweeps.summary import print_summary
 
 
@@ -64,12 +65,14 @@ def run_sweep(
     if address is not None and not dry_run:
         check_address(address)
     if not isinstance(space, Space):
-        space = load_space(space, overrides=overrides, quick=quick, backend=backend)
+        if first_edition := needs_first_edition(space, out, overrides, quick):
+            terminal.say(f"The folder was begun with an earlier {space}, and goes on with it. For today's, use --out.")
+        space = load_space(space, overrides, quick, backend, first_edition)
     elif overrides or (quick and not space.quick):
         raise InputError("A Space is final. Give `overrides` and `quick` to load_space instead.")
     for warning in space.warnings:
         terminal.say(f"warning: {warning}", stderr=True)
-    folder = Path(out) if out is not None else Path("results", space.name + "-quick" * space.quick)
+    folder = results_folder(space.name, space.quick, out)
     refuse_new_normalizers(space, folder)
     if address is None:
         _refuse_what_cannot_fit(space, folder, node, options)
@@ -80,14 +83,15 @@ def run_sweep(
     with launch(space, folder, options, command or f"run_sweep({space.name!r})") as scheduler:
         plans = scheduler.plans.values()
         left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
-        terminal.say(f"{space.name}: {counted(len(plans), 'cell')}, {left} of {total} runs to do, in {folder}")
+        terminal.say(f"{space.name}: {counted(len(space.cells), 'cell')}, {left} of {total} runs to do, in {folder}")
         if scheduler.unfinished:
             with closing(RayProcess(address, node, folder)) as ray, showing_progress(scheduler) as display:
                 while scheduler.unfinished:
                     ray.serve_request(scheduler)
                     display.refresh()
 
-    missing = tuple(plan.key for plan in plans if not plan.has_result)
+    scored = {plan.cell.key for plan in plans if plan.has_result}
+    missing = tuple(cell.key for cell in space.cells if cell.key not in scored)
     print_summary(folder)
     if not report:
         return SweepResult(folder, missing)
@@ -102,11 +106,11 @@ def run_sweep(
 @contextmanager
 def launch(space: Space, folder: Path, options: Options, command: str) -> Iterator[Scheduler]:
     """Take the folder over for this space, and leave it fit to resume whatever happens."""
-    plans = [CellPlan(space, cell) for cell in space.cells]
+    plans = plans_of(space)
     with _stopping_on_a_full_disk(folder), writing(folder) as store:
         changes = resume.find_changes(store, space, plans, options)
         number = store.add_launch(command, machine.versions(), machine.hardware(), changes.notes)
-        resume.apply_changes(store, number, space, plans, changes)
+        resume.apply_changes(store, number, space, changes)
         for note in changes.notes:
             terminal.say(f"The report will say: {note}", stderr=True)
         with logging_to(folder):

@@ -157,6 +157,8 @@ class _CellBuilder:
         return CellInfo(
             arch_family=arch.family,
             env_family=env.family,
+            arch_label=arch.label,
+            env_label=env.label,
             core=self.core,
             memoryless=reach == 0 and not sees_history and not self.draft.is_ceiling,
             is_ceiling=self.draft.is_ceiling,
@@ -167,8 +169,11 @@ class _CellBuilder:
             score_range=env.score_range or self.env.score_range,
             delay_key=column_of.get(("env", "args", self.env.delay_key or "")),
             steps=self.draft.value("steps", default=DEFAULT_STEPS),
+            repeats=plan.search.repeats,
             trials=self.draft.trials(plan.search),
+            finalists=self.draft.finalists(plan.search),
             test_seeds=plan.test.seeds,
+            seed=plan.sweep.seed,
         )
 
     def _footprint(self) -> memory.Footprint:

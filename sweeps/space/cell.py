@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from analysis.cells import CellInfo
+from analysis.cells import CellInfo, CellKey
+from analysis.rules import FINALIST_SEEDS
 from sweeps.engines.memory import Footprint
 from sweeps.envs.inspection import Caveats
 from sweeps.envs.random_play import RandomPlay
@@ -62,6 +63,10 @@ class Cell:
     recipe: Recipe = field(repr=False)
     random_play: RandomPlay | None = None  # on its environment, unless that failed or was too slow
 
+    @property
+    def key(self) -> CellKey:
+        return self.arch, self.env
+
     def config(self, draw: Draw) -> RunConfig:
         return self.recipe.config(draw)
 
@@ -102,4 +107,5 @@ class Space:
         return sum(self._runs_of(cell) * (cell.info.steps or 0) for cell in self.cells)
 
     def _runs_of(self, cell: Cell) -> int:
-        return cell.info.trials * self.search.seeds + self.test.seeds
+        info = cell.info
+        return info.repeats * (info.trials * self.search.seeds + info.finalists * FINALIST_SEEDS + info.test_seeds)

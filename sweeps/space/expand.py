@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from analysis.rules import FINALIST_SEEDS
 from archs.references import suggest
 from sweeps.envs.tasks import TASKS
 from sweeps.space import preset
@@ -37,6 +38,10 @@ class Variant:
     inherited: Layer  # the shared settings that an architecture leaves alone, and so an environment may override
     gridded: Layer  # this variant's value of each grid
     score_range: tuple[float, float] | None = None
+
+    @property
+    def label(self) -> str | None:
+        return self.entry.get("label")
 
     @property
     def grid(self) -> dict[str, Any]:
@@ -80,6 +85,14 @@ class Draft:
             return 0
         return min(search.trials, self.grid_size) if search.sampler == "grid" else search.trials
 
+    def finalists(self, search: SearchConfig) -> int:
+        count = min(search.finalists, self.trials(search))
+        return count if count > 1 else 0
+
+    def runs(self, search: SearchConfig, test: TestConfig) -> int:
+        searching = self.trials(search) * search.seeds + self.finalists(search) * FINALIST_SEEDS
+        return search.repeats * (searching + test.seeds)
+
 
 @dataclass
 class Plan:
@@ -99,6 +112,8 @@ def make_plan(document: Document, problems: Problems) -> Plan:
     budget: Layer = {path: setting for path, setting in shared.items() if path == ("steps",)}
     envs = _env_variants(document.get("envs"), budget, problems)
     archs = _arch_variants(document.get("archs"), _without(shared, budget), problems)
+    for variants in (envs, archs):
+        _check_labels(variants, problems)
     drafts = _draft_cells(archs, envs, problems)
     _warn_of_unused(shared, envs, drafts, problems)
     drafts += _draft_ceilings(archs, envs, shared, problems)
@@ -151,7 +166,7 @@ def _arch_variants(raw: Any, shared: Layer, problems: Problems) -> list[Variant]
         origin = ("archs", name)
         entry = mapping_at(value, origin, problems)
         if _check_name(name, origin, problems) and isinstance(value, dict):
-            own = arch_layer({key: entry[key] for key in entry if key != "envs"}, origin, problems)
+            own = arch_layer({key: entry[key] for key in entry if key not in ("envs", "label")}, origin, problems)
             own.setdefault(("core",), Setting(clean_core_name(name), origin))
             family = Variant(name, name, origin, entry, own, _without(shared, own), {})
             variants += _grid_points(family, MAX_CELLS - len(variants), problems)
@@ -295,6 +310,16 @@ def _check_name(name: Any, origin: KeyPath, problems: Problems) -> bool:
     if not fits:
         problems.add(origin, f"A name is one line of 1 to {LONGEST_NAME} characters, not '{label(name)}'.")
     return fits
+
+
+def _check_labels(variants: list[Variant], problems: Problems) -> None:
+    families = {variant.family: variant for variant in variants}
+    shown = {name: name for name, variant in families.items() if variant.label is None}
+    for name, variant in families.items():
+        origin = (*variant.origin, "label")
+        is_text = variant.label is not None and _check_name(variant.label, origin, problems)
+        if is_text and (other := shown.setdefault(str(variant.label), name)) != name:
+            problems.add(origin, f"Figures would show '{variant.label}' for {other} too. Choose another label.")
 
 
 def _read_score_range(raw: Any, origin: KeyPath, problems: Problems) -> tuple[float, float] | None:

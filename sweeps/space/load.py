@@ -30,17 +30,32 @@ from sweeps.space.yaml import read_file, read_mapping
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
+FIRST_EDITIONS = Path(__file__).with_name("first_editions.yaml")
+
 
 def load_space(
-    source: Source, overrides: Iterable[str] = (), quick: bool = False, backend: Backend = DEFAULT_BACKEND
+    source: Source,
+    overrides: Iterable[str] = (),
+    quick: bool = False,
+    backend: Backend = DEFAULT_BACKEND,
+    first_edition: bool = False,
 ) -> Space:
     """Read a shipped name, a file, a results folder or a mapping. Raises one InputError with every problem."""
-    document, folder, problems = read_document(source, overrides)
+    document, folder, problems = read_document(source, overrides, first_edition)
     with closing(Probe(folder, backend)) as probe:
         return build_space(document, folder, problems, probe, quick)
 
 
-def read_document(source: Source, overrides: Iterable[str] = ()) -> tuple[Document, Path, Problems]:
+def has_first_edition(source: Source) -> bool:
+    """Whether this names a shipped space that the first release had too."""
+    if isinstance(source, Mapping) or os.path.isfile(source):  # noqa: PTH113 (pathlib's raises on a long name)
+        return False
+    return os.fspath(source).lower().removesuffix(".yaml") in read_file(FIRST_EDITIONS, Problems(""))
+
+
+def read_document(
+    source: Source, overrides: Iterable[str] = (), first_edition: bool = False
+) -> tuple[Document, Path, Problems]:
     """The document after the overrides, the folder of its relative files, and what is wrong with it so far."""
     if isinstance(source, Mapping):
         problems, folder, name = Problems("space"), Path.cwd(), "sweep"
@@ -55,6 +70,8 @@ def read_document(source: Source, overrides: Iterable[str] = ()) -> tuple[Docume
         # A shipped space names a file only through --set, so that file is looked for in the current folder.
         folder = Path.cwd() if is_shipped else path.absolute().parent.resolve()
         document = read_file(path, problems)
+        if first_edition:
+            document |= read_file(FIRST_EDITIONS, Problems(""))[name]
     if not isinstance(document, dict):
         problems.stop((), "A space is a mapping with at least `envs` and `archs`.")
     if is_rllib_experiment(document):

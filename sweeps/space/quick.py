@@ -11,7 +11,9 @@ from sweeps.spec import SCALAR_KEYS
 
 STEPS = 2048
 _MOST = {
+    ("search", "repeats"): 2,
     ("search", "trials"): 2,
+    ("search", "finalists"): 0,
     ("search", "seeds"): 1,
     ("test", "seeds"): 2,
     ("test", "episodes"): 8,
@@ -40,7 +42,7 @@ def shrink(document: Document, problems: Problems) -> tuple[Document, list[str]]
     while _cost(plan) > _BUDGET and _cut_once(small, plan, pinned):
         plan = _drop_dangling_names(small)
     if not plan.sweep.preset and not any(draft.searched() for draft in plan.drafts):
-        small.pop("search", None)
+        small["search"] = {"repeats": plan.search.repeats}
     kept = {variant.family for variant in [*plan.archs, *plan.envs]}
     return small, list(dict.fromkeys(each.family for each in [*full.archs, *full.envs] if each.family not in kept))
 
@@ -98,7 +100,7 @@ def _is_rllib(draft: Draft) -> bool:
 
 def _cost(plan: Plan) -> int:
     return sum(
-        _PER_RLLIB_RUN * (draft.trials(plan.search) + plan.test.seeds) if _is_rllib(draft) else _PER_FUSED_CELL
+        _PER_RLLIB_RUN * draft.runs(plan.search, plan.test) if _is_rllib(draft) else _PER_FUSED_CELL
         for draft in plan.drafts
     )
 
@@ -106,7 +108,9 @@ def _cost(plan: Plan) -> int:
 def _cut_once(document: Document, plan: Plan, pinned: list[KeyPath]) -> bool:
     """Give up the least valuable thing that is left: repeats, then environments, grids and architectures."""
     slow = [draft for draft in plan.drafts if _is_rllib(draft)]
-    if any(draft.searched() for draft in slow) and ("search", "trials") not in pinned:
+    if slow and plan.search.repeats > 1 and ("search", "repeats") not in pinned:
+        put(document, ("search", "repeats"), 1)
+    elif any(draft.searched() for draft in slow) and ("search", "trials") not in pinned:
         for draft in slow:
             for path, distribution in draft.searched().items():
                 put(document, draft.settings[path].origin, _smallest(distribution))

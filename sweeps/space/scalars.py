@@ -15,7 +15,7 @@ _NOT_FINITE = re.compile(r"[-+]?\.?(?:nan|inf|infinity)", re.IGNORECASE)
 _UNIT_POWERS = {"k": 3, "K": 3, "M": 6}
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "null": None, "~": None}
 _LONGEST_NUMBER = 64
-_ENV_TEXT_KEYS = ("id", "name", "obs_keys", "action_mask", "info_metrics", "wrappers")
+_ENV_TEXT_KEYS = ("id", "name", "label", "obs_keys", "action_mask", "info_metrics", "wrappers")
 
 
 class NotFinite(str):
@@ -61,7 +61,7 @@ def _is_name(path: KeyPath) -> bool:
     match [key for key in path if isinstance(key, str)]:
         case ["name" | "compare" | "files" | "envs" | "archs"] | ["search", "metric"] | ["archs", _]:
             return True
-        case ["archs", _, "envs"] | ["archs", _, "core", *_]:
+        case ["archs", _, "envs" | "label"] | ["archs", _, "core", *_]:
             return True
         case ["envs", key] | ["envs", key, "grid" | "id"]:
             return key in _ENV_TEXT_KEYS

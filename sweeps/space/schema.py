@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, ValidationInfo, field_validator
 
+from analysis.cells import DEFAULT_MARGIN
 from archs.options import ModelOptions, Settings
 from archs.references import suggest
 from sweeps.space.clean import clean_value, fields_of
@@ -42,7 +43,9 @@ class PruneConfig(_SweepWide):
 
 
 class SearchConfig(_SweepWide):
+    repeats: PositiveInt = 1
     trials: PositiveInt = 8
+    finalists: int = Field(0, ge=0)
     seeds: PositiveInt = 1
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     batch: PositiveInt = 2
@@ -57,6 +60,7 @@ class SearchConfig(_SweepWide):
 
 class TestConfig(_SweepWide, EvaluationConfig):
     seeds: PositiveInt = 5
+    margin: float = Field(DEFAULT_MARGIN, gt=0, lt=1)
 
 
 class SweepKeys(_SweepWide):
@@ -91,13 +95,14 @@ class EnvKeys(Settings):
     """Keys of an environment that do not change its runs."""
 
     name: str
+    label: str | None = None
     score_range: tuple[float, float] | None = None
     full_state: bool | dict[str, Any] | None = None
 
 
 CELL_KEYS = ("engine", "steps", "envs", "train", "model", "archs", "compare")  # top-level keys that `expand` reads
 TOP_KEYS = (*SweepKeys.model_fields, *CELL_KEYS)
-ARCH_KEYS = ("core", "params", "engine", "train", "model", "rllib_model", "envs")
+ARCH_KEYS = ("core", "label", "params", "engine", "train", "model", "rllib_model", "envs")
 ENV_OVERRIDES = ("steps", "train", "model")
 
 _KEYS_IN: dict[KeyPath, Iterable[str]] = {
@@ -122,6 +127,7 @@ _HOMES = {
     "on an architecture": ("core", "params", "size", "layers", "memory_length", "num_heads", "rllib_model"),
     "at the top level or on an environment, so that every architecture gets the same budget": ("steps",),
     "at the top level or on an architecture": ("engine",),
+    "on an environment or an architecture": ("label",),
 }
 
 

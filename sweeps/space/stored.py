@@ -16,6 +16,10 @@ class StoredSpace(NamedTuple):
     missing: str  # a sentence on those that are not there; empty if all are
 
 
+def results_folder(name: str, quick: bool, out: str | Path | None) -> Path:
+    return Path("results", name + "-quick" * quick) if out is None else Path(out)
+
+
 def read_sweep_meta(folder: Path) -> dict[str, Any]:
     with reading(folder) as store:
         meta = store.meta()

@@ -43,10 +43,12 @@ def check_search(plan: Plan, problems: Problems) -> None:
     budgets = [steps for draft in searching if isinstance(steps := draft.value("steps", default=DEFAULT_STEPS), int)]
     if search.prune and budgets and search.prune.grace_steps >= max(budgets):
         problems.warn(("search", "prune"), "Every run ends within `grace_steps`, so nothing can be pruned.")
-    runs = sum(draft.trials(search) * search.seeds + test.seeds for draft in plan.drafts)
+    runs = sum(draft.runs(search, test) for draft in plan.drafts)
     if runs > MAX_RUNS:
-        key = ("test", "seeds") if test.seeds * len(plan.drafts) > runs / 2 else ("search", "trials")
-        problems.stop(key, f"{runs:,} runs are more than the limit of {MAX_RUNS:,}. Use fewer trials, seeds or cells.")
+        counts = {("search", "trials"): search.trials * search.seeds, ("search", "repeats"): search.repeats}
+        counts["test", "seeds"] = test.seeds
+        message = f"{runs:,} runs are more than the limit of {MAX_RUNS:,}. Use fewer searches, trials, seeds or cells."
+        problems.stop(max(counts, key=counts.__getitem__), message)
 
 
 def _check_grid_sampler(plan: Plan, drafts: list[Draft], problems: Problems) -> None:

@@ -43,6 +43,8 @@ def winners_document(
     result.pop("search", None)
     if plan.sweep.preset:
         result["search"] = {"trials": 1}  # or the preset would search again
+    if plan.search.repeats > 1:  # a winner gets as many test runs as its cell had
+        put(result, ("test", "seeds"), plan.search.repeats * plan.test.seeds)
     for env in result["envs"]:
         env.pop("full_state", None)  # the ceiling is no winner
     if plan.compare is not None:

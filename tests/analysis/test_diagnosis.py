@@ -1,5 +1,6 @@
 """Diagnoses, their remedies and the report's words, on curves whose shapes are known."""
 
+import re
 import shlex
 
 import numpy as np
@@ -9,10 +10,11 @@ import pytest
 import analysis
 from analysis import tables
 from analysis.diagnosis import Curve, is_still_improving
+from analysis.findings import Findings
+from analysis.need import need_for_memory
+from analysis.recommendation import recommendations
 from analysis.remedies import remedy
 from analysis.reporting import write_report
-from analysis.reporting.findings import Findings
-from analysis.reporting.sections.answer import on_env
 from analysis.results import ScoreRange
 from analysis.store import writing
 from sweeps.space import load_space
@@ -69,8 +71,9 @@ def test_each_shape_gets_its_diagnosis(out, made_up, how):
 def test_where_nothing_learned_there_is_no_leader(out, made_up, declared):
     findings = Findings(write(out, made_up, {"none": "flat", "lstm": "flat", "gru": "flat"}, declared=declared))
     assert list(findings.scores.diagnosis) == ["not_learning"] * 3
-    answer = " ".join(on_env(findings, "tmaze"))
-    assert "no leader" in answer and "highest" not in answer and "needs memory" not in answer
+    (found,) = recommendations(findings)
+    assert found.arch is None and "Nothing learned" in found.reason
+    assert "needs memory" not in need_for_memory(findings, "tmaze")
 
 
 def test_a_floor_at_chance_is_healthy_beside_a_core_that_learns_and_the_ceiling_is_no_contender(out, made_up):
@@ -80,7 +83,7 @@ def test_a_floor_at_chance_is_healthy_beside_a_core_that_learns_and_the_ceiling_
     assert dict(scores.diagnosis) == {"none": "", "lstm": ""} and "ceiling" not in set(findings.pairs.arch_a)
     assert list(scores.random) == [0.25] * 2 and list(scores.ceiling) == pytest.approx([0.97] * 2, abs=0.03)
     share = (scores["mean"]["lstm"] - scores["mean"]["none"]) / (scores.ceiling["lstm"] - scores["mean"]["none"])
-    assert f"closes is {share:.0%} for lstm." in on_env(findings, "tmaze")[-1] and 0.4 < share < 0.6
+    assert f"closes is {share:.0%} for lstm." in need_for_memory(findings, "tmaze") and 0.4 < share < 0.6
     # Student's interval of 9, 10, 11, 12 and 13 seconds.
     assert (scores.seconds_low["lstm"], scores.seconds_high["lstm"]) == pytest.approx((9.0368, 12.9632), abs=1e-4)
 
@@ -88,7 +91,7 @@ def test_a_floor_at_chance_is_healthy_beside_a_core_that_learns_and_the_ceiling_
 def test_a_verdict_names_a_diagnosis_in_the_same_sentence_and_the_report_explains_it(out, made_up):
     write(out, made_up, {"gru": "solved", "lstm": "rising", "ceiling": "solved"})
     page = write_report(out).with_name("report.md").read_text()
-    (verdict,) = (sentence for sentence in page.split(". ") if sentence.startswith("It is better than lstm"))
+    (verdict,) = re.findall(r"It is better than lstm.*?(?=\. )", page)
     assert verdict.endswith(", but lstm was still improving")
     assert "--set steps=32000" in page and (out / "report/figures/diagnostics_tmaze.png").exists()
 

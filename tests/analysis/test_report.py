@@ -15,10 +15,10 @@ from matplotlib.text import Text
 
 import analysis
 from analysis import plots, text
+from analysis.findings import Findings
 from analysis.plots import style
 from analysis.reporting import SECTIONS, write_report
-from analysis.reporting.findings import Findings
-from analysis.reporting.page import Bullets, Paragraph, Plot, Section, Table, write_page
+from analysis.reporting.page import Bullets, Plot, Section, Table, write_page
 from analysis.store import writing
 from sweeps.cli import main
 
@@ -43,9 +43,17 @@ def report(made_up, tmp_path_factory):
     return write_report(folder).parent
 
 
-def prose(results, section="The answer"):
-    blocks = list(SECTIONS[section](Findings(results)))
-    return " ".join(block.text if isinstance(block, Paragraph) else " ".join(block.items) for block in blocks)
+def prose(results):
+    """The words of the answer, the scores and the caveats."""
+    findings, words = Findings(results), []
+    for block in (
+        block for name in ("The answer", "Scores", "Method and caveats") for block in SECTIONS[name](findings)
+    ):
+        if isinstance(block, Table):
+            words += block.shown.astype(str).to_numpy().ravel().tolist()
+        elif not isinstance(block, Plot):
+            words += block.items if isinstance(block, Bullets) else [block.text]
+    return " ".join(words)
 
 
 def test_every_section_table_and_figure_is_written(report):
@@ -59,6 +67,7 @@ def test_every_section_table_and_figure_is_written(report):
     promised = {
         "scores": "arch env n failed solved mean low high",
         "aggregate": "arch metric value low high",
+        "recommendation": "env arch config reason",
         "pairs": "arch_a arch_b env p_improve low high verdict",
     }
     for name, columns in promised.items():
@@ -82,13 +91,30 @@ def test_names_stay_text(report):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_compiles(report, tmp_path):
-    body = "\n\n".join(path.read_text() for path in report.glob("*.tex"))
-    preamble = r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
-    (tmp_path / "paper.tex").write_text(f"{preamble}\n{body}\n\\end{{document}}\n")
+@pytest.mark.parametrize("graphicx", [True, False])
+def test_the_latex_compiles_and_fits_a_column(report, tmp_path, graphicx):
+    body = "\n\n".join(rf"\noindent\input{{{path}}}" for path in report.glob("*.tex"))
+    preamble = rf"\documentclass{{article}}\usepackage{{booktabs,longtable{',graphicx' * graphicx}}}\textwidth=3.25in"
+    (tmp_path / "paper.tex").write_text(f"{preamble}\\begin{{document}}\n{body}\n\\end{{document}}\n")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=120)
     assert run.returncode == 0, run.stdout[-2000:]
+    assert not graphicx or "Overfull \\hbox" not in run.stdout, run.stdout
+
+
+def test_figures_and_pages_show_labels_and_tables_for_programs_keep_names(made_up, tmp_path):
+    labels = {"lstm": "Our $LSTM$", "gru[size=8]": "GRU", "none": "gru[size=8]"}
+    info = {(arch, "x"): {"arch_label": label, "env_label": "Key maze"} for arch, label in labels.items()}
+    info["gru[size=8]", "x"]["arch_grid"] = {"size": 8}
+    made_up.write_scores(tmp_path, dict(zip(info, [HIGH, LOW, LOW], strict=True)), info=info)
+    (ax,) = plots.scores(analysis.load(tmp_path), envs=["x"]).axes
+    assert ax.get_title() == "Key maze"  # and a label that is another's name is not used
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == [r"Our \$LSTM\$", "GRU[size=8]", "none"]
+    folder = write_report(tmp_path).parent
+    assert r"\emph{Key maze}" in (latex := (folder / "scores.tex").read_text()) and r"Our \$LSTM\$" in latex
+    assert pd.read_csv(folder / "scores.csv")[["arch", "env"]].to_numpy().tolist() == list(map(list, info))
+    assert pd.read_csv(folder / "recommendation.csv")[["env", "arch"]].to_numpy().tolist() == [["x", "lstm"]]
+    assert set(pd.read_csv(folder / "pairs.csv").arch_b) == {"lstm", "gru[size=8]"}
 
 
 def browse(page, tmp_path):
@@ -160,13 +186,11 @@ def test_the_answer_says_who_wins_where_and_at_what_cost(made_up, tmp_path):
         store.db.execute("UPDATE launches SET notes = ?", ['["Test seeds were added later."]'])
     answer = prose(analysis.load(tmp_path)).replace("\N{MULTIPLICATION SIGN}", "x")
     for sentence in (
-        "On x, lstm has the highest mean, 0.946 (95% interval 0.908 to 0.984).",
-        'It is better than the memoryless "none" (which scores 0.710 less).',
+        'x lstm with size=4 0.946 It is better than the memoryless "none" (lead 0.710, 95% interval 0.232 to 0.763).',
         "It takes 3.0x the parameters and 2.0x the training time",
-        "The data cannot tell it from lstm (which scores 0.000 less).",
+        "The data cannot tell it from lstm (lead 0.000,",
         "nothing clearly beats the memoryless floor",
         "the memoryless floor solves it",
-        "the configurations that this search found",
         "more than 2x apart: lstm has 3.0x those of none on x",
         "edge of a searched range, where a wider one might score higher: lstm on x (size)",
         "Test seeds were added later.",
@@ -290,7 +314,7 @@ def test_a_score_is_never_rounded_away(value, places, shown):
 def test_tiny_scores_keep_their_digits_on_every_page(made_up, tmp_path, score_range):
     made_up.write_scores(tmp_path, {("lstm", "trade"): [0.0001, 0.0001]}, score_range=score_range)
     folder = write_report(tmp_path).parent
-    assert "lstm scores 0.0001" in (folder / "index.html").read_text()
+    assert (folder / "index.html").read_text().count(">0.0001<") == 2
     assert "| 2 | 0.0001 |" in (folder / "report.md").read_text()
     assert "& 2 & 0.0001 &" in (folder / "scores.tex").read_text()
 
@@ -306,6 +330,6 @@ def test_an_environment_named_all_is_apart_from_the_aggregate(made_up, tmp_path)
         ["all", "unclear"],
     ]
     assert pd.read_csv(folder / "scores.csv").env.unique().tolist() == ["all (environment)", "x"]
-    assert "On all (environment), a has the highest mean" in prose(results)
+    assert "all (environment) a 0.946" in prose(results)
     assert [ax.get_title() for ax in plots.scores(results).axes] == ["all (environment)", "x"]
     assert len(plots.improvement(results).axes[0].get_yticklabels()) == 1

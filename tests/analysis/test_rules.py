@@ -1,7 +1,15 @@
 import pytest
 
 from analysis.cells import CellInfo
-from analysis.rules import CellResults, RunResult, Trial, area_under_curve, best_trial, seeds_for_test, seeds_for_trial
+from analysis.rules import (
+    RunResult,
+    SearchResults,
+    Trial,
+    area_under_curve,
+    best_trial,
+    seeds_for_test,
+    seeds_for_trial,
+)
 
 
 def done(value, auc=0.0):
@@ -54,7 +62,7 @@ def test_seeds_are_distinct_stable_and_valid():
 
 @pytest.mark.parametrize(("last", "winner", "runs_left"), [(done(0.1), 0, 3), (done(0.9), 1, 2)])
 def test_test_runs_count_only_once_their_trial_has_won(last, winner, runs_left):
-    cell = CellResults(CellInfo(arch_family="a", env_family="e", trials=2, test_seeds=3), 1, "score")
+    cell = SearchResults(CellInfo(arch_family="a", env_family="e", trials=2, test_seeds=3), 0, 1, "score")
     cell.draws = {0: {}, 1: {}}
     cell.add("search", 0, 7, done(0.5))
     cell.add("test", 1, 8, done(0.5))

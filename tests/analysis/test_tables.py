@@ -7,6 +7,7 @@ from scipy import stats
 
 import analysis
 from analysis import grids, speed, tables, trials
+from analysis.pairs import compared_pairs
 from analysis.store import writing
 
 HIGH, LOW = [0.92, 0.95, 0.91, 0.97, 0.88], [0.2, 0.25, 0.22, 0.3, 0.21]
@@ -84,9 +85,9 @@ def test_clearly_separated_architectures_get_every_verdict(loaded):
 def test_compare_chooses_the_pairs_and_siblings_are_left_out_by_default(made_up, tmp_path):
     scores = {(arch, "e"): LOW for arch in ("lstm", "g[h=1]", "g[h=2]")}
     default = analysis.load(made_up.write_scores(tmp_path / "a", scores))
-    assert tables.compared_pairs(default) == [("g[h=1]", "lstm"), ("g[h=2]", "lstm")]
+    assert compared_pairs(default) == [("g[h=1]", "lstm"), ("g[h=2]", "lstm")]
     chosen = analysis.load(made_up.write_scores(tmp_path / "b", scores, meta={"compare": [["g[h=1]", "g[h=2]"]]}))
-    assert tables.compared_pairs(chosen) == [("g[h=1]", "g[h=2]")]
+    assert compared_pairs(chosen) == [("g[h=1]", "g[h=2]")]
 
 
 def test_gridded_keys_become_columns_and_overwrite_none(loaded):

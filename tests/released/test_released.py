@@ -1,5 +1,6 @@
 """Stores and policies that the first release saved. `expected.json` holds what that release did with them."""
 
+import hashlib
 import json
 import runpy
 import shutil
@@ -10,16 +11,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import analysis
 import archs
+from analysis import tables
 from analysis.store import FORMAT_VERSION, reading, writing
 from sweeps.cli import main
 from sweeps.commands.resume import stored_space
 from sweeps.search.messages import Options
 from sweeps.search.resources import ResourceRequest
-from sweeps.search.sweep import launch
+from sweeps.search.sweep import launch, run_sweep
 from sweeps.search.training import Runner
+from sweeps.space import read_document
+from sweeps.space.load import FIRST_EDITIONS
 
 HERE = Path(__file__).parent
 EXPECTED = json.loads((HERE / "expected.json").read_text())
@@ -130,3 +135,31 @@ def test_an_interrupted_sweep_goes_on_and_restarts_only_what_was_corrected(copy)
     assert "1 run on stack, and read its images in another way" in report
     assert "1 run on drawn, and evaluated on the levels" in report
     assert "wrapped is wrapped in NormalizeReward" in report
+
+
+def test_the_default_sweep_keeps_its_numbers_and_verdicts_and_only_intervals_widen():
+    folder = Path(__file__).with_name("default_sweep")
+    results = analysis.load(folder)
+    for name in ("scores", "aggregate", "pairs"):
+        found, released = getattr(tables, name)(results), pd.read_csv(folder / f"{name}.csv")
+        found, released = (each.sort_values(list(released)[:3], ignore_index=True) for each in (found, released))
+        same = [key for key in released if name != "scores" or key not in ("low", "high", "note")]
+        pd.testing.assert_frame_equal(found[same], released[same], check_dtype=False)
+        if name == "scores":
+            assert (found.low <= released.low + 1e-9).all() and (found.high >= released.high - 1e-9).all()
+
+
+def test_a_folder_begun_with_the_released_default_space_goes_on_with_it(tmp_path, monkeypatch, capsys):
+    shutil.copytree(Path(__file__).with_name("default_sweep"), tmp_path / "results/gtrxl_vs_lstm")
+    monkeypatch.chdir(tmp_path)
+    assert run_sweep("gtrxl_vs_lstm", overrides=["test.seeds=10"], report=False).exit_code == 0
+    assert "0 of 144 runs to do" in capsys.readouterr().out
+    for out, has_released_task in (("results/gtrxl_vs_lstm", True), ("elsewhere", False)):
+        assert main(["run", "--space", "gtrxl_vs_lstm", "--set", "test.seeds=11", "--out", out, "--dry-run"]) == 0
+        assert ("popgym-RepeatPreviousEasy-v0" in capsys.readouterr().out) == has_released_task
+
+
+def test_the_first_editions_of_the_shipped_spaces_are_the_released_ones():
+    names = sorted(yaml.safe_load(FIRST_EDITIONS.read_text()))
+    documents = json.dumps([read_document(name, first_edition=True)[0] for name in names], sort_keys=True)
+    assert hashlib.sha256(documents.encode()).hexdigest()[:16] == "e010b52b3081eec7"  # of the 14 files of ba1bc96

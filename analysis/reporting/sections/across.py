@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis import plots, tables, text
-from analysis.plots.across import METRIC_NAMES, MOST_BANDS, MOST_ROWS
-from analysis.reporting.cautions import ENOUGH_SEEDS
-from analysis.reporting.findings import Findings
+from analysis import tables, text
+from analysis.findings import Findings
+from analysis.plots.across import METRIC_NAMES, MOST_BANDS, MOST_ROWS, aggregates, improvement, profiles
+from analysis.reporting.cautions import ENOUGH
 from analysis.reporting.page import Block, Paragraph, Plot, Table
+from analysis.results import ALL
 
 
 def blocks(findings: Findings) -> Iterator[Block]:
@@ -23,26 +24,27 @@ def blocks(findings: Findings) -> Iterator[Block]:
     scope = f"Scores are normalised to 0 and 1 at the ends of each range, on {text.listing(envs, most=6)}."
     if left_out := [env for env in results.envs if env not in envs]:
         scope += f" Left out, for want of a range or of some architecture's score: {text.listing(left_out)}."
-    if len(envs) == 1 or min(len(task) for own in tasks.values() for task in own) < ENOUGH_SEEDS:
-        scope += f" Bootstrap intervals can be far too narrow on one environment, or below {ENOUGH_SEEDS} seeds."
+    if len(envs) == 1 or min(len(task) for own in tasks.values() for task in own) < ENOUGH["seed"]:
+        scope += f" Bootstrap intervals can be far too narrow on one environment, or below {ENOUGH['seed']} samples."
     yield Paragraph(scope)
     caption = (
         "Aggregates with 95% stratified-bootstrap intervals (Agarwal et al., 2021). A lower optimality gap is better. "
-        "One seed, or seeds that all agree, give no interval."
+        f"One {findings.unit}, or several that all agree, give no interval."
     )
-    yield Plot("aggregate", caption, plots.aggregates(results))
+    yield Plot("aggregate", caption, aggregates(results))
     shown = {"Architecture": list(tasks)}
     for metric, name in METRIC_NAMES.items():
         rows = table[table.metric == metric].itertuples()
         shown[name] = [f"{text.score(row.value, 3)} {text.score_interval(row.low, row.high, 3)}" for row in rows]
-    yield Table("aggregate", "Aggregates of normalised scores, with 95% intervals.", table, pd.DataFrame(shown))
+    paper = ("Architecture", "IQM", "Mean")
+    yield Table("aggregate", "Aggregates of normalised scores, with 95% intervals.", table, pd.DataFrame(shown), paper)
     bands = ", with pointwise 95% stratified-bootstrap bands" if len(tasks) <= MOST_BANDS else ""
-    yield Plot("profiles", f"Performance profiles{bands}. Higher is better.", plots.profiles(results))
-    if count := int((findings.pairs.env == tables.ALL).sum()):
+    yield Plot("profiles", f"Performance profiles{bands}. Higher is better.", profiles(results))
+    if count := int((findings.pairs.env == ALL).sum()):
         intervals = (
             ", with its 95% interval"
             if count <= MOST_ROWS
             else ". Its intervals are in the table of verdicts. Blank pairs were not compared"
         )
-        caption = f"The chance that one run beats another on a random shared environment{intervals}."
-        yield Plot("improvement", caption, plots.improvement(results))
+        caption = f"The chance that one {findings.unit} beats another on a random shared environment{intervals}."
+        yield Plot("improvement", caption, improvement(results))

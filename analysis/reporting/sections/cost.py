@@ -6,8 +6,9 @@ from functools import partial
 import pandas as pd
 
 from analysis import text
+from analysis.findings import Findings
 from analysis.plots import per_task
-from analysis.reporting.findings import Findings, paged
+from analysis.reporting.figures import paged
 from analysis.reporting.page import Block, Table
 
 _COSTS = {
@@ -44,7 +45,7 @@ def _costs(table: pd.DataFrame) -> Table:
         "environment step. Training time also depends on CPU shortcuts, which some cores have and others lack; "
         "--plain turns them off."
     )
-    return Table("costs", caption, table, pd.DataFrame(shown))
+    return Table("costs", caption, table, pd.DataFrame(shown), paper=tuple(shown)[:5])
 
 
 def _shortcuts(names: str, flops: float) -> str:

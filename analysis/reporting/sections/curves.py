@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from analysis.findings import Findings
 from analysis.plots.curves import envs_with_curves, learning_curves
-from analysis.reporting.findings import Findings, paged
+from analysis.reporting.figures import paged
 from analysis.reporting.page import Block
 
 _AGAINST = {"steps": "environment steps", "seconds": "training time, without compiling and evaluating"}
@@ -12,7 +13,9 @@ _AGAINST = {"steps": "environment steps", "seconds": "training time, without com
 
 def blocks(findings: Findings) -> Iterator[Block]:
     results = findings.results
-    notes = ["The mean over test seeds and its 95% interval, drawn where every finished seed has data."]
+    notes = [
+        f"The mean and Student's 95% interval, with each {findings.unit} counted once, where all test runs have data."
+    ]
     if results.curves.return_last100.notna().any():
         notes.append("Smoothed for display: each point is the mean of a run's last 100 episodes.")
     if (results.seeds.source == "imported").any():

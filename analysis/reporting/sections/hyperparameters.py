@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from analysis import grids, text, trials
+from analysis.findings import Findings
 from analysis.plots import settings
-from analysis.reporting.findings import Findings, grid_plots, paged
+from analysis.reporting.figures import grid_plots, paged
 from analysis.reporting.page import Block, Paragraph, Plot, Table
 
 
@@ -24,7 +25,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
 
     finished = tried.loc[tried.value.notna() & tried.draw.map(bool).astype(bool)]
     envs = [env for env in results.envs if env in set(finished.env)]
-    caption = "The best search result so far. A line that still rises at its end suggests that more trials would help."
+    caption = "The best result so far, as a mean over searches. If it still rises at its end, more trials may help."
     yield from paged(
         "best_so_far", caption, envs, lambda some: settings.best_so_far(results, tried[tried.env.isin(some)])
     )
@@ -41,7 +42,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
 
 
 def _winners(findings: Findings) -> Table:
-    table = findings.winners.merge(findings.scores[["arch", "env", "mean"]]).rename(columns={"mean": "test_score"})
+    table = findings.winners
     searched = findings.numbers(table, "search_score")
     shown = {
         "Environment": table.env,

@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from analysis import grids, tables, text
+from analysis.findings import Findings
 from analysis.plots import settings
-from analysis.reporting.findings import Findings, grid_plots, paged
+from analysis.reporting.figures import grid_plots, paged
 from analysis.reporting.page import Block, Table
 
 _PROBES = {

@@ -8,7 +8,7 @@ import pandas as pd
 import yaml
 
 from analysis import text
-from analysis.reporting.findings import Findings
+from analysis.findings import Findings
 from analysis.reporting.page import Block, Bullets, Code, Paragraph, Table
 from analysis.results import Results
 from analysis.rules import ENDED_AS_PLANNED

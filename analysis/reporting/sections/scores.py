@@ -6,9 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from analysis import plots, tables, text
-from analysis.reporting.findings import Findings, paged
+from analysis import tables, text
+from analysis.findings import Findings
+from analysis.need import need_for_memory
+from analysis.plots import per_task
+from analysis.reporting.figures import paged
 from analysis.reporting.page import Block, Bullets, Table
+from analysis.results import ALL
 
 _EXTRAS = {
     "info": "info metric",
@@ -21,14 +25,20 @@ def blocks(findings: Findings) -> Iterator[Block]:
     if not findings.results.cells:
         return
     caption = (
-        "Test return: the mean over seeds with its 95% interval, cut to the score range, and each seed as a dot. "
+        "Test return: the mean with its 95% interval, cut to the score range, and each seed as a dot. "
         "A cross is a diverged seed. A dotted line marks solved, 90% of the way up a declared range."
     )
     most = 12 if len(findings.results.archs) <= 7 else 9
-    yield from paged("scores", caption, findings.envs, partial(plots.scores, findings.results), most)
+    yield from paged("scores", caption, findings.envs, partial(per_task.scores, findings.results), most)
     marks = {env: mark for env in findings.envs if (mark := findings.floor_mark(env))}
     yield _scores(findings, marks)
-    yield Bullets([f"* On {env}, {mark}." for env, mark in marks.items()])
+    yield Bullets(
+        [
+            f"On {env}{' *' * (env in marks)}: {need}"
+            for env in findings.envs
+            if (need := need_for_memory(findings, env))
+        ]
+    )
     yield _pairs(findings)
     yield from _extras(findings)
 
@@ -38,20 +48,23 @@ def _scores(findings: Findings, marks: dict[str, str]) -> Table:
     shown = {
         "Environment": [f"{env} *" if env in marks else env for env in table.env],
         "Architecture": table.arch,
+        "Searches": table.searches,
         "n": table.n,
         "Mean": findings.numbers(table, "mean"),
         "95% interval": findings.intervals(table),
         "Solved": [_solved(row) for row in table.itertuples()],
         "Failures": [_failures(row) for row in table.itertuples()],
         "AUC": findings.numbers(table, "auc"),
+        "Steps to solve": [text.number(steps, 0) for steps in table.steps_to_solve],
         "Parameters": [text.number(count, 0) for count in table.params],
         "Diagnosis": table.diagnosis,
     }
     caption = (
-        "Test scores over n seeds, with Student's interval. Solved is a count of seeds, with the exact 95% interval "
-        "of their share. AUC is the mean training return, over finished seeds."
+        "Test scores over n seeds. Solved is a count of seeds, with the 95% interval of their share. AUC is the mean "
+        "training return of finished seeds. Steps to solve is a median, given where most seeds get there in training."
     )
-    return Table("scores", caption, table.assign(note=table.env.map(marks)), pd.DataFrame(shown))
+    paper = ("Environment", "Architecture", "n", "Mean", "95% interval", "AUC")
+    return Table("scores", caption, table.assign(note=table.env.map(marks)), pd.DataFrame(shown), paper)
 
 
 def _solved(row: Any) -> str:
@@ -67,25 +80,35 @@ def _failures(row: Any) -> str:
 
 
 def _pairs(findings: Findings) -> Table:
-    order = {env: index for index, env in enumerate([*findings.results.envs, tables.ALL])}
-    table = findings.pairs.sort_values("env", key=lambda envs: envs.map(order), kind="stable")
+    order = {env: index for index, env in enumerate([*findings.results.envs, ALL])}
+    data = findings.pairs.sort_values("env", key=lambda envs: envs.map(order), kind="stable")
+    table = data.fillna({f"difference{end}": data[f"gap{end}"] for end in ("", "_low", "_high")})
     shown = {
         "Environment": table.env,
         "A": table.arch_a,
         "B": table.arch_b,
         f"A {text.MINUS} B": findings.numbers(table, "difference"),
+        "95% interval": findings.intervals(table.assign(low=table.difference_low, high=table.difference_high)),
         "Of range": [f"{text.number(100 * gap, 1)}%" for gap in table.gap],
-        "P(A > B)": [text.number(chance, 2) for chance in table.p_improve],
-        "95% interval": [text.interval(row.low, row.high, 2) for row in table.itertuples()],
+        "P(A > B)": [
+            f"{text.number(row.p_improve, 2)} {text.interval(row.low, row.high, 2)}" for row in table.itertuples()
+        ],
         "Holm p": ["<0.001" if p < 0.001 else text.number(p, 3) for p in table.p_holm],
-        "A is": table.verdict,
+        "A is": [_verdict(row) for row in table.itertuples()],
+        "A's AUC is": table.auc_verdict,
     }
     caption = (
-        "Verdicts: Welch's test on each environment and a stratified permutation test on all shared ones, under one "
-        "Holm correction at 5%. A verdict also needs a gap above 1% of the score range. P(A > B) is the chance "
-        "that a run of A beats a run of B."
+        f"Verdicts on the test score, and on the area under the training curve. Across all environments the difference "
+        f"is in normalised scores. P(A > B) is the chance that a {findings.unit} of A beats one of B."
     )
-    return Table("pairs", caption, table, pd.DataFrame(shown))
+    paper = ("Environment", "A", "B", f"A {text.MINUS} B", "95% interval", "A is")
+    return Table("pairs", caption, data, pd.DataFrame(shown), paper)
+
+
+def _verdict(row: Any) -> str:
+    if not row.equivalent:
+        return row.verdict
+    return "equivalent" if row.verdict == "unclear" else f"slightly {row.verdict}"
 
 
 def _extras(findings: Findings) -> Iterator[Table]:

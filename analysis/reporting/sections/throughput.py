@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 from analysis import speed, text
+from analysis.findings import Findings
 from analysis.plots import per_task
 from analysis.plots.scaling import scaling
-from analysis.reporting.findings import Findings, paged
+from analysis.reporting.figures import paged
 from analysis.reporting.page import Block, Table
 
 _LABELS = ("Device", "Environment", "Engine", "Backend", "Precision", "Grid", "CPU", "GPU")

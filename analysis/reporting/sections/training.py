@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from analysis import text
+from analysis.findings import Findings
 from analysis.plots import diagnostics
 from analysis.remedies import remedy
-from analysis.reporting.findings import Findings
 from analysis.reporting.page import Block, Code, Paragraph, Plot, Table
 
 MOST_PLOTS = 12

@@ -18,7 +18,7 @@ from sweeps.cli import main
 from sweeps.engines.protocol import Diverged, Progress
 from sweeps.search import progress
 from sweeps.search.messages import Options, Outcome, RunUpdate, Update
-from sweeps.search.protocol import CellPlan
+from sweeps.search.protocol import plans_of
 from sweeps.search.resources import ResourceRequest
 from sweeps.search.sweep import launch
 from sweeps.space import build_space, read_document
@@ -119,7 +119,7 @@ def test_status_counts_a_diverged_seed_at_the_bottom_of_the_range(bench, capsys)
     space = bench.space("test.seeds=4", train={"num_envs": 8}, archs={"mlp": {"core": "none"}})
 
     def script(spec):
-        if spec.seed == CellPlan(space, space.cells[0]).test_seeds[0]:
+        if spec.seed == plans_of(space)[0].test_seeds[0]:
             raise Diverged
         return 0.6
 

@@ -1,22 +1,17 @@
-"""What several sections of a report need, worked out once."""
+"""What the answer and the report's sections need, worked out once."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from analysis import tables, text, trials
 from analysis.baselines import baselines
-from analysis.grids import Lines
-from analysis.plots import settings
 from analysis.remedies import WORDS
-from analysis.reporting.page import Plot
 from analysis.results import Results
 from analysis.stats import verdicts
 
-T = TypeVar("T")
+_OPPOSITE = {"better": "worse", "worse": "better", "unclear": "unclear"}
 
 
 class Findings:
@@ -30,9 +25,17 @@ class Findings:
         self.trials = trials.trials(results)
         self.winners = trials.winners(results, self.trials)
         self.envs = list(dict.fromkeys(self.scores.env[self.scores.n > 0]))
-        self.verdicts = {(row.arch_a, row.arch_b, row.env): row.verdict for row in self.pairs.itertuples()}
-        opposite = {"better": "worse", "worse": "better", "unclear": "unclear"}
-        self.verdicts |= {(b, a, env): opposite[verdict] for (a, b, env), verdict in self.verdicts.items()}
+        self.verdicts, self.auc_verdicts = self._both_ways("verdict"), self._both_ways("auc_verdict")
+        self.unit = " or ".join(sorted({results.unit(*cell) for cell in results.samples})) or "seed"
+
+    def _both_ways(self, column: str) -> dict[tuple[str, str, str], Any]:
+        found = {(row.arch_a, row.arch_b, row.env): getattr(row, column) for row in self.pairs.itertuples()}
+        return found | {(b, a, env): _OPPOSITE[verdict] for (a, b, env), verdict in found.items()}
+
+    def name(self, arch: str) -> str:
+        """A bare `better than none` would be misread."""
+        cells = [info for (name, _), info in self.results.cells.items() if name == arch]
+        return f'the memoryless "{arch}"' if any(info.memoryless and not info.arch_label for info in cells) else arch
 
     def places(self, env: str) -> int:
         span = self.results.ranges.get(env)
@@ -63,12 +66,13 @@ class Findings:
         """Why an environment may say nothing about memory."""
         if (floor := self.baselines[env].floor) is None:
             return None
-        archs = [arch for arch in self.results.archs if (arch, env) in self.results.samples]
+        samples = self.results.samples
+        archs = [arch for arch in self.results.archs if (arch, env) in samples]
         floors = [arch for arch in archs if self.results.cells[arch, env].memoryless]
         span = self.results.ranges[env]
         if span.declared and span.solves(self.cells[floor, env].mean):
             return "the memoryless floor solves it"
-        others = [arch for arch in archs if arch not in floors and min(self.cells[a, env].n for a in (arch, floor)) > 1]
+        others = [arch for arch in archs if arch not in floors and min(len(samples[a, env]) for a in (arch, floor)) > 1]
         if others and not any(self.beats(arch, floor, env) for arch in others):
             return "nothing clearly beats the memoryless floor"
         return None
@@ -78,18 +82,3 @@ class Findings:
         a, b = self.results.samples[arch, env], self.results.samples[floor, env]
         alone = verdicts.verdict(verdicts.welch_p(a, b), (a.mean() - b.mean()) / (self.results.ranges[env].width or 1))
         return self.verdicts.get((arch, floor, env), alone) == "better"
-
-
-def paged(
-    name: str, caption: str, panels: Sequence[T], draw: Callable[[Sequence[T]], Figure], most: int = 12
-) -> Iterator[Plot]:
-    """As many figures as it takes for each to fit on a sheet of paper; none without panels."""
-    for start in range(0, len(panels), most):
-        yield Plot(name, caption, draw(panels[start : start + most]))
-
-
-def grid_plots(results: Results, name: str, by_key: dict[str, Lines]) -> Iterator[Plot]:
-    for key, panels in by_key.items():
-        caption = f"Test return against {key}: mean and 95% interval over seeds. A dotted line marks solved."
-        draw = partial(settings.grid_lines, results, key)
-        yield from paged(f"{name}_{key}", caption, list(panels.items()), draw)

@@ -2,7 +2,7 @@
 
 from analysis import text
 from analysis.diagnosis import is_clearly_above
-from analysis.reporting.findings import Findings
+from analysis.findings import Findings
 
 
 def need_for_memory(findings: Findings, env: str) -> str:
