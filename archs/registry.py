@@ -20,6 +20,12 @@ CORES = {
     "mingru": "mingru:MinGRU",
     "ffm": "ffm:FFM",
     "linear_attention": "linear_attention:LinearAttention",
+    "s5": "s5:S5",
+    "slstm": "slstm:SLSTM",
+    "mlstm": "mlstm:MLSTM",
+    "lmu": "lmu:LMU",
+    "mamba2": "mamba2:Mamba2",
+    "gated_deltanet": "gated_deltanet:GatedDeltaNet",
 }
 CORE_NAMES = tuple(CORES)
 

@@ -60,7 +60,7 @@ def linear_recurrence(decay: Parts, drive: Parts, start: Parts) -> Parts:
 
 def in_a_loop(decay: Parts, drive: Parts, start: Parts) -> Parts:
     def step(h: Parts, inputs: tuple[Parts, Parts]) -> tuple[Parts, Parts]:
-        h = _plus(_times(inputs[0], h), inputs[1])
+        h = _plus(times(inputs[0], h), inputs[1])
         return h, h
 
     return scan(step, tuple(start), (decay, drive), ("float32",) * len(drive))[1]
@@ -71,8 +71,8 @@ def in_parallel(decay: Parts, drive: Parts, start: Parts) -> Parts:
     h = tuple(ops.concatenate([ops.expand_dims(first, 0), rest]) for first, rest in zip(start, drive, strict=True))
     decay = tuple(ops.concatenate([ops.zeros_like(part[:1]), part]) for part in decay)
     for power in range(drive[0].shape[0].bit_length()):
-        h = _plus(h, _times(decay, _delayed(h, 2**power)))
-        decay = _times(decay, _delayed(decay, 2**power))
+        h = _plus(h, times(decay, _delayed(h, 2**power)))
+        decay = times(decay, _delayed(decay, 2**power))
     return tuple(part[1:] for part in h)
 
 
@@ -84,7 +84,7 @@ def _plus(a: Parts, b: Parts) -> Parts:
     return tuple(x + y for x, y in zip(a, b, strict=True))
 
 
-def _times(a: Parts, b: Parts) -> Parts:
+def times(a: Parts, b: Parts) -> Parts:
     if len(a) == 1:
         return (a[0] * b[0],)
     return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]

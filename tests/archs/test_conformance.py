@@ -18,6 +18,8 @@ OPTIONS = {
     "trxl_i": WINDOWED | {"layers": 1, "memory_length": 30},
     "gtrxl": WINDOWED,
 } | dict.fromkeys(["lstm", "gru", "lru", "mingru", "ffm", "linear_attention"], SMALL)
+OPTIONS |= {name: {"size": 8} for name in ("s5", "lmu")}
+OPTIONS |= {name: {"size": 8, "num_heads": 2} for name in ("slstm", "mlstm", "mamba2", "gated_deltanet")}
 
 
 def test_no_core_is_left_out():
@@ -25,6 +27,7 @@ def test_no_core_is_left_out():
     files = {path.stem for path in (ROOT / "archs/cores").glob("*.py")} - {
         "__init__",
         "attention",
+        "blocks",
         "gates",
         "recurrence",
     }

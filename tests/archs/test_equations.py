@@ -4,9 +4,13 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from scipy.special import expit, softmax
+from scipy.linalg import block_diag
+from scipy.signal import cont2discrete
+from scipy.special import eval_sh_legendre, expit, softmax
 
+from archs.cores.lmu import legendre_delay
 from archs.cores.recurrence import PARALLEL_FROM
+from archs.cores.s5 import hippo_modes
 from archs.registry import core_class
 
 WIDTH, SIZE = 5, 8
@@ -237,6 +241,167 @@ def test_linear_attention_also_across_its_chunks():
             yield norm(layer.output_norm, y + linear(layer.contract, relu(linear(layer.expand, y))))
 
     assert_matches(core, lambda x: list(expected(x)), lengths=[3, 1, 100, 24])
+
+
+def silu(x):
+    return x * expit(x)
+
+
+def softplus(x):
+    return np.logaddexp(0, x)
+
+
+def rms(x):
+    return x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-5)
+
+
+def convolved(layer, x):
+    columns = [np.convolve(x[:, i], layer.kernel.numpy()[::-1, i])[: len(x)] for i in range(x.shape[1])]
+    return silu(np.transpose(columns) + layer.bias.numpy())
+
+
+def blockwise(layer, x):
+    return x @ block_diag(*layer.kernel.numpy())
+
+
+def assert_block_matches(core, mix):
+    def expected(x):
+        stream = linear(core.stack[0].resize, x)
+        return stream + list(mix(norm(core.stack[0].norm, stream)))
+
+    assert_matches(core, expected)
+
+
+def test_mamba2():
+    core = build("mamba2", num_heads=2, state_size=3)
+    layer = core.stack[0]
+
+    def mix(x):
+        s = np.zeros((2, SIZE, 3))
+        for step, inputs in zip(x, convolved(layer.convolution, linear(layer.projection, x)), strict=True):
+            b, c, u, outputs = inputs[:3], inputs[3:6], inputs[6:].reshape(2, SIZE), []
+            for head, delta in enumerate(softplus(linear(layer.step_size, step))):
+                s[head] = np.exp(-delta * np.exp(layer.log_rate.numpy()[head])) * s[head] + delta * np.outer(u[head], b)
+                outputs += [*s[head] @ c + layer.skip.numpy()[head] * u[head]]
+            yield linear(layer.merge, rms(outputs * silu(linear(layer.gate, step))) * layer.scale.numpy())
+
+    assert_block_matches(core, mix)
+
+
+def test_gated_deltanet():
+    core = build("gated_deltanet", num_heads=2)
+    layer = core.stack[0]
+
+    def mix(x):
+        s = np.zeros((2, 4, 8))
+        for step, inputs in zip(x, convolved(layer.convolution, linear(layer.projection, x)), strict=True):
+            alpha = np.exp(-np.exp(layer.log_rate.numpy()) * softplus(linear(layer.step_size, step)))
+            beta, outputs = expit(linear(layer.strength, step)), []
+            for head, (q, k, *v) in enumerate(inputs.reshape(2, 4, 4)):
+                q, k = q / np.sqrt(q @ q + 1e-6), k / np.sqrt(k @ k + 1e-6)
+                erase = np.eye(4) - beta[head] * np.outer(k, k)  # the paper's form of the update
+                s[head] = alpha[head] * erase @ s[head] + beta[head] * np.outer(k, np.ravel(v))
+                outputs += [*rms(q @ s[head] / 2) * layer.scale.numpy()]
+            yield linear(layer.merge, outputs * silu(linear(layer.gate, step)))
+
+    assert_block_matches(core, mix)
+
+
+def test_slstm_equals_the_cell_without_its_stabiliser():
+    core = build("slstm", num_heads=2)
+    layer = core.stack[0]
+
+    def mix(x):
+        h = c = n = np.zeros((2, 4))
+        for step, smooth in zip(x, convolved(layer.convolution, x), strict=True):
+            inputs = np.hstack(
+                [blockwise(layer.gates, smooth).reshape(2, 8), blockwise(layer.projection, step).reshape(2, 8)]
+            )
+            i, f, z, o = np.split(
+                inputs + blockwise(layer.recurrence, h.ravel()).reshape(2, 16) + layer.bias.numpy(), 4, 1
+            )
+            c, n = expit(f) * c + np.exp(i) * np.tanh(z), expit(f) * n + np.exp(i)
+            h = expit(o) * c / n
+            yield standardize(h).ravel() * layer.scale.numpy()
+
+    assert_block_matches(core, mix)
+
+
+def test_mlstm_equals_the_cell_without_its_stabiliser():
+    core = build("mlstm", num_heads=2)
+    layer = core.stack[0]
+
+    def mix(x):
+        c, n = np.zeros((2, SIZE, SIZE)), np.zeros((2, SIZE))
+        us, zs = np.split(linear(layer.projection, x), 2, axis=1)
+        for u, z, w in zip(us, zs, convolved(layer.convolution, us), strict=True):
+            qkv = [blockwise(layer.query, w), blockwise(layer.key, w), blockwise(layer.value, u)]
+            (i, f), outputs = linear(layer.gates, np.ravel(qkv)).reshape(2, 2), []
+            for head, (q, k, v) in enumerate(np.reshape(qkv, (3, 2, SIZE)).swapaxes(0, 1)):
+                c[head] = expit(f[head]) * c[head] + np.exp(i[head]) * np.outer(v, k / np.sqrt(SIZE))
+                n[head] = expit(f[head]) * n[head] + np.exp(i[head]) * k / np.sqrt(SIZE)
+                outputs += [*standardize(c[head] @ q / max(abs(n[head] @ q), 1))]
+            yield linear(layer.merge, (outputs * layer.scale.numpy() + layer.skip.numpy() * w) * silu(z))
+
+    assert_block_matches(core, mix)
+
+
+@pytest.mark.parametrize("name", ["slstm", "mlstm"])
+def test_exponential_gates_do_not_overflow(name):
+    core = build(name, num_heads=2)
+    core.stack[0].gates.kernel.assign(1000 * core.stack[0].gates.kernel)
+    outputs, _ = core.unroll(
+        tf.random.stateless_normal((20, 2, WIDTH), (0, 0)), np.eye(20, 2) > 0, core.initial_state(2)
+    )
+    assert np.isfinite(outputs).all()
+
+
+def test_s5():
+    core = build("s5")
+    layer = core.stack[0]
+    eigenvalues = layer.real.numpy() + 1j * layer.imaginary.numpy()
+    decay = np.exp(eigenvalues * np.exp(layer.log_delta.numpy()))
+    write, read = layer.write.numpy(), layer.read.numpy()
+    b, c = write[:, :4] + 1j * write[:, 4:], read[:4] - 1j * read[4:]
+
+    def expected(x):
+        h = np.zeros(4, complex)
+        for u in linear(layer.resize, x):
+            h = decay * h + (decay - 1) / eigenvalues * (u @ b)
+            y = 2 * (h @ c).real + layer.skip.numpy() * u
+            mixed = linear(layer.mix, 0.5 * y * (1 + np.tanh(np.sqrt(2 / np.pi) * (y + 0.044715 * y**3))))
+            yield u + mixed[:SIZE] * expit(mixed[SIZE:])
+
+    assert_matches(core, lambda x: list(expected(x)))
+    frequencies, vectors = hippo_modes(4)
+    hippo = np.fromfunction(lambda n, k: np.sign(k - n) * np.sqrt((n + 0.5) * (k + 0.5)), (8, 8))
+    np.testing.assert_allclose(hippo @ vectors, 1j * frequencies * vectors, atol=1e-9)
+    assert frequencies.min() > 0
+
+
+def test_lmu():
+    core = build("lmu", theta=10)
+    layer = core.stack[0]
+    a = [[(2 * i + 1) / 10 * (-1 if i < j else (-1) ** (i - j + 1)) for j in range(SIZE)] for i in range(SIZE)]
+    b = [[(2 * i + 1) / 10 * (-1) ** i] for i in range(SIZE)]
+    a, b, *_ = cont2discrete((np.array(a), np.array(b), np.eye(SIZE), np.zeros((SIZE, 1))), dt=1)
+
+    def expected(x):
+        h = m = np.zeros(SIZE)
+        for step in x:
+            m = a @ m + b @ (step @ layer.e_x.numpy() + h @ layer.e_h.numpy() + m @ layer.e_m.numpy())
+            h = np.tanh(step @ layer.w_x.numpy() + h @ layer.w_h.numpy() + m @ layer.w_m.numpy())
+            yield h
+
+    assert_matches(core, lambda x: list(expected(x)))
+
+
+def test_the_lmus_memory_holds_its_window():
+    (a, b), signal, m = legendre_delay(32, 40), np.sin(np.arange(100) / 5), np.zeros(32)
+    for u in signal:
+        m = a @ m + b * u
+    recalled = [eval_sh_legendre(np.arange(32), (age + 0.5) / 40) @ m for age in range(40)]
+    np.testing.assert_allclose(recalled, signal[:-41:-1], atol=0.1)
 
 
 @pytest.mark.parametrize("name", ["mingru", "lru", "ffm"])
