@@ -1,11 +1,12 @@
 """What a store knows about a cell besides its runs."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 CellKey = tuple[str, str]  # arch, env
 SearchKey = tuple[str, str, int]  # arch, env, repeat
+MemoryKind = Literal["holding a cue", "recalling in order", "counting", "inferring a hidden state", "assigning credit"]
 
 DEFAULT_MARGIN = 0.05
 
@@ -36,6 +37,7 @@ class CellInfo(BaseModel):
     searched: dict[str, dict[str, list[Any]]] = {}  # as in a space: {"lr": {"loguniform": [1e-4, 3e-3]}}
     score_range: tuple[float, float] | None = None
     delay_key: str | None = None  # the key of `env_grid` that sets how long the task's dependency is
+    memory_kind: MemoryKind | None = None  # what the task tests
     steps: int | None = None
     repeats: int = 1  # independent searches, to each of which the next three apply
     trials: int = 0

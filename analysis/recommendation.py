@@ -61,7 +61,7 @@ def _likeness(findings: Findings, arch: str, other: str, env: str) -> Standing |
     if found.is_within(results.margin):
         return "equivalent"
     span = results.ranges[env]
-    solves = all(len(scores) > 1 and span.solves(scores).all() for scores, _ in (found.a, found.b))
+    solves = all(len(scores) > 1 and span.solves(scores.mean()) for scores, _ in (found.a, found.b))
     return "solved" if span.declared and solves and abs(found.gap) <= results.margin else None
 
 
@@ -73,7 +73,7 @@ def _against(findings: Findings, arch: str, rivals: tuple[str, ...], env: str) -
     margin = text.percent(findings.results.margin)
     wordings: dict[Standing, str] = {
         "equivalent": f"It is equivalent to {{}}, within {margin} of the score range",
-        "solved": "It solves the task every time, like {}",
+        "solved": "It solves the task, like {}",
         "unclear": "The data cannot tell it from {}",
         "better": "It is better than {}",
         "untested": "No verdict was made against {}",

@@ -116,12 +116,14 @@ class Results:
             info = self.cells[arch, env]
             levels = [for_free[env], *[scores.mean()] * info.memoryless, *([info.random.mean] if info.random else [])]
             for_free[env] = max(levels)
+        scored = pd.concat([self.runs[(self.runs.status == "done") & ~self.runs.superseded], self.seeds])
+        extremes = scored.groupby(["arch", "env"]).score.agg(["min", "max"])
         found = {}
         for arch, env in self.samples:
             low, high, declared = self.ranges[env]
             start = low if self.cells[arch, env].memoryless else for_free[env]
             landmarks = (low + (SOLVED - 1e-9) * (high - low), start + UNLEARNT * (high - low))
-            found[arch, env] = Outcomes(low, high, *landmarks * declared)
+            found[arch, env] = Outcomes(low, high, *extremes.loc[arch, env], *landmarks * declared)
         return found
 
     @cached_property

@@ -1,12 +1,14 @@
 """The comparison as DataFrames: what `scores.csv` and `aggregate.csv` hold, and `pairs.csv` by way of `pairs.py`."""
 
 import json
-from typing import Any
+from itertools import product
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from analysis.baselines import baselines
+from analysis.cells import MemoryKind
 from analysis.diagnosis import diagnose
 from analysis.pairs import pairs
 from analysis.results import Results, ScoreRange, with_grid_columns
@@ -95,6 +97,23 @@ def aggregate(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["arch", "metric", "value", "low", "high"])
 
 
+def memory_profile(results: Results) -> pd.DataFrame:
+    """The mean normalised score on the shared tasks of each kind of memory. Their cells' intervals add in squares."""
+    kinds = {env: info.memory_kind for (_, env), info in results.cells.items() if not info.is_ceiling}
+    rows = []
+    for kind, arch in product(get_args(MemoryKind), results.scored_archs):
+        if envs := [env for env in results.shared_envs if kinds[env] == kind]:
+            estimates = []
+            for env in envs:
+                sample = results.samples[arch, env]
+                ends = mean_interval(sample, results.outcomes[arch, env])
+                estimates.append(results.ranges[env].normalise(np.array([sample.mean(), *ends])))
+            means, lows, highs = np.transpose(estimates)
+            below, above = (np.linalg.norm(ends - means) / len(envs) for ends in (lows, highs))
+            rows.append((kind, arch, len(envs), means.mean(), means.mean() - below, means.mean() + above))
+    return pd.DataFrame(rows, columns=["kind", "arch", "tasks", "score", "low", "high"])
+
+
 def extra_scores(results: Results) -> pd.DataFrame:
     """Test runs' other evaluations. Diverged seeds count at the bottom of the range, except in an info metric."""
     seeds = results.seeds[["run_id", "arch", "env", "repeat"]]
@@ -105,7 +124,7 @@ def extra_scores(results: Results) -> pd.DataFrame:
         runs = pd.concat([found, diverged.merge(cells)]) if is_return else found
         counts = runs.groupby(["arch", "env"]).size().to_dict()
         for cell, sample in results.by_unit(runs, "score").items():
-            interval = mean_interval(sample, results.outcomes[cell] if is_return else None)
+            interval = mean_interval(sample, results.ranges[cell[1]][:2] if is_return else None)
             rows.append((*cell, kind, str(label), counts[cell], sample.mean(), *interval))
     rows.sort(key=lambda r: (results.envs.index(r[1]), r[2], r[3].zfill(12), results.archs.index(r[0])))
     return pd.DataFrame(rows, columns=["arch", "env", "kind", "label", "n", "mean", "low", "high"])

@@ -5,6 +5,7 @@ from typing import Any
 
 _HOMES = {
     "Core": "archs.core",
+    "Encoder": "archs.encoder",
     "check_core": "archs.conformance",
     "load_policy": "archs.policy",
     "scan": "archs.backend",

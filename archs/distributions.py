@@ -38,6 +38,10 @@ class ActionDistribution:
             parts.append(mean + ops.exp(log_std) * noise[..., self.choices :])
         return ops.concatenate(parts, axis=-1)
 
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """Of each discrete choice, one categorical after another."""
+        return ops.concatenate([logits[..., :0], *map(ops.softmax, self._categoricals(logits))], axis=-1)
+
     def log_prob(self, logits: Tensor, action: Tensor) -> Tensor:
         terms = [
             ops.sum(ops.log_softmax(scores) * one_hot(action[..., index], self.sizes[index]), axis=-1)

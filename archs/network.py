@@ -10,6 +10,7 @@ from keras import ops
 from archs.backend import Tensor
 from archs.core import State
 from archs.distributions import ActionDistribution, one_hot
+from archs.encoder import build_encoder, encoder_class
 from archs.initializers import ColumnNormal, Orthogonal
 from archs.layers import DenseStack, Linear, Module, keep_factor, recent_steps, reshape
 from archs.registry import core_class
@@ -45,7 +46,9 @@ class Tower(Module):
         model = spec.model
         image_encoder = substitutes.get(ImageEncoder, ImageEncoder)
         self.vision = [image_encoder(field, model) for field in spec.interface.image_fields]
+        self.own = build_encoder(model.encoder, (_observed_size(spec),)) if model.encoder and not self.vision else None
         inputs = vector_size + sum(encoder.output_size for encoder in self.vision)
+        inputs += 0 if self.own is None else self.own.output_size - _observed_size(spec)
         self.encoder = DenseStack(inputs, model.fcnet_hiddens, model.fcnet_activation)
         core_type = core_class(spec.core)
         self.core = substitutes.get(core_type, core_type)(core_type.Options(**spec.core_options))
@@ -54,9 +57,13 @@ class Tower(Module):
         self.state_count = len(self.core.initial_state(1))
         self.built = True
 
-    def unroll(self, vectors: list[Tensor], images: list[Tensor], first: Tensor, state: State) -> tuple[Tensor, State]:
+    def unroll(
+        self, vectors: list[Tensor], history: list[Tensor], images: list[Tensor], first: Tensor, state: State
+    ) -> tuple[Tensor, State]:
+        if self.own is not None:
+            vectors = [self.own.apply(ops.concatenate(vectors, axis=-1))]
         seen = [encoder.apply(image) for encoder, image in zip(self.vision, images, strict=True)]
-        x, state = self.core.unroll(self.encode(ops.concatenate([*vectors, *seen], axis=-1)), first, state)
+        x, state = self.core.unroll(self.encode(ops.concatenate([*vectors, *history, *seen], axis=-1)), first, state)
         return self.after.apply(x), tuple(state)
 
     def encode(self, x: Tensor) -> Tensor:
@@ -71,14 +78,15 @@ class Network(Module):
         interface, model, substitutes = spec.interface, spec.model, substitutes or {}
         if model.conv_filters and not interface.image_fields:
             raise ValueError("conv_filters needs an image (height x width x channels), but this observation is flat.")
+        if model.conv_filters and model.encoder:
+            raise ValueError("encoder takes the place of conv_filters, so give only one of the two.")
         self.spec = spec
         self.distribution = ActionDistribution(interface)
         if spec.normalize_obs:
             width = interface.packed_specs[0][0]
             self.obs_mean = self.add_weight(width, "zeros", trainable=False, name="obs_mean")
             self.obs_std = self.add_weight(width, "ones", trainable=False, name="obs_std")
-        vector_size = sum(sum(field.sizes) or field.width for field in interface.vector_fields)
-        vector_size += model.prev_actions * self.distribution.noise_size + model.prev_rewards
+        vector_size = _observed_size(spec) + model.prev_actions * self.distribution.noise_size + model.prev_rewards
         tower = substitutes.get(Tower, Tower)
         self.towers = [tower(spec, vector_size, substitutes) for _ in range(1 if model.vf_share_layers else 2)]
         self.policy_layers, self.value_layers = (
@@ -118,7 +126,7 @@ class Network(Module):
         of_towers, rest = self._split(state)
         vector, *images = inputs.observation
         history, next_rest = self._history(inputs, inputs.first if wipe is None else inputs.first | wipe, rest)
-        vectors = [*self._encode_vector(vector), *history]
+        vectors = self._encode_vector(vector)
 
         model = self.spec.model
         first = inputs.first if model.reset_state else ops.zeros_like(inputs.first)
@@ -130,7 +138,9 @@ class Network(Module):
         if wipe is not None:
             first = ops.logical_or(first, wipe)
 
-        results = [t.unroll(vectors, images, first, own) for t, own in zip(self.towers, of_towers, strict=True)]
+        results = [
+            t.unroll(vectors, history, images, first, own) for t, own in zip(self.towers, of_towers, strict=True)
+        ]
         scores = self.policy_head.apply(self.policy_layers.apply(results[0][0]))
         value = self.value_head.apply(self.value_layers.apply(results[-1][0]))
         outputs = Outputs(self._logits(scores, vector), ops.squeeze(value, -1))
@@ -192,6 +202,16 @@ class Network(Module):
                 weight.assign(ops.zeros(weight.shape))
             elif len(weight.shape) > 1:
                 weight.assign(Orthogonal(gains.get(id(weight), gain))(weight.shape))
+
+
+def classes_of(spec: NetworkSpec) -> tuple[type | None, ...]:
+    """For the key of a cache, because a user's file may change between two sweeps in one process."""
+    return core_class(spec.core), encoder_class(spec.model.encoder) if spec.model.encoder else None
+
+
+def _observed_size(spec: NetworkSpec) -> int:
+    """The width of the observation without its images, once categories are one-hot."""
+    return sum(sum(field.sizes) or field.width for field in spec.interface.vector_fields)
 
 
 def _set_precision(holder: Any, precision: str) -> None:

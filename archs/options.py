@@ -1,11 +1,14 @@
 """The `model` block of a space: everything about a network but its core. Does not import TensorFlow."""
 
-from typing import Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 Activation = Literal["relu", "tanh", "elu", "gelu", "swish", "leaky_relu", "linear"]
 ConvLayer = tuple[PositiveInt, PositiveInt | tuple[PositiveInt, PositiveInt], PositiveInt]
+T = TypeVar("T")
+# Left out of a dump while it is None, so that stored configs and policies that do not use it read as they always did.
+Unset = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
 
 
 class Settings(BaseModel):
@@ -15,6 +18,7 @@ class Settings(BaseModel):
 
 
 class ModelOptions(Settings):
+    encoder: Unset[str] = Field(None, description="Your own `archs.Encoder`, as in `file.py:Class`")
     conv_filters: Literal["nature", "a3c"] | tuple[ConvLayer, ...] | None = Field(
         None, description="`[[channels, kernel, stride], ...]` or a preset; derived from the image when not given"
     )

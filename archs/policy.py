@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
@@ -17,11 +17,11 @@ from archs.backend import Tensor
 from archs.core import State
 from archs.cores.transformer import TrXL
 from archs.interface import Packed
-from archs.network import Inputs, Network
+from archs.network import Inputs, Network, Outputs, classes_of
 from archs.references import using_code_root
 from archs.registry import CORE_NAMES, core_class
 from archs.spec import NetworkSpec
-from archs.weights import Weights, flat_shapes, using, weights_of
+from archs.weights import Weights, flat_shapes, named, using, weights_of
 
 FORMAT_VERSION = 1
 
@@ -32,8 +32,7 @@ class Policy:
     def __init__(self, spec: NetworkSpec, weights: Weights) -> None:
         self.spec = spec
         self.weights = Weights(*(ops.convert_to_tensor(flat, "float32") for flat in weights))
-        core: Any = core_class(spec.core)
-        self._core, self.network = core, _network_for(spec.model_dump_json(), core)
+        self._core, self.network = core_class(spec.core), _network_for(spec.model_dump_json(), classes_of(spec))
         if [tuple(flat.shape) for flat in self.weights] != flat_shapes(self.network):
             raise ValueError("the weights do not fit the network; has its core changed since training?")
         self.begin(1, None, False)
@@ -53,10 +52,53 @@ class Policy:
         self._starting = False
         return interface.unpack_actions(packed)[0]
 
+    @property
+    def probabilities(self) -> np.ndarray:
+        """Of each discrete choice at the latest `act`, one categorical after another."""
+        return self.beliefs()[0][0]
+
+    @property
+    def value(self) -> float:
+        """The critic's estimate at the latest `act`, in the units of training's scaled or normalised rewards."""
+        return float(self.beliefs()[1][0])
+
+    @property
+    def state(self) -> tuple[np.ndarray, ...]:
+        """The memory after the latest `act`."""
+        return tuple(np.array(part[0]) for part in self._state)
+
+    def beliefs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities and the value of each copy at the latest step."""
+        if self._outputs is None:
+            raise ValueError("The policy has no probabilities or value until it has acted.")
+        return np.array(self.network.distribution.probabilities(self._outputs.logits[0])), np.array(
+            self._outputs.value[0]
+        )
+
+    def named_weights(self) -> dict[str, np.ndarray]:
+        return named(self.network, self.weights)
+
+    def check_fits(self, spec: NetworkSpec) -> None:
+        """Raises ValueError, naming the first weight that does not fit, unless that network can take these weights."""
+        saved, wanted = (
+            {name: weight.shape for name, weight in policy.named_weights().items()}
+            for policy in (self, Policy.of(Network(spec)))
+        )
+        for name in {**wanted, **saved}:
+            if saved.get(name) != wanted.get(name):
+                there, here = (f"of shape {side[name]}" if name in side else "absent" for side in (saved, wanted))
+                raise ValueError(
+                    f"The weight {name} is {there} in the saved policy, but {here} here. "
+                    "Give this architecture the settings in that folder's policy.json."
+                )
+        if list(saved) != list(wanted) or _last_name(spec.core) != _last_name(self.spec.core):
+            raise ValueError(f"The saved policy's core is {self.spec.core}, not {spec.core}.")
+
     def begin(self, copies: int, seed: int | None, deterministic: bool) -> None:
         self._random = np.random.default_rng(seed)
         self._temperature = np.float32(not deterministic)
         self._starting = True
+        self._outputs: Outputs | None = None
         self._action = ops.zeros((copies, self.spec.interface.action_width))
         with using(self.network, self.weights):
             self._state = self.network.refresh(self.network.initial_state(copies))
@@ -67,7 +109,8 @@ class Policy:
         uniform = self._random.random((len(first), self.network.distribution.noise_size), np.float32)
         inputs = Inputs(tuple(observation), self._action, np.asarray(reward, np.float32), np.asarray(first, bool))
         wipe = np.full(len(first), wipe, bool)
-        self._action, self._state = self._step(self.weights, inputs, wipe, self._state, uniform, self._temperature)
+        acted = self._step(self.weights, inputs, wipe, self._state, uniform, self._temperature)
+        self._action, self._state, self._outputs = acted
         return np.array(self._action)
 
     @property
@@ -97,7 +140,7 @@ def load_policy(
 ) -> Policy:
     """Load a policy folder. Raises ValueError, naming the folder, if that is not possible.
 
-    A policy with the user's own core imports that core's file from `code`, by default the folder of its space file.
+    A policy with the user's own core or encoder imports its file from `code`, by default the folder of its space file.
     """
     folder = Path(folder)
     try:
@@ -105,9 +148,8 @@ def load_policy(
         if description["format"] > FORMAT_VERSION:
             raise ValueError(f"its format {description['format']} is newer than this release. Upgrade memsweep")
         spec = NetworkSpec(**description["network"])
-        with np.load(folder / "weights.npz", allow_pickle=False) as arrays:
-            weights = Weights(arrays["trainable"], arrays["frozen"])
-        if code is None and spec.core not in CORE_NAMES and (folder / "origin.json").is_file():
+        weights = saved_weights(folder)
+        if code is None and (spec.core not in CORE_NAMES or spec.model.encoder) and (folder / "origin.json").is_file():
             code = json.loads((folder / "origin.json").read_bytes()).get("code_root")
         with using_code_root(code) if code else nullcontext():
             policy = Policy(spec, weights)
@@ -119,20 +161,30 @@ def load_policy(
     return policy
 
 
+def saved_weights(folder: Path) -> Weights:
+    with np.load(folder / "weights.npz", allow_pickle=False) as arrays:
+        return Weights(arrays["trainable"], arrays["frozen"])
+
+
+def _last_name(reference: str) -> str:
+    """The same core's file has another path from another space."""
+    return reference.rpartition(":")[2]
+
+
 @lru_cache(maxsize=16)
-def _network_for(spec_json: str, core: Any) -> Network:
-    """`core` is part of the key because a user's file may change between two sweeps in one process."""
+def _network_for(spec_json: str, classes: Hashable) -> Network:
+    """`classes` only tells entries apart."""
     return Network(NetworkSpec.model_validate_json(spec_json))
 
 
 def acting_step(network: Network) -> Callable[..., Any]:
-    """A pure function that gives a batch's actions and next state. A `temperature` of 0 takes the likeliest action."""
+    """A pure function that gives a batch's actions, next state and outputs. At a `temperature` of 0 it is greedy."""
 
     def step(weights: Weights, inputs: Inputs, wipe: Tensor, state: State, uniform: Tensor, temperature: Tensor) -> Any:
         with using(network, weights):
             outputs, state = network.unroll(tree.map_structure(lambda x: x[None], inputs), state, wipe[None])
         noise = network.distribution.shape_noise(uniform) * temperature
-        return network.distribution.sample(outputs.logits[0], noise), state
+        return network.distribution.sample(outputs.logits[0], noise), state, outputs
 
     return step
 

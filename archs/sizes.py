@@ -8,6 +8,8 @@ from keras import ops
 from archs.network import Inputs, Network
 from archs.vision import ImageEncoder
 
+STEPS_A_MATRIX = {"mamba2": 3, "mlstm": 3, "gated_deltanet": 4}  # copies of its state that such a core keeps each step
+
 
 class Sizes(NamedTuple):
     params: int
@@ -24,7 +26,10 @@ def sizes_of(network: Network) -> Sizes:
         activations += sum(map(_convolved, tower.vision)) + _attention_scores(
             tower.core.options, network.spec.max_seq_len
         )
-    state = sum(prod(part.shape[1:]) for part in network.initial_state(1))
+    shapes = [part.shape[1:] for part in network.initial_state(1)]
+    state = sum(map(prod, shapes))
+    if network.spec.core in STEPS_A_MATRIX:
+        activations += STEPS_A_MATRIX[network.spec.core] * state
     core = network.towers[0].core
     return Sizes(network.param_count, state, activations, core.reach(core.options) is None)
 

@@ -1,8 +1,8 @@
 """A network's weights as two flat vectors, so that one compiled program serves any run of that shape."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -45,6 +45,29 @@ def unflatten(network: Network, weights: Weights) -> tuple[Tensor, ...]:
             pieces = ops.split(flat, np.cumsum([math.prod(variable.shape) for variable in variables])[:-1].tolist())
             tensors += [reshape(piece, tuple(v.shape)) for v, piece in zip(variables, pieces, strict=True)]
     return tuple(tensors)
+
+
+def named(network: Network, weights: Weights) -> dict[str, np.ndarray]:
+    """Each weight under the attributes that lead to it, as in `towers.0.core.stack.0.projection.kernel`."""
+    names = {id(variable): name for name, variable in reversed(list(_variables_under(network)))}
+    variables = (*network.trainable_weights, *network.non_trainable_weights)
+    return {
+        names.get(id(variable), f"{variable.name}.{index}"): np.array(tensor)
+        for index, (variable, tensor) in enumerate(zip(variables, unflatten(network, weights), strict=True))
+    }
+
+
+def _variables_under(holder: Any, *path: str) -> Iterator[tuple[str, keras.Variable]]:
+    if isinstance(holder, keras.Variable):
+        yield ".".join(path), holder
+    elif isinstance(holder, list | tuple | keras.Sequential):
+        for index, held in enumerate(holder.layers if isinstance(holder, keras.Sequential) else holder):
+            yield from _variables_under(held, *path, str(index))
+    elif isinstance(holder, keras.layers.Layer):
+        # Keras's own lists of what it tracks are private, and so is the attribute behind a stock layer's `kernel`.
+        for name, held in vars(holder).items():
+            if not name.startswith("_") or isinstance(held, keras.Variable):
+                yield from _variables_under(held, *path, name.lstrip("_"))
 
 
 def using(network: Network, weights: Weights | tuple[Tensor, ...]) -> keras.StatelessScope:

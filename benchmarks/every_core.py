@@ -2,9 +2,9 @@
 
 import argparse
 
+from training import train_all
+
 from archs.registry import CORE_NAMES
-from sweeps.engines import start
-from sweeps.spec import RunSpec
 from sweeps.speed.points import workloads
 
 if __name__ == "__main__":
@@ -13,16 +13,12 @@ if __name__ == "__main__":
     parser.add_argument("--env", default="repeat_previous")
     parser.add_argument("--steps", type=int, default=60_000)
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     parser.add_argument("--plain", action="store_true")
     args = parser.parse_args()
-    for core in args.cores:
-        _, (cell,) = workloads(None, [core], [args.env], [f"steps={args.steps}"])
-        config = cell.config({})
-        scores, errors = [], []
-        for seed in range(args.seeds):
-            trainer = start(
-                RunSpec(arch=core, env=args.env, phase="test", trial=0, seed=seed, config=config, plain=args.plain)
-            )
-            errors += [trainer.train().replay_error or 0.0 for _ in range(config.iterations)]
-            scores.append(f"{trainer.evaluate().score:.3f}")
-        print(f"{core}: scores {', '.join(scores)}; replay_error up to {max(errors):.1e}", flush=True)
+    _, cells = workloads(None, args.cores, [args.env], [f"steps={args.steps}", *args.set])
+    trained = train_all([[cell.config({})] for cell in cells], range(args.seeds), args.plain)
+    for cell, (runs,) in zip(cells, trained, strict=True):
+        scores = ", ".join(f"{run.score:.3f}" for run in runs)
+        error = max((point.replay_error or 0 for run in runs for point in run.curve), default=0)
+        print(f"{cell.arch}: scores {scores}; replay_error up to {error:.1e}", flush=True)

@@ -34,7 +34,9 @@ def per_task(sample: Sampler, truth: float, seeds: int, repeats: int) -> list[fl
     rng = np.random.default_rng(0)
     draws = [sample(rng, seeds) for _ in range(repeats)]
     return [
-        np.mean([covers(mean_interval(scores, Outcomes(0, 1, SOLVED, UNLEARNT)), truth) for scores in draws]),
+        np.mean(
+            [covers(mean_interval(scores, Outcomes(0, 1, solved=SOLVED, unlearnt=UNLEARNT)), truth) for scores in draws]
+        ),
         np.mean([covers(binomial_interval(int((scores >= 0.9).sum()), seeds), truth) for scores in draws]),
         np.mean([splits(scores) for scores in draws]),
     ]

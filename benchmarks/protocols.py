@@ -36,7 +36,7 @@ class Split(NamedTuple):
 
 
 ONE_SEARCH = Split(1, 8, 0, 5)  # a space's defaults
-CHOSEN = Split(6, 3, 0, 1)
+CHOSEN = Split(8, 2, 0, 1)
 
 
 class RecordedCell:
@@ -49,31 +49,38 @@ class RecordedCell:
             for column in ("score", "auc")
         )
         self.merits = self.scores.round(6) + 1e-7 * aucs  # the AUC breaks ties, as in a sweep
-        self.outcomes = Outcomes(0, 1, SOLVED, (random - low) / (high - low) + UNLEARNT)
+        self.outcomes = Outcomes(0, 1, solved=SOLVED, unlearnt=(random - low) / (high - low) + UNLEARNT)
         self.rng = np.random.default_rng(seed)
 
-    def test_scores(self, split: Split, searches: int) -> np.ndarray:
-        """[searches, seeds]. Trials are drawn at random, and no search uses one recorded run twice."""
+    def search(self, split: Split, searches: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each search's test scores and its trials' scores. Draws are random, and no search uses a run twice."""
         rows, seeds = np.arange(searches)[:, None], self.scores.shape[1]
         configs = self.rng.random((searches, len(self.scores))).argsort()[:, : split.trials]
         order = self.rng.random((searches, split.trials, seeds)).argsort()
         merits = self.merits[configs[..., None], order]
         best = np.argsort(-merits[..., 0])[:, : max(split.finalists, 1)]
         winner = best[rows, merits[rows, best, : 1 + FINALIST_SEEDS].mean(-1).argmax(-1)[:, None]]
-        return self.scores[configs[rows, winner], order[rows, winner][:, 0, seeds - split.seeds :]]
+        tests = self.scores[configs[rows, winner], order[rows, winner][:, 0, seeds - split.seeds :]]
+        return tests, self.scores[configs, order[..., 0]] if split.trials > 1 else tests
 
-    def sweeps(self, split: Split, count: int) -> list[Sample]:
+    def sweeps(self, split: Split, count: int, handicap: float = 0) -> list[Sample]:
         """What each of `count` sweeps would compare: its searches' means or, with one search, its seeds."""
-        scores = self.test_scores(split, count * split.searches).reshape(count, split.searches, split.seeds)
-        return [Sample(each, self.outcomes) for each in (scores.mean(-1) if split.searches > 1 else scores[:, 0])]
+        tests, trials = (
+            each.reshape(count, split.searches, -1) - handicap for each in self.search(split, count * split.searches)
+        )
+        units, runs = tests.mean(-1) if split.searches > 1 else tests[:, 0], np.concatenate([tests, trials], axis=-1)
+        return [
+            Sample(own, self.outcomes._replace(worst=seen.min(), best=seen.max()))
+            for own, seen in zip(units, runs, strict=True)
+        ]
 
     def truth(self, split: Split) -> float:
         """The mean test score over all searches."""
-        return float(self.test_scores(split, SEARCHES_FOR_TRUTH).mean())
+        return float(self.search(split, SEARCHES_FOR_TRUTH)[0].mean())
 
     def handicapped(self, split: Split, count: int) -> Iterator[list[Sample]]:
         """Sweeps of a rival that is worse by GAP: in every search a little, or in a few searches altogether."""
-        yield [sample._replace(scores=sample.scores - GAP) for sample in self.sweeps(split, count)]
+        yield self.sweeps(split, count, handicap=GAP)
         failing = self.rng.random((count, split.searches)) < GAP / self.truth(split)
         sweeps = zip(self.sweeps(split, count), failing, strict=True)
         yield [sample._replace(scores=sample.scores * ~fails) for sample, fails in sweeps]

@@ -5,7 +5,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-_HOMES = {"compare": "sweeps.comparing.compare", "run_sweep": "sweeps.search.sweep"}
+_HOMES = {
+    "Task": "sweeps.envs.task",
+    "check_task": "sweeps.envs.task_checks",
+    "compare": "sweeps.comparing.compare",
+    "run_sweep": "sweeps.search.sweep",
+}
 __all__ = list(_HOMES)
 
 

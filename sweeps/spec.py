@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from archs.options import ModelOptions, Settings
+from archs.options import ModelOptions, Settings, Unset
 
 if TYPE_CHECKING:
     from archs.interface import Interface
@@ -134,6 +134,7 @@ class RunConfig(Settings):
     env: EnvConfig
     core: str
     core_options: dict[str, Any] = {}
+    init_from: Unset[str] = None  # a saved policy's folder
     rllib_model: dict[str, Any] = {}
     model: ModelOptions = ModelOptions()
     train: TrainConfig = TrainConfig()
@@ -164,7 +165,9 @@ class RunConfig(Settings):
     def shape_key(self) -> str:
         """Equal for runs that can share a compiled program."""
         numbers = {*SCALAR_KEYS, "lr_decay"}
-        shape = self.model_dump(mode="json", exclude={"steps": True, "evaluation": True, "train": numbers})
+        shape = self.model_dump(
+            mode="json", exclude={"steps": True, "init_from": True, "evaluation": True, "train": numbers}
+        )
         return json.dumps(shape, sort_keys=True)
 
     def resolved(self) -> dict[str, Any]:

@@ -72,7 +72,6 @@ def print_summary(folder: Path) -> None:
     if sweep.meta["quick"]:
         terminal.say("This was a --quick run: it shows that the space works, and its scores mean nothing.")
     else:
-        _print_remedies(results, scores)
         _print_answer(findings)
 
 
@@ -82,28 +81,30 @@ def _print_answer(findings: "Findings") -> None:
     from analysis.recommendation import recommendations
 
     found = recommendations(findings)
-    lines = []
+    steps, lines = answer.next_steps(findings, found), []
+    _print_remedies(findings, but={step.command for step in steps if step.command})
     for each in found[:MOST_ENVS]:
         lines += ["", f"On {each.env}, use {answer.choice(findings, each)}." if each.arch else f"On {each.env}:"]
         details = [each.reason, each.cost, need_for_memory(findings, each.env) if len(found) == 1 else ""]
         lines += [f"  {detail}" for detail in details if detail]
     more = f"The report has {text.counted(len(found) - MOST_ENVS, 'more environment')}." * (len(found) > MOST_ENVS)
     lines += ["", *filter(None, [more, answer.overall(findings), answer.basis(findings)])]
-    for step in answer.next_steps(findings, found):
+    for step in steps:
         lines += [f"Next: {step.why}", f"  {step.command}"] if step.command else [step.why]
     for line in lines:
         terminal.say(line)
 
 
-def _print_remedies(results: "Results", scores: "pd.DataFrame") -> None:
-    """The first few diagnoses, grouped by the command that may mend them."""
+def _print_remedies(findings: "Findings", but: set[str]) -> None:
+    """The first few diagnoses, grouped by the command that may mend them, unless it is one of `but`."""
     from analysis.remedies import WORDS, remedy
 
-    found = [(row.arch, row.env, symptom) for row in scores.itertuples() for symptom in row.diagnosis.split()]
+    found = [(*cell, symptom) for cell, symptoms in findings.symptoms.items() for symptom in symptoms]
     by_command = defaultdict(list)
     for arch, env, symptom in found[:MOST_DIAGNOSES]:
-        each = remedy(results, (arch, env), symptom)
-        by_command[each.command].append(f"{arch} on {env} {WORDS[symptom]}. {each.cause}")
+        each = remedy(findings.results, (arch, env), symptom)
+        if each.command not in but:
+            by_command[each.command].append(f"{arch} on {env} {WORDS[symptom]}. {each.cause}")
     for command, lines in by_command.items():
         for line in [*lines, *[f"  Try: {command}"] * bool(command)]:
             terminal.say(line)

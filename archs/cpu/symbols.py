@@ -68,7 +68,7 @@ class SymbolTower(Tower):
 def possible_inputs(spec: NetworkSpec, most: int) -> np.ndarray | None:
     """Every input that the encoder can get, or None if there are more than `most`."""
     interface, model = spec.interface, spec.model
-    if model.prev_rewards or any(field.kind != "categorical" for field in interface.fields):
+    if model.encoder or model.prev_rewards or any(field.kind != "categorical" for field in interface.fields):
         return None
     if model.prev_actions and interface.continuous_size:
         return None

@@ -18,6 +18,9 @@ from sweeps.backends import BACKENDS, backend_variables, check_backend
 if TYPE_CHECKING:
     from sweeps.engines.evaluation import Played
     from sweeps.spec import RunSpec
+    from sweeps.watching.trace import Trace
+
+_SUFFIXES = {"trace": (".csv",), "video": (".gif",), "dependence": (".png", ".pdf")}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,8 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--memory-length", type=int, metavar="N", help="another attention window than in training")
     parser.add_argument("--seed", type=int, help="default: the run's own, which gives the stored score again")
-    parser.add_argument("--code", type=Path, metavar="DIR", help="where your own core or environment files are now")
+    parser.add_argument("--code", type=Path, metavar="DIR", help="where your own files are now")
     parser.add_argument("--backend", choices=BACKENDS, help="any policy acts on either (default: tensorflow)")
+    parser.add_argument("--trace", type=Path, metavar="FILE.csv", help="write every step of the scored episodes")
+    parser.add_argument("--video", type=Path, metavar="FILE.gif", help="render up to three episodes")
+    parser.add_argument(
+        "--dependence", type=Path, metavar="FILE.png", help="draw how much the action depends on earlier observations"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -48,12 +56,14 @@ def run(args: argparse.Namespace) -> int:
     from sweeps.envs.make import describe_env
     from sweeps.machine import usable_memory
     from sweeps.terminal import say
+    from sweeps.watching.trace import Trace
 
     for option, lowest in (("episodes", 1), ("memory_length", 1), ("seed", 0)):
         if getattr(args, option) is not None and getattr(args, option) < lowest:
             raise InputError(f"--{option.replace('_', '-')} must be at least {lowest}.")
     if (args.episodes or 0) * EPISODE_BYTES > usable_memory():
         raise InputError(f"The returns of {args.episodes:,} episodes would not fit in memory. Lower --episodes.")
+    _check_outputs(args)
     if args.backend:
         check_backend(args.backend)
         os.environ.update(backend_variables(args.backend))
@@ -73,11 +83,12 @@ def run(args: argparse.Namespace) -> int:
         if not (interface.fits(facts.interface) or interface.fits(facts.legacy_interface)):
             raise InputError("The environment's observation or action space is not the one this policy trained on.")
         try:
-            played = play(policy, spec, interface=interface)
+            trace = Trace(policy) if args.trace else None
+            played = play(policy, spec, interface=interface, watch=trace)
+            summary = _summary(played) | _write_views(args, policy, spec, trace)
         except Exception as error:
             say(f"The evaluation failed: {type(error).__name__}: {error}", stderr=True)
             return 1
-    summary = _summary(played)
     if args.json:
         print(json.dumps(summary))
         return 0
@@ -86,7 +97,37 @@ def run(args: argparse.Namespace) -> int:
     say(f"score {played.score:.6g}{spread} over {summary['episodes']} episodes of {where}")
     for line in (*(f"{key} {value:.6g}" for key, value in played.metrics.items()), *played.notes()):
         say(line)
+    if changes := summary.get("dependence"):
+        peak = changes.index(max(changes))
+        say(f"The action depends most on the observation {peak} steps back, which changes it by {max(changes):.2g}.")
+    for path in filter(None, (getattr(args, option) for option in _SUFFIXES)):
+        say(f"Wrote {path}.")
     return 0
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    for option, suffixes in _SUFFIXES.items():
+        if (path := getattr(args, option)) is None:
+            continue
+        if path.suffix.lower() not in suffixes:
+            raise InputError(f"--{option} {path}: give a file that ends in {' or '.join(suffixes)}.")
+        if os.path.isdir(path) or not os.path.isdir(path.parent) or not os.access(path.parent, os.W_OK):  # noqa: PTH112
+            raise InputError(f"--{option} {path}: cannot write there. Give a file in a folder that exists.")
+
+
+def _write_views(args: argparse.Namespace, policy: Any, spec: "RunSpec", trace: "Trace | None") -> dict[str, Any]:
+    """The files that were asked for. Returns what they add to the summary."""
+    if trace:
+        trace.table().to_csv(args.trace, index=False)
+    if args.video:
+        from sweeps.watching.video import write_video
+
+        write_video(policy, spec, args.video)
+    if not args.dependence:
+        return {}
+    from sweeps.watching.dependence import write_dependence
+
+    return {"dependence": write_dependence(policy, spec, args.dependence).tolist()}
 
 
 def _keep_native_output_off_stdout() -> None:

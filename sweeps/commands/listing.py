@@ -9,11 +9,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from sweeps import terminal
+    from sweeps.envs.tasks import TASKS
     from sweeps.shipped import catalog
 
     shipped = catalog()
     console = terminal.console()
     console.print(terminal.table(["space", "question", "cost"], shipped.spaces))
     console.print(terminal.table(["core", ""], shipped.cores))
-    console.print(terminal.table(["task", ""], shipped.tasks))
+    console.print(
+        terminal.table(["task", "memory", ""], [(name, TASKS[name].memory_kind, line) for name, line in shipped.tasks])
+    )
     return 0

@@ -6,7 +6,7 @@ from sweeps.commands.launching import add_launch_arguments, launch_options, resu
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "The same command again resumes. Raising search.trials or test.seeds runs only what is new."
+    parser.epilog = "The same command again resumes. Raising search.repeats, search.trials or test.seeds adds runs."
     add = parser.add_argument
     add("--space", required=True, metavar="NAME|FILE|DIR", help="a shipped space, a space file or a results folder")
     add("--out", metavar="DIR", help="the results folder (default: results/<name>, or <name>-quick)")

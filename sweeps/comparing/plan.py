@@ -7,6 +7,7 @@ from time import monotonic
 
 from analysis import text
 from analysis.errors import InputError
+from analysis.rules import FINALIST_SEEDS
 from sweeps import terminal
 from sweeps.comparing.budget import Budget, Planner, Workload
 from sweeps.comparing.timing import Timing, time_cells
@@ -15,6 +16,8 @@ from sweeps.search.messages import Options
 from sweeps.space import Cell, Probe, Space, build_space, read_document
 from sweeps.space.document import Document, put
 from sweeps.space.suitability import endless_message, never_ends
+
+_SPLIT_KEYS = (("search", "repeats"), ("search", "trials"), ("test", "seeds"))
 
 
 def check(draft: Document, overrides: list[str], options: Options) -> Space:
@@ -34,16 +37,15 @@ def check(draft: Document, overrides: list[str], options: Options) -> Space:
 
 
 def with_budget(space: Space, options: Options, deadline: float) -> Document:
-    """The space's document with the steps, trials and seeds that will end by `deadline`, a reading of `monotonic`."""
+    """The space's document with the steps and the split that will end by `deadline`, a reading of `monotonic`."""
     at_once = _runs_at_once(space, options)
     terminal.say(f"Timing {text.counted(len(space.cells), 'cell')} ...")
     timings = time_cells(space, options, at_once)
-    planner = Planner(
-        [_workload(space, *each) for each in zip(space.cells, timings, strict=True)], at_once, options.pack or 1
-    )
-    trials = space.search.trials if "trials" in space.search.model_fields_set else None
-    seeds = space.test.seeds if "seeds" in space.test.model_fields_set else None
-    budget = planner.fit(deadline - monotonic(), trials, seeds)
+    workloads = [_workload(space, *each) for each in zip(space.cells, timings, strict=True)]
+    planner = Planner(workloads, at_once, options.pack or 1, space.search.finalists * FINALIST_SEEDS)
+    blocks = {"search": space.search, "test": space.test}
+    given = (getattr(blocks[block], key) if key in blocks[block].model_fields_set else None for block, key in _SPLIT_KEYS)
+    budget = planner.fit(deadline - monotonic(), *given)
     _print_plan(space, timings, budget, at_once)
 
     document = space.document
@@ -52,8 +54,8 @@ def with_budget(space: Space, options: Options, deadline: float) -> Document:
             entry.setdefault("steps", budget.steps[entry.get("name") or entry["id"]])
         if len(document["envs"]) == 1:
             document["steps"] = document["envs"][0].pop("steps")
-    put(document, ("search", "trials"), budget.trials)
-    put(document, ("test", "seeds"), budget.seeds)
+    for path, count in zip(_SPLIT_KEYS, budget.split, strict=True):
+        put(document, path, count)
     return document
 
 
@@ -99,9 +101,11 @@ def _print_plan(space: Space, timings: list[Timing], budget: Budget, at_once: in
         for cell, timing in zip(space.cells, timings, strict=True)
     ]
     terminal.console().print(terminal.table(["env", "arch", ">parameters", ">steps a second", ">steps a run"], rows))
-    search = f"{budget.trials} search trials" if budget.trials > 1 else "no search trials (the preset's first guess)"
+    searches, trials, seeds = budget.split
+    search = f"{trials} search trials" if trials > 1 else "no search trials (the preset's first guess)"
     terminal.say(
-        f"Plan: {search} and {text.counted(budget.seeds, 'test seed')} for each cell, "
+        f"Plan: {search} and {text.counted(seeds, 'test seed')}{f', {searches} times over,' * (searches > 1)} "
+        "for each cell, "
         f"{text.counted(at_once, 'run')} at a time, in about {terminal.duration(budget.seconds)}."
     )
     if budget.seconds_needed:

@@ -5,7 +5,7 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from itertools import count
 from statistics import fmean
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from sweeps.envs.vector import Episode, Setup, VectorEnv, make_vector_env
 from sweeps.spec import RunConfig, RunSpec
 
 LONGEST_WIPE_INTERVAL = 1024
-_EVALUATION_SEEDS = 2**62  # far above any seed that training hands an environment
+EVALUATION_SEEDS = 2**62  # far above any seed that training hands an environment
 
 
 class Actor(Protocol):
@@ -61,30 +61,47 @@ class Played:
         return [note] if cut_off else []
 
 
+class Seen(NamedTuple):
+    """One step of every copy."""
+
+    observation: Packed
+    action: np.ndarray
+    reward: np.ndarray
+    age: np.ndarray  # steps since its episode began
+    counts: np.ndarray  # whether that episode is one of those scored
+
+
+Watch = Callable[[Seen], None]
 PlayAll = Callable[[Actor, Sequence[RunSpec], int | None], list[Played]]
 
 
-def play(actor: Actor, spec: RunSpec, wipe_every: int | None = None, interface: Interface | None = None) -> Played:
+def play(
+    actor: Actor,
+    spec: RunSpec,
+    wipe_every: int | None = None,
+    interface: Interface | None = None,
+    watch: Watch | None = None,
+) -> Played:
     """Play `evaluation.episodes` episodes. `interface` is how a saved policy reads the spaces, if not as a new one."""
-    config, seed = spec.config, _EVALUATION_SEEDS + spec.seed
+    config, seed = spec.config, EVALUATION_SEEDS + spec.seed
     owed = _episodes_per_copy(config)
     with activity.compiling():
         actor.begin(len(owed), _action_seed(spec), config.evaluation.deterministic)
     limit = config.evaluation.max_episode_steps
     with closing(make_vector_env(config.env, len(owed), limit, Setup(seed, interface))) as envs:
         activity.enter(activity.Stage.EVALUATING)
-        return _play_out(actor, envs, envs.reset(seed), owed[None], wipe_every)[0]
+        return _play_out(actor, envs, envs.reset(seed), owed[None], wipe_every, watch)[0]
 
 
 def play_pack(actor: Actor, specs: Sequence[RunSpec], wipe_every: int | None = None) -> list[Played]:
-    """What `play` gives each run of a pack on a built-in task, with all their copies in one batch."""
+    """What `play` gives each run of a pack on a task, with all their copies in one batch."""
     config, task = specs[0].config, compiled_task(specs[0].config.env)
     assert task is not None
     owed = np.tile(_episodes_per_copy(config), (len(specs), 1))
     with activity.compiling():
         actor.begin(owed.shape[1], [_action_seed(spec) for spec in specs], config.evaluation.deterministic)
     envs = TaskVectorEnv(task, owed.size, config.evaluation.max_episode_steps)
-    return _play_out(actor, envs, envs.reset_runs([_EVALUATION_SEEDS + spec.seed for spec in specs]), owed, wipe_every)
+    return _play_out(actor, envs, envs.reset_runs([EVALUATION_SEEDS + spec.seed for spec in specs]), owed, wipe_every)
 
 
 def _episodes_per_copy(config: RunConfig) -> np.ndarray:
@@ -100,7 +117,12 @@ def _action_seed(spec: RunSpec) -> int:
 
 
 def _play_out(
-    actor: Actor, envs: VectorEnv, observation: Packed, owed: np.ndarray, wipe_every: int | None
+    actor: Actor,
+    envs: VectorEnv,
+    observation: Packed,
+    owed: np.ndarray,
+    wipe_every: int | None,
+    watch: Watch | None = None,
 ) -> list[Played]:
     """Until each copy has played the episodes that it owes. `owed` is `[runs, copies]`."""
     episodes: list[list[Episode]] = [[] for _ in owed]
@@ -111,7 +133,9 @@ def _play_out(
             actions = actor.step(observation, reward, ages == 0, wipe)
         if not np.isfinite(actions.reshape(len(owed), -1)[owed.any(axis=1)]).all():
             raise Diverged("The policy's actions are not finite.")
-        observation, reward = envs.step(actions)[:2]
+        before, (observation, reward) = observation, envs.step(actions)[:2]
+        if watch:
+            watch(Seen(before, actions, reward, ages, owed.ravel() > 0))
         ages += 1
         for episode in envs.finished_episodes():
             run, copy = divmod(episode.copy, owed.shape[1])

@@ -1,4 +1,4 @@
-"""The few array functions that built-in tasks need, on NumPy and compiled. Operators and slices work on both."""
+"""The few array functions that tasks need, on NumPy and compiled. Operators and slices work on both."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +22,12 @@ class Namespace:
     row_sum: Callable[[Array], Array]
     zeros_like: Callable[[Array], Array]
     clip: Callable[[Array, float, float], Array]
+    minimum: Callable[[Array, Array], Array]
+    maximum: Callable[[Array, Array], Array]
     floor: Callable[[Array], Array]
+    sqrt: Callable[[Array], Array]
+    exp: Callable[[Array], Array]
+    log: Callable[[Array], Array]
     sin: Callable[[Array], Array]
     cos: Callable[[Array], Array]
 
@@ -36,7 +41,12 @@ NUMPY = Namespace(
     row_sum=lambda x: x.sum(-1),
     zeros_like=lambda x: np.zeros(x.shape, x.dtype),
     clip=np.clip,
+    minimum=np.minimum,
+    maximum=np.maximum,
     floor=np.floor,
+    sqrt=np.sqrt,
+    exp=np.exp,
+    log=np.log,
     sin=np.sin,
     cos=np.cos,
 )
@@ -55,7 +65,12 @@ def compiled() -> Namespace:
         row_sum=lambda x: ops.sum(x, -1),
         zeros_like=ops.zeros_like,
         clip=ops.clip,
+        minimum=ops.minimum,
+        maximum=ops.maximum,
         floor=ops.floor,
+        sqrt=ops.sqrt,
+        exp=ops.exp,
+        log=ops.log,
         sin=ops.sin,
         cos=ops.cos,
     )

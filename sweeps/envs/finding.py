@@ -12,8 +12,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from archs.references import resolve, suggest
 from sweeps.envs import old_gym, rllib_style
-from sweeps.envs.task_env import TaskEnv
-from sweeps.envs.tasks import TASKS
+from sweeps.envs.tasks import TASKS, task_class
 
 # Packages that register their ids on import, with words that such an id holds.
 _SUITES = {
@@ -37,8 +36,8 @@ Factory = Callable[[dict[str, Any], Place], Any]
 
 def find_factory(env_id: str) -> Factory:
     """Imports whatever the id needs. Raises ValueError, with the nearest name, if it names nothing."""
-    if env_id in TASKS:
-        return partial(_make_task, env_id)
+    if task_type := task_class(env_id):
+        return lambda args, _: task_type.as_env(**args)
     location, _, name = env_id.rpartition(":")
     if not location:
         return _registered(name)
@@ -77,11 +76,6 @@ def check_args(function: Callable, name: str, args: dict[str, Any], *leading: An
         known = list(signature.parameters)[len(leading) :]
         nearest = "".join(suggest(key, known) for key in args if key not in known)
         raise ValueError(f"{name}: {error}. It takes: {', '.join(known) or 'no arguments'}.{nearest}") from None
-
-
-def _make_task(task: str, args: dict[str, Any], place: Place) -> TaskEnv:
-    TASKS[task](**args)  # refuses `task` and `render_mode`, which TaskEnv would take
-    return TaskEnv(task, **args)
 
 
 def _make_old(spec: Any, args: dict[str, Any], place: Place) -> gymnasium.Env:

@@ -4,16 +4,20 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from analysis.cells import MemoryKind
 from archs.interface import Interface
 from sweeps.envs.copies import NORMALIZERS, compare_copies
 from sweeps.envs.make import describe_env
+from sweeps.envs.tasks import task_class
 from sweeps.spec import EnvConfig
 
 
 class Inspection(BaseModel, frozen=True):
     interface: Interface
     score_range: tuple[float, float] | None
-    dependency: int | None  # for a built-in task, the steps between a cue and its use
+    is_task: bool
+    memory_kind: MemoryKind | None
+    dependency: int | None  # for a task, the steps between a cue and its use
     delay_key: str | None  # the argument that sets `dependency`
     is_shared: bool  # its factory returns the same object every time
     normalizers: tuple[str, ...]  # its wrappers that keep running statistics
@@ -42,6 +46,8 @@ def inspect_env(env: EnvConfig) -> Inspection:
     return Inspection(
         interface=facts.interface,
         score_range=facts.score_range,
+        is_task=task_class(env.id) is not None,
+        memory_kind=facts.memory_kind,
         dependency=facts.dependency,
         delay_key=facts.delay_key,
         is_shared=copies.is_shared,

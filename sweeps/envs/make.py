@@ -8,15 +8,17 @@ from typing import Any
 
 import gymnasium
 
+from analysis.cells import MemoryKind
 from archs.interface import Interface
-from archs.references import resolve
+from archs.references import resolve, suggest
 from sweeps.envs import old_gym
 from sweeps.envs.finding import Place, check_args, find_factory
 from sweeps.envs.layers import layers_of, stacked_frames
 from sweeps.envs.score_ranges import known_score_range
 from sweeps.envs.seeding import seed_construction, seed_globals
 from sweeps.envs.task_env import TaskEnv
-from sweeps.envs.tasks import TASKS
+from sweeps.envs.tasks import task_class
+from sweeps.envs.wrappers import WRAPPERS
 from sweeps.spec import EnvConfig
 
 
@@ -27,6 +29,7 @@ class EnvFacts:
     score_range: tuple[float, float] | None
     dependency: int | None
     delay_key: str | None
+    memory_kind: MemoryKind | None
 
 
 class ResetOptions(gymnasium.Wrapper):
@@ -42,7 +45,7 @@ def make_env(env: EnvConfig, seed: int = 0, place: Place = Place()) -> gymnasium
     """Raises ValueError, with the nearest name, for an unknown id, wrapper or argument."""
     seed_globals(0)  # what a module draws as it is imported must not depend on the run that happens to import it
     factory = find_factory(env.id)
-    wraps = [resolve(each.id if ":" in each.id else f"gymnasium.wrappers:{each.id}") for each in env.wrappers]
+    wraps = [_wrapper(each.id) for each in env.wrappers]
     seed_construction(seed, place.vector_index)
     # Each copy gets arguments of its own, which it may keep and change.
     made = _as_gymnasium(factory(deepcopy(env.args), place), env.id)
@@ -50,6 +53,15 @@ def make_env(env: EnvConfig, seed: int = 0, place: Place = Place()) -> gymnasium
         check_args(wrap, wrapper.id, wrapper.args, made)
         made = _as_gymnasium(wrap(made, **deepcopy(wrapper.args)), wrapper.id)
     return ResetOptions(made, env.reset_options) if env.reset_options else made
+
+
+def _wrapper(name: str) -> Any:
+    """A bare name is one of ours or of Gymnasium's."""
+    if ":" in name:
+        return resolve(name)
+    if name not in WRAPPERS and not hasattr(gymnasium.wrappers, name):
+        raise ValueError(f"There is no wrapper '{name}'.{suggest(name, [*WRAPPERS, *gymnasium.wrappers.__all__])}")
+    return WRAPPERS.get(name) or getattr(gymnasium.wrappers, name)
 
 
 def interface_of(made: gymnasium.Env, env: EnvConfig, legacy: bool = False) -> Interface:
@@ -62,16 +74,18 @@ def with_args(env: EnvConfig, changes: dict[str, Any]) -> EnvConfig:
 
 
 def describe_env(env: EnvConfig) -> EnvFacts:
-    if env.id in TASKS and env.info_metrics and not env.wrappers:
-        raise ValueError(f"info_metrics: the built-in task {env.id} has an empty info. Remove the key.")
+    if env.info_metrics and not env.wrappers and task_class(env.id):
+        raise ValueError(f"info_metrics: the task {env.id} has an empty info. Remove the key.")
     with closing(make_env(env)) as made:
         wrapped = made.env if isinstance(made, ResetOptions) else made
         if env.reset_options and not any(map(_reads_options, layers_of(wrapped))):
             raise ValueError(f"reset_options: the reset of {env.id} takes no options. Set its `args` instead.")
         task = made.unwrapped.task if isinstance(made.unwrapped, TaskEnv) else None
-        dependency, delay_key = (task.dependency, task.delay_key) if task else (None, None)
+        declared: tuple[Any, Any, Any] = (
+            (task.dependency, task.delay_key, task.memory_kind) if task else (None, None, None)
+        )
         interfaces = interface_of(made, env), interface_of(made, env, legacy=True)
-        facts = EnvFacts(*interfaces, known_score_range(wrapped, env), dependency, delay_key)
+        facts = EnvFacts(*interfaces, known_score_range(wrapped, env), *declared)
     if env.test_args:
         try:
             changed = describe_env(with_args(env, env.test_args))

@@ -1,15 +1,19 @@
-"""The contract of a built-in task."""
+"""The contract of a task: an environment that can step inside the compiled program."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
 from pydantic import ValidationError, model_validator
 
+from analysis.cells import MemoryKind
 from archs.options import Settings
 from archs.references import suggest
 from sweeps.envs.arrays import NUMPY, Array, Namespace
+
+if TYPE_CHECKING:
+    import gymnasium
 
 State = tuple[Array, ...]
 Transition = tuple[State, Array, Array, Array]
@@ -32,17 +36,19 @@ class Task(ABC):
     """An environment as pure functions of a batch, which run on NumPy and inside XLA.
 
     A state is a flat tuple of batch-first float32 arrays. `noise` is uniform on [0, 1), `[B, noise_size]`.
+    Subclass this, and name it in a space as `id: "file.py:MyTask"`. `sweeps.check_task` tests the contract.
     """
 
-    Options: ClassVar[type[Settings]]
+    Options: ClassVar[type[Settings]] = Settings
+    memory_kind: ClassVar[MemoryKind | None] = None
     delay_key: ClassVar[str | None] = None  # the argument that sets `dependency`
     truncates: ClassVar[bool] = False  # whether an episode can end at a time limit
 
     observation_space: spaces.Space
     action_space: spaces.Space
-    score_range: tuple[float, float]
-    dependency: int | None  # steps between a cue and its use
-    max_steps: int | None
+    score_range: tuple[float, float] | None = None
+    dependency: int | None = None  # steps between a cue and its use
+    max_steps: int | None = None
     noise_size: int = 1
 
     def __init__(self, full_state: bool = False, **args: Any) -> None:
@@ -61,6 +67,24 @@ class Task(ABC):
             self.observation_space = spaces.Box(-np.inf, np.inf, shape, np.float32)
             self.observe = self.reveal  # type: ignore[method-assign]
 
+    @classmethod
+    def as_env(cls, **args: Any) -> "gymnasium.Env":
+        from sweeps.envs.task_env import TaskEnv
+
+        cls(**args)  # refuses `task` and `render_mode`, which TaskEnv would take
+        return TaskEnv(cls, **args)
+
+    def as_observation(self, row: np.ndarray) -> Any:
+        """One copy's row of `observe`, as a value of the observation space."""
+        space = self.observation_space
+        if isinstance(space, spaces.Discrete | spaces.Tuple):
+            return int(row) if isinstance(space, spaces.Discrete) else tuple(map(int, row))
+        return row.astype(space.dtype)
+
+    def within_bounds(self, xp: Namespace, action: Array) -> Array:
+        """A Gaussian's sample may lie beyond -1 or 1."""
+        return xp.clip(action, -1, 1) if isinstance(self.action_space, spaces.Box) else action
+
     @abstractmethod
     def configure(self) -> None:
         """Set the attributes above from `self.options`."""
@@ -78,7 +102,10 @@ class Task(ABC):
 
     @abstractmethod
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
-        """The next state, reward, terminated and truncated (never both), from a packed action. Does not reset."""
+        """The next state, reward, terminated and truncated (never both), from the action. Does not reset.
+
+        `action` is `[B, n]`: the index of each choice, or values from -1 to 1 that stand for a Box's bounds.
+        """
 
 
 def sign(xp: Namespace, condition: Array, size: float = 1.0) -> Array:

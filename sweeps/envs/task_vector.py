@@ -1,4 +1,4 @@
-"""A batch of a built-in task, stepped by NumPy."""
+"""A batch of a task, stepped by NumPy."""
 
 from collections.abc import Sequence
 
@@ -32,6 +32,7 @@ class TaskVectorEnv(VectorEnv):
         return self._observe()
 
     def step(self, actions: np.ndarray) -> Step:
+        actions = self._task.within_bounds(NUMPY, actions)
         self._state, reward, terminated, truncated = self._task.step(NUMPY, self._state, actions, self._noise.draw())
         moved()
         self._returns += reward
@@ -56,5 +57,5 @@ class TaskVectorEnv(VectorEnv):
     def _observe(self) -> Packed:
         observation = self._task.observe(NUMPY, self._state)
         if self.interface.image_fields:
-            return np.zeros((self._copies, 0), np.float32), observation
-        return (np.ascontiguousarray(observation.reshape(self._copies, -1)),)
+            return np.zeros((self._copies, 0), np.float32), observation.astype(self.interface.image_fields[0].dtype)
+        return (np.ascontiguousarray(observation.reshape(self._copies, -1), np.float32),)

@@ -6,7 +6,6 @@ from math import prod
 
 from analysis.text import compact, counted
 from sweeps import terminal
-from sweeps.envs.tasks import compiled_task
 from sweeps.search import resources
 from sweeps.search.messages import Options
 from sweeps.search.protocol import SearchPlan
@@ -31,7 +30,7 @@ def print_forecast(plans: Sequence[SearchPlan], node: Node, options: Options) ->
         first, *others = searches
         cell, config = first.cell, first.cell.config(first.cell.typical_draw)
         runs = sum(plan.runs_left for plan in (first, *others))
-        training = _training_seconds(config, cell.params)
+        training = _training_seconds(config, cell)
         cell_seconds = runs * training + min(_shapes(cell), runs) * COMPILE_SECONDS
         run_memory = resources.estimate_memory(cell, options)
         at_once = resources.runs_at_once(ResourceRequest.of(config, options.gpus_per_run), [node], run_memory)
@@ -66,11 +65,11 @@ def _shapes(cell: Cell) -> int:
     return min(prod(options), max(trials, 1)) + 1
 
 
-def _training_seconds(config: RunConfig, params: int | None) -> float:
+def _training_seconds(config: RunConfig, cell: Cell) -> float:
     """For one run on one CPU. Each weight costs 2 operations to act, and 6 in each epoch."""
-    per_step = (params or 0) * (2 + 6 * config.train.num_epochs) / FLOPS_PER_SECOND
+    per_step = (cell.params or 0) * (2 + 6 * config.train.num_epochs) / FLOPS_PER_SECOND
     if config.engine == "rllib":
         per_step += RLLIB_STEP_SECONDS
-    elif compiled_task(config.env) is None:
+    elif not cell.is_compiled:
         per_step += HOST_STEP_SECONDS
     return per_step * config.iterations * config.train.batch_steps

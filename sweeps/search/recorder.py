@@ -130,5 +130,5 @@ class Recorder:
 
 def _uses_user_code(spec: RunSpec) -> bool:
     config = spec.config
-    names = [config.core, config.env.id, *(wrapper.id for wrapper in config.env.wrappers)]
+    names = [config.core, config.model.encoder, config.env.id, *(wrapper.id for wrapper in config.env.wrappers)]
     return any(":" in str(name) for name in [*names, *config.rllib_model.values()])

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from analysis.errors import InputError
 from sweeps import machine
 from sweeps.backends import check_backend
-from sweeps.envs.tasks import compiled_task
 from sweeps.search.messages import Options
 from sweeps.space import Cell
 from sweeps.spec import RunConfig
@@ -139,13 +138,13 @@ def runs_at_once(request: ResourceRequest, nodes: Sequence[Node], memory_per_run
 
 
 def pack_size(cell: Cell, most_runs_ready: int, options: Options) -> int:
-    """Without `--pack`, runs are packed only where that gains: on a GPU under JAX, and on a built-in task."""
+    """Without `--pack`, runs are packed only where that gains: on a GPU under JAX, and on a compiled task."""
     config = cell.config(cell.typical_draw)
     if config.engine != "fused":
         return 1
     if options.pack is not None:
         return options.pack
-    if not (options.gpus_per_run and options.backend == "jax" and compiled_task(config.env)):
+    if not (options.gpus_per_run and options.backend == "jax" and cell.is_compiled):
         return 1
     fitting = int(GPU_MEMORY_USED * options.gpus_per_run * machine.gpu_memory() // cell.footprint.plain_size)
     return max(min(fitting, most_runs_ready, LARGEST_CHOSEN_PACK), 1)

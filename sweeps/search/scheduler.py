@@ -21,7 +21,6 @@ from analysis.cells import SearchKey
 from sweeps.activity import Stage
 from sweeps.backends import DEFAULT_BACKEND
 from sweeps.engines.protocol import Progress
-from sweeps.envs.tasks import compiled_task
 from sweeps.search.logs import log
 from sweeps.search.messages import Assignment, Job, Options, Outcome, RunUpdate, SweepStopped, Update
 from sweeps.search.protocol import SearchPlan
@@ -261,7 +260,7 @@ class Scheduler:
         again = [self.active.pop(run_id).spec for run_id in run_ids if run_id in self.active]
         self._recorder.interrupt(spec.run_id for spec in again)
         for spec in again:  # one run's Gymnasium environment may be to blame, and must not cost the others
-            self._enqueue(spec, alone=compiled_task(spec.config.env) is None)
+            self._enqueue(spec, alone=not self.plans[spec.search].cell.is_compiled)
 
     def _queue_next_runs(self, after: Iterable[RunSpec]) -> None:
         for search in dict.fromkeys(spec.search for spec in after):

@@ -10,6 +10,7 @@ from sweeps.engines import memory
 from sweeps.engines.rllib.support import STOCK_CORE
 from sweeps.envs.inspection import Caveats, Inspection, normalizer_message
 from sweeps.envs.random_play import RandomPlay
+from sweeps.envs.tasks import can_compile
 from sweeps.space import preset
 from sweeps.space.cell import Cell, Draw, Recipe
 from sweeps.space.clean import defaults_of
@@ -79,6 +80,8 @@ class _CellBuilder:
         """Raises ValueError if some draw's network cannot be built for the environment."""
         if self.draft.value("params"):
             self.recipe = self._with_matched_sizes()
+        if self.draft.value("init_from") and self.core != STOCK_CORE:
+            self._check_saved_policy()
         reach = self._reach()
         self._warn_if_out_of_reach(reach)
         self._warn_if_rounded_up()
@@ -92,6 +95,7 @@ class _CellBuilder:
             params=None if self.core == STOCK_CORE else self._sizes(self.typical_draw)["params"],
             footprint=self._footprint(),
             caveats=self._caveats(),
+            is_compiled=self.env.is_task and can_compile(self.recipe.config(self.typical_draw).env),
             recipe=self.recipe,
             random_play=play,
         )
@@ -112,6 +116,15 @@ class _CellBuilder:
                 self.problems.warn(self.draft.origin("params"), message)
             recipe.sizes[recipe.shape_of(shape)] = size
         return recipe
+
+    def _check_saved_policy(self) -> None:
+        for values in combinations(self._network_settings()):
+            network = self._network(self.typical_draw | values)
+            try:
+                self.probe.ask("check_saved_policy", folder=self.draft.value("init_from"), network=network)
+            except Invalid as error:
+                self.problems.add(self.draft.origin("init_from"), f"On {self.draft.env.family}: {error}")
+                return
 
     def _network_settings(self) -> dict[str, Setting]:
         """The searched keys that change the network."""
@@ -168,6 +181,7 @@ class _CellBuilder:
             searched={key: {each.kind: list(each.values)} for key, each in self.searched.items()},
             score_range=env.score_range or self.env.score_range,
             delay_key=column_of.get(("env", "args", self.env.delay_key or "")),
+            memory_kind=self.env.memory_kind,
             steps=self.draft.value("steps", default=DEFAULT_STEPS),
             repeats=plan.search.repeats,
             trials=self.draft.trials(plan.search),

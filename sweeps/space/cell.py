@@ -60,6 +60,7 @@ class Cell:
     params: int | None  # of the typical draw; None for RLlib's own models
     footprint: Footprint
     caveats: Caveats  # of its environment
+    is_compiled: bool  # its environment is a task that steps inside the program
     recipe: Recipe = field(repr=False)
     random_play: RandomPlay | None = None  # on its environment, unless that failed or was too slow
 

@@ -13,6 +13,8 @@ from archs.spec import NetworkSpec
 from sweeps.engines import sizing
 from sweeps.envs.inspection import inspect_env
 from sweeps.envs.random_play import play_randomly
+from sweeps.envs.task_checks import check_task
+from sweeps.envs.tasks import task_class
 from sweeps.space.clean import clean_value, defaults_of, fields_of
 from sweeps.space.errors import Invalid
 from sweeps.spec import EnvConfig
@@ -38,6 +40,22 @@ class Inspector:
     def env_facts(self, env: dict[str, Any]) -> dict[str, Any]:
         return inspect_env(EnvConfig.model_validate(env)).model_dump(mode="json")
 
+    def is_task(self, env_id: str) -> bool:
+        return task_class(env_id) is not None
+
+    def check_task(self, env: dict[str, Any]) -> None:
+        _prepare_backend()
+        try:
+            check_task(env["id"], **env.get("args", {}))
+        except AssertionError as error:
+            raise ValueError(f"{env['id']}: {error}").with_traceback(error.__traceback__) from None
+
+    def check_saved_policy(self, folder: str, network: dict[str, Any]) -> None:
+        _prepare_backend()
+        from archs.policy import load_policy
+
+        load_policy(code_root() / folder).check_fits(NetworkSpec.model_validate(network))
+
     def random_play(self, env: dict[str, Any], step_limit: int, seconds: float) -> dict[str, Any] | None:
         play = play_randomly(EnvConfig.model_validate(env), step_limit, seconds)
         return play.model_dump(mode="json") if play else None
@@ -58,7 +76,7 @@ class Inspector:
     def network_sizes(self, core: str, network: dict[str, Any]) -> dict[str, int]:
         _prepare_backend()
         spec = NetworkSpec.model_validate(network | {"core": core})
-        if core not in CORE_NAMES and os.environ["KERAS_BACKEND"] == "jax":
+        if (core not in CORE_NAMES or spec.model.encoder) and os.environ["KERAS_BACKEND"] == "jax":
             _check_on_jax(spec)
         return sizing.measure(spec)
 
@@ -94,9 +112,10 @@ def _check_on_jax(spec: NetworkSpec) -> None:
         with keras.StatelessScope(initialize_variables=False):
             backend.count_multiplications(partial(blank_pass, Network(spec), spec.max_seq_len, 1))
     except Exception as error:
+        what = f"The core {spec.core}" + f" or the encoder {spec.model.encoder}" * bool(spec.model.encoder)
         cause = traceback.format_exception_only(error)[0].splitlines()[0]
         raise ValueError(
-            f"The core {spec.core} does not run on JAX. Write it with keras.ops and archs.scan alone, or leave out "
+            f"{what} does not run on JAX. Write it with keras.ops and archs.scan alone, or leave out "
             f"--backend jax. It raised {cause}"
         ).with_traceback(error.__traceback__) from None
 

@@ -25,7 +25,10 @@ Layer = dict[KeyPath, Setting]
 _BLOCKS: dict[str, type[BaseModel]] = {"train": TrainConfig, "model": ModelOptions}
 _FREE_FORM = ("rllib_config", "args", "test_args", "reset_options")
 # A search over these would pick the easiest task or the largest budget.
-_NEVER_SEARCHED = ("engine", "core", "steps", "env")
+_NEVER_SEARCHED = ("engine", "core", "steps", "env", "init_from")
+BAD_FULL_STATE = (
+    "Should be the fixed changes to `args` that reveal the state, as in {show_map: true}. Only a task takes `true`."
+)
 
 
 def shared_layer(document: dict[str, Any], problems: Problems) -> Layer:
@@ -59,12 +62,11 @@ def env_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> Lay
 def full_state_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> Layer:
     """The changes to an environment's `args` that reveal its state; empty if it names none."""
     raw, origin = entry.get("full_state"), (*origin, "full_state")
-    if raw is True and entry["id"] in TASKS:
+    if raw is True and (entry["id"] in TASKS or ":" in entry["id"]):  # the probe tells whether the latter is a task
         return {("env", "args", "full_state"): Setting(True, origin)}
     reader = _LayerReader(problems)
     if raw and (not isinstance(raw, dict) or _hides_a_search(raw)):
-        fix = "as in {show_map: true}. Only a built-in task takes `true`"
-        problems.add(origin, f"Should be the fixed changes to `args` that reveal the state, {fix}.")
+        problems.add(origin, BAD_FULL_STATE)
     elif raw:
         reader.add_free_form(("env", "args"), raw, origin)
     return reader.layer
@@ -82,7 +84,7 @@ def arch_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> La
     """Any key that is not ours is taken for an option of the core, which the probe checks."""
     reader = _LayerReader(problems)
     for key, raw in entry.items():
-        if key in ("engine", "core", "params", "train", "model"):
+        if key in ("engine", "core", "params", "init_from", "train", "model"):
             reader.add_run_key(key, raw, (*origin, key))
         elif key in fields_of(ModelOptions):
             reader.add_field(ModelOptions, ("model", key), raw, (*origin, key))

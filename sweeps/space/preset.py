@@ -48,6 +48,8 @@ def fitted_layer(own: Layer, episode_length: float, core_defaults: dict[str, Any
         values["model", "prev_actions"] = 1
     if "memory_length" in core_defaults:
         values["core_options", "memory_length"] = sequence
+    if core == "lmu":
+        values["core_options", "theta"] = sequence
     return _layer(values)
 
 

@@ -41,7 +41,8 @@ class Probe:
         if not answer:
             answer = self._answers[key] = self._ask_child(request, within or MAX_PROBE_SECONDS)
             # Only our own cores are known to give the same answer next time.
-            if arguments.get("core") in CORE_NAMES and not answer.get("unexpected"):
+            encoder = arguments.get("network", {}).get("model", {}).get("encoder")
+            if arguments.get("core") in CORE_NAMES and not encoder and not answer.get("unexpected"):
                 self._cache.new[key] = answer
         if "error" in answer:
             raise Invalid(answer["error"], tuple(answer.get("loc", ())))

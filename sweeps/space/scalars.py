@@ -61,7 +61,7 @@ def _is_name(path: KeyPath) -> bool:
     match [key for key in path if isinstance(key, str)]:
         case ["name" | "compare" | "files" | "envs" | "archs"] | ["search", "metric"] | ["archs", _]:
             return True
-        case ["archs", _, "envs" | "label"] | ["archs", _, "core", *_]:
+        case ["archs", _, "envs" | "label" | "init_from"] | ["archs", _, "core", *_]:
             return True
         case ["envs", key] | ["envs", key, "grid" | "id"]:
             return key in _ENV_TEXT_KEYS

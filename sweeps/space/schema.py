@@ -89,6 +89,7 @@ class RunKeys(Settings):
     steps: int = Field(DEFAULT_STEPS, gt=0, le=10**12)
     core: str
     params: int | None = Field(None, gt=0, le=10**9)
+    init_from: str | None = None
 
 
 class EnvKeys(Settings):
@@ -102,7 +103,7 @@ class EnvKeys(Settings):
 
 CELL_KEYS = ("engine", "steps", "envs", "train", "model", "archs", "compare")  # top-level keys that `expand` reads
 TOP_KEYS = (*SweepKeys.model_fields, *CELL_KEYS)
-ARCH_KEYS = ("core", "label", "params", "engine", "train", "model", "rllib_model", "envs")
+ARCH_KEYS = ("core", "label", "params", "init_from", "engine", "train", "model", "rllib_model", "envs")
 ENV_OVERRIDES = ("steps", "train", "model")
 
 _KEYS_IN: dict[KeyPath, Iterable[str]] = {
@@ -124,7 +125,16 @@ _HOMES = {
     "under `search`": fields_of(SearchConfig),
     "under `test`": fields_of(TestConfig),
     "on an environment": fields_of(EnvConfig),
-    "on an architecture": ("core", "params", "size", "layers", "memory_length", "num_heads", "rllib_model"),
+    "on an architecture": (
+        "core",
+        "params",
+        "init_from",
+        "size",
+        "layers",
+        "memory_length",
+        "num_heads",
+        "rllib_model",
+    ),
     "at the top level or on an environment, so that every architecture gets the same budget": ("steps",),
     "at the top level or on an architecture": ("engine",),
     "on an environment or an architecture": ("label",),

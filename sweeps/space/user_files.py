@@ -16,7 +16,13 @@ from sweeps.space.values import Setting
 def is_reference_key(path: KeyPath) -> bool:
     """Whether the setting at `path` can name code, as in `file.py:Name`."""
     match path:
-        case ("core",) | ("env", "id") | ("env", "wrappers", _, "id") | ("rllib_model", "custom_model"):
+        case (
+            ("core",)
+            | ("model", "encoder")
+            | ("env", "id")
+            | ("env", "wrappers", _, "id")
+            | ("rllib_model", "custom_model")
+        ):
             return True
     return False
 
@@ -30,6 +36,9 @@ def make_references_relative(plan: Plan, folder: Path) -> None:
                 if location.endswith(".py") and location.startswith(("/", "~/")):
                     file = os.path.expanduser(location)
                     draft.settings[path] = Setting(f"{os.path.relpath(file, folder)}:{name}", setting.origin)
+            elif path == ("init_from",) and isinstance(setting.value, str):
+                policy = folder / os.path.expanduser(setting.value)
+                draft.settings[path] = Setting(os.path.relpath(policy, folder), setting.origin)
 
 
 def gather_user_files(
@@ -41,7 +50,11 @@ def gather_user_files(
     envs: dict[str, list[str]] = {}
     archs: dict[str, list[str]] = {}
     for draft in plan.drafts:
-        of_env, of_arch = files.add_referenced(draft, "env"), files.add_referenced(draft, "core", "rllib_model")
+        of_env, of_arch = (
+            files.add_referenced(draft, "env"),
+            files.add_referenced(draft, "core", "model", "rllib_model"),
+        )
+        of_arch |= files.add_policy(draft)
         is_built_in = not of_env and str(draft.value("env", "id")) in TASKS
         envs[draft.env.name] = [] if is_built_in else sorted(of_env | listed)
         archs[draft.arch.name] = sorted({*archs.get(draft.arch.name, ()), *of_arch, *(listed if of_arch else ())})
@@ -88,6 +101,12 @@ class _Files:
                 nearest = suggest(location, [path.name for path in self._folder.glob("*.py")])
                 self._problems.add(origin, f"There is no file {self._folder / location}.{nearest}")
         return keys
+
+    def add_policy(self, draft: Draft) -> set[str]:
+        """The files of the policy that the draft starts from. The probe reports a missing one."""
+        folder = draft.value("init_from")
+        paths = [self._folder / folder / name for name in ("policy.json", "weights.npz") if isinstance(folder, str)]
+        return {self._add(path, draft.origin("init_from"))[0] for path in paths if os.path.isfile(path)}
 
     def _add(self, path: Path, origin: KeyPath) -> list[str]:
         """The file's key, followed by those of the files that it imports, directly or not."""

@@ -19,7 +19,7 @@ from sweeps.space.cell import Recipe
 from sweeps.space.clean import fields_of
 from sweeps.space.errors import Invalid, KeyPath, Problems
 from sweeps.space.expand import Draft, Plan
-from sweeps.space.layers import Layer, is_refused, nest
+from sweeps.space.layers import BAD_FULL_STATE, Layer, is_refused, nest
 from sweeps.space.limits import MAX_PLAY_SECONDS, MAX_PROBE_SECONDS, MAX_RUNS
 from sweeps.space.probe import Probe
 from sweeps.space.schema import ARCH_KEYS, DEFAULT_STEPS, unknown_key
@@ -69,8 +69,14 @@ def check_env(draft: Draft, probe: Probe, problems: Problems) -> Inspection | No
     layer = draft.under("env")
     if is_refused(layer):
         return None
+    config = _env_config(draft)
     try:
-        env = Inspection.model_validate(probe.ask("env_facts", env=_env_config(draft)))
+        if draft.is_ceiling and draft.env.entry["full_state"] is True and not probe.ask("is_task", env_id=config["id"]):
+            problems.add((*draft.env.origin, "full_state"), BAD_FULL_STATE)
+            return None
+        if ":" in config["id"] and probe.ask("is_task", env_id=config["id"]):
+            probe.ask("check_task", env=config)
+        env = Inspection.model_validate(probe.ask("env_facts", env=config))
     except Invalid as error:
         without_ids = {path: setting for path, setting in layer.items() if path[-1] != "id"}
         problems.add(origin_of(error, without_ids) or draft.env.origin, str(error))

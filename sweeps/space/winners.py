@@ -88,5 +88,7 @@ def _make_references_absolute(document: Document, folder: Path) -> None:
             if is_reference_key(path) and path not in draft.arch.gridded and absolute(setting.value) != setting.value:
                 origin = (*setting.origin, "core") if setting.origin == draft.arch.origin else setting.origin
                 put(document, origin, absolute(setting.value))
+        if (start := draft.settings.get(("init_from",))) and start.value and ("init_from",) not in draft.arch.gridded:
+            put(document, start.origin, str(folder / Path(start.value).expanduser()))
     if plan.sweep.files:
         document["files"] = [str(folder / name) for name in plan.sweep.files]

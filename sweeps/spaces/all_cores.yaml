@@ -1,5 +1,5 @@
 # At about the same number of parameters, which of the built-in cores remembers best?
-# Cost: 297 runs, 44.5M steps; about 25 minutes on 2 cores.
+# Cost: 594 runs, 89.1M steps; about 50 minutes on 2 cores.
 name: all_cores
 steps: 150_000
 envs:
@@ -22,5 +22,5 @@ archs:
   trxl: *matched
   trxl_i: *matched
   gtrxl: *matched
-search: {trials: 4}
-test: {seeds: 5}
+search: {repeats: 6, trials: 2}
+test: {seeds: 1}

@@ -1,5 +1,5 @@
 # At a fixed width, how many attention heads should GTrXL have?
-# Cost: 72 runs, 7.2M steps; about 6 minutes on 2 cores.
+# Cost: 144 runs, 14.4M steps; about 12 minutes on 2 cores.
 name: attention_heads
 steps: 100_000
 envs:
@@ -11,6 +11,6 @@ train:
   lambda: 0.8
 archs:
   gtrxl: {core: gtrxl, size: 64, num_heads: {grid: [1, 2, 4, 8]}}
-search: {trials: 4}
-test: {seeds: 5}
+search: {repeats: 6, trials: 2}
+test: {seeds: 1}
 compare: [[gtrxl, gtrxl]]

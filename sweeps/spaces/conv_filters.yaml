@@ -1,5 +1,5 @@
 # Which convolutional filters suit a small image task that needs memory?
-# Cost: 28 runs, 2.8M steps; about 4 minutes on 2 cores.
+# Cost: 72 runs, 7.2M steps; about 10 minutes on 2 cores.
 name: conv_filters
 steps: 100_000
 envs:
@@ -17,6 +17,6 @@ archs:
         - [[8, 4, 4]]
         - [[16, 4, 2], [32, 3, 2]]
         - a3c
-search: {sampler: grid, metric: auc}
-test: {seeds: 5}
+search: {repeats: 6, sampler: grid, metric: auc}
+test: {seeds: 1}
 compare: [[lstm, conv_only], [lstm, lstm]]

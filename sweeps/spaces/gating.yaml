@@ -1,5 +1,5 @@
 # Do the identity path and the gates make Transformer-XL learn better, and which gate is best?
-# Cost: 49 runs, 3.9M steps; about 3 minutes on 2 cores.
+# Cost: 126 runs, 10.1M steps; about 8 minutes on 2 cores.
 #
 # The GTrXL paper (Parisotto et al., 2020) asks this of 12 layers; here there are 2.
 name: gating
@@ -14,6 +14,6 @@ archs:
   trxl: &transformer {core: trxl, size: 32, layers: 2, memory_length: 8}
   trxl_i: {<<: *transformer, core: trxl_i}
   gtrxl: {<<: *transformer, core: gtrxl, gate: {grid: [gru, input, output, highway, sigtanh]}}
-search: {sampler: grid, metric: auc}
-test: {seeds: 5}
+search: {repeats: 6, sampler: grid, metric: auc}
+test: {seeds: 1}
 compare: [[trxl_i, trxl], [gtrxl, trxl_i]]

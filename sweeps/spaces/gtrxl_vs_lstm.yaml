@@ -1,26 +1,29 @@
 # Does GTrXL beat an LSTM when both are tuned with the same budget?
-# Cost: 99 runs, 9.9M steps; about 6 minutes on 2 cores.
+# Cost: 216 runs, 21.6M steps; about 6 minutes on 2 cores.
 #
-# Three kinds of memory: a rolling buffer, one fact held for a whole episode, and a velocity inferred from positions.
+# One task for each core's strength, and one for neither; docs/findings.md says how they were chosen. The cue of the
+# second lies beyond GTrXL's window on purpose, so expect a warning about it.
 name: gtrxl_vs_lstm
-seed: 2028
+seed: 2040
 steps: 100_000
 envs:
-  - popgym-RepeatPreviousEasy-v0
-  - {id: repeat_first, args: {length: 31}}
-  - {id: stateless_cartpole, train: {gamma: 0.98, reward_scale: 0.02}}
+  - {id: repeat_previous, label: The card 7 steps back, args: {delay: 7}}
+  - {id: repeat_first, label: The first of 51 cards, args: {length: 51}, steps: 150_000, train: {max_seq_len: 64}}
+  - id: stateless_cartpole
+    label: CartPole without velocities
+    steps: 50_000
+    train: {gamma: 0.98, lambda: 0.9, normalize_obs: true, normalize_reward: true}
+    model: {prev_actions: 1}    # only here: on repeat_first, the previous action alone could carry the cue
 train:
-  lr: {loguniform: [5e-4, 5e-3]}
-  max_seq_len: {choice: [16, 32]}
+  lr: {loguniform: [1.5e-3, 6e-3]}
+  entropy_coeff: {loguniform: [1e-3, 3e-2]}
+  lr_decay: true
   gamma: 0.9
   lambda: 0.8
+  num_minibatches: 8
 archs:
-  mlp: {core: none, train: {max_seq_len: 32}}
-  lstm: {core: lstm, size: {choice: [32, 64]}}
-  gtrxl:
-    core: gtrxl
-    size: {choice: [32, 64]}
-    memory_length: {choice: [16, 32]}
-    num_heads: {choice: [1, 2, 4]}
-search: {trials: 6}
-test: {seeds: 5}
+  mlp: {core: none, label: No memory, prev_actions: 0}
+  lstm: {core: lstm, label: LSTM, size: {choice: [32, 64]}}
+  gtrxl: {core: gtrxl, label: GTrXL, size: {choice: [32, 64]}, memory_length: 32}
+search: {repeats: 8, trials: 2}
+test: {seeds: 1}

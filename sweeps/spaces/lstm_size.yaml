@@ -1,5 +1,5 @@
 # How wide should an LSTM be, and what does the width cost?
-# Cost: 90 runs, 13.5M steps; about 10 minutes on 2 cores.
+# Cost: 180 runs, 27.0M steps; about 20 minutes on 2 cores.
 name: lstm_size
 steps: 150_000
 envs:
@@ -11,5 +11,5 @@ train:
   lambda: 0.8
 archs:
   lstm: {core: lstm, size: {grid: [16, 32, 64, 128, 256]}}
-search: {trials: 4}
-test: {seeds: 5}
+search: {repeats: 6, trials: 2}
+test: {seeds: 1}

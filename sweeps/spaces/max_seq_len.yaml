@@ -1,5 +1,5 @@
 # Through how many steps must gradients flow for a core to learn a delay?
-# Cost: 72 runs, 10.8M steps; about 6 minutes on 2 cores.
+# Cost: 144 runs, 21.6M steps; about 12 minutes on 2 cores.
 #
 # The shortest sequences cannot span the delay on purpose, so expect a warning about them.
 name: max_seq_len
@@ -14,8 +14,8 @@ train:
 archs:
   lstm: {core: lstm}
   gtrxl: {core: gtrxl, memory_length: 8}
-search: {trials: 4}
-test: {seeds: 5}
+search: {repeats: 6, trials: 2}
+test: {seeds: 1}
 compare:
   - ["gtrxl[max_seq_len=2]", "lstm[max_seq_len=2]"]
   - ["gtrxl[max_seq_len=4]", "lstm[max_seq_len=4]"]

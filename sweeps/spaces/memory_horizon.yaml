@@ -1,5 +1,5 @@
 # How long a delay can each core bridge on a small budget?
-# Cost: 84 runs, 8.4M steps; about 3 minutes on 2 cores.
+# Cost: 216 runs, 21.6M steps; about 8 minutes on 2 cores.
 #
 # The last delay lies beyond GTrXL's window on purpose, so expect a warning about it.
 name: memory_horizon
@@ -14,5 +14,5 @@ archs:
   mlp: {core: none}
   lstm: {core: lstm, size: 64}
   gtrxl: {core: gtrxl, size: 64, memory_length: 16}
-search: {sampler: grid}
-test: {seeds: 5}
+search: {repeats: 6, sampler: grid}
+test: {seeds: 1}

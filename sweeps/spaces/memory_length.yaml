@@ -1,5 +1,5 @@
 # How long must GTrXL's attention window be for a given delay, and does a longer one hurt?
-# Cost: 90 runs, 9.0M steps; about 8 minutes on 2 cores.
+# Cost: 180 runs, 18.0M steps; about 16 minutes on 2 cores.
 #
 # The short windows cannot reach the delay on purpose, so expect warnings about them.
 name: memory_length
@@ -12,5 +12,5 @@ train:
   lambda: 0.8
 archs:
   gtrxl: {core: gtrxl, memory_length: {grid: [4, 8, 16, 32, 64]}}
-search: {trials: 4}
-test: {seeds: 5}
+search: {repeats: 6, trials: 2}
+test: {seeds: 1}

@@ -1,5 +1,5 @@
 # Does a longer attention window call for more heads?
-# Cost: 81 runs, 8.1M steps; about 7 minutes on 2 cores.
+# Cost: 162 runs, 16.2M steps; about 14 minutes on 2 cores.
 name: memory_x_heads
 steps: 100_000
 envs:
@@ -13,5 +13,5 @@ archs:
     core: gtrxl
     memory_length: {grid: [8, 16, 32]}
     num_heads: {grid: [1, 2, 4]}
-search: {trials: 4}
-test: {seeds: 5}
+search: {repeats: 6, trials: 2}
+test: {seeds: 1}

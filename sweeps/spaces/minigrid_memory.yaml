@@ -1,5 +1,5 @@
 # Can a core carry MiniGrid's cue down the corridor, where a memoryless policy has to guess?
-# Cost: 27 runs, 27.0M steps; about 2 hours on 2 cores.
+# Cost: 36 runs, 36.0M steps; about 3 hours on 2 cores.
 #
 # Needs the extra: pip install '.[minigrid]'
 name: minigrid_memory
@@ -18,5 +18,5 @@ archs:
   conv_only: {core: none}
   lstm: {core: lstm, size: 128}
   gtrxl: {core: gtrxl, memory_length: 32}
-search: {trials: 4}
-test: {seeds: 5}
+search: {repeats: 4, trials: 2}
+test: {seeds: 1}

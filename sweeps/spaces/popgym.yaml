@@ -1,5 +1,5 @@
 # Which core is best across a sample of POPGym's easy environments?
-# Cost: 330 runs, 330.0M steps; about 5 hours on 2 cores.
+# Cost: 360 runs, 360.0M steps; about 5 hours on 2 cores.
 #
 # POPGym's own results (Morad et al., 2023) train far longer, so these scores are not comparable with them.
 name: popgym
@@ -23,5 +23,5 @@ archs:
   gru: {core: gru}
   ffm: {core: ffm}
   gtrxl: {core: gtrxl, memory_length: 64}
-search: {trials: 6}
-test: {seeds: 5}
+search: {repeats: 4, trials: 2}
+test: {seeds: 1}

@@ -1,5 +1,5 @@
 # Can a core name the card seen 31 steps ago, where POPGym's LSTM and GRU score about -0.3?
-# Cost: 22 runs, 8.8M steps; about 8 minutes on 2 cores.
+# Cost: 36 runs, 14.4M steps; about 13 minutes on 2 cores.
 #
 # That figure is second-hand: see the target popgym_table3. An answer is rewarded at once, so a short horizon suffices.
 name: popgym_medium
@@ -13,5 +13,5 @@ train:
 archs:
   lstm: {core: lstm, size: {choice: [64, 128]}}
   gtrxl: {core: gtrxl, memory_length: {choice: [32, 64]}, num_heads: {choice: [2, 4]}}
-search: {trials: 6}
-test: {seeds: 5}
+search: {repeats: 6, trials: 2}
+test: {seeds: 1}

@@ -1,5 +1,5 @@
 # Under RLlib's own PPO, how do our LSTM and GTrXL compare with its stock models?
-# Cost: 28 runs, 5.6M steps; about 1 hour on 2 cores.
+# Cost: 48 runs, 9.6M steps; about 2 hours on 2 cores.
 name: rllib_stock
 engine: rllib
 steps: 200_000
@@ -25,6 +25,6 @@ archs:
       attention_head_dim: 32
       attention_position_wise_mlp_dim: 64
       attention_memory_inference: 16
-search: {sampler: grid}
-test: {seeds: 5}
+search: {repeats: 4, sampler: grid}
+test: {seeds: 1}
 compare: [[lstm, stock_lstm], [gtrxl, stock_gtrxl]]

@@ -68,6 +68,15 @@ def test_a_core_stuck_at_the_floor_may_yet_solve_the_task(made_up, tmp_path):
     assert none < 0.51 and between < 0.71 and stuck == pytest.approx(0.51 + 0.49 * (1 - 0.025 ** (1 / 6)), abs=0.01)
 
 
+def test_a_plateau_allows_for_the_collapse_that_a_search_run_showed(made_up, tmp_path):
+    searched(made_up, tmp_path, {("a", "e"): 0.7 + NOISE - NOISE.mean()})
+    with writing(tmp_path) as store:
+        trial = {"run_id": "r", "arch": "a", "env": "e", "phase": "search", "trial": 0, "seed": 99, "status": "done"}
+        store.put("runs", [trial | {"score": 0.35}])
+    cell = tables.scores(analysis.load(tmp_path)).iloc[0]
+    assert cell.low == pytest.approx((6 * 0.7 + 2 * 0.35) / 8) and cell.high < 0.71
+
+
 def test_equivalence_needs_the_whole_interval_within_the_margin(made_up, tmp_path):
     levels = {"near": (0.6, 0.62), "apart": (0.6, 0.7), "opposite": (0.7, 0.6), "solved": (0.98, 0.98)}
     scores = {(arch, env): levels[env][index] + NOISE for index, arch in enumerate("ba") for env in levels}

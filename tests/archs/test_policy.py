@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import spaces
+from scipy.special import ndtr
 
 import archs
 from archs.interface import Interface
 from archs.policy import Policy
 from archs.references import using_code_root
-from archs.registry import CORE_NAMES
 from archs.spec import NetworkSpec
 from archs.weights import initial_weights
 
@@ -33,7 +33,7 @@ def play(policy, reward=0.5):
     return [policy.act(observation, reward).item() for observation in OBSERVATIONS]
 
 
-@pytest.mark.parametrize("core", CORE_NAMES)
+@pytest.mark.parametrize("core", json.loads((SAVED / "actions.json").read_text()))
 def test_a_policy_saved_in_format_1_still_acts_the_same(core):
     """The files are never written again: they stand for what users have saved."""
     policy = archs.load_policy(SAVED / core)
@@ -96,3 +96,20 @@ def test_a_bad_folder_is_refused(tmp_path, name, data, message):
         (folder / name).write_bytes(data)
     with pytest.raises(ValueError, match=message):
         archs.load_policy(folder)
+
+
+@pytest.mark.parametrize(("shape", "inputs"), [((3,), 3), ((6, 6, 2), 72)])
+def test_an_own_encoder_reads_the_vector_or_the_image_and_its_weights_have_names(shape, inputs):
+    encoder = f"{Path(__file__).parents[2]}/examples/my_encoder.py:Residual"
+    interface = Interface.of(spaces.Box(0, 1, shape), spaces.Discrete(2))
+    spec = NetworkSpec(
+        interface=interface, core="none", model={"encoder": encoder, "fcnet_hiddens": [], "prev_actions": 1}
+    )
+    policy, x = Policy(spec, initial_weights(spec, 0)), np.random.default_rng(0).random(shape, np.float32)
+    weights = {name.rpartition("own.")[2]: weight for name, weight in policy.named_weights().items()}
+    assert weights["widen.1.kernel"].shape == (inputs, 32) and weights["value_head.kernel"].shape == (32 + 2, 1)
+    wide = x.ravel() @ weights["widen.1.kernel"]
+    hidden = (wide - wide.mean()) / np.sqrt(wide.var() + 1e-3) @ weights["block.1.kernel"]
+    features = np.roll([*wide + hidden * ndtr(hidden), 0, 0], 2 * (len(shape) > 1))  # images follow the actions
+    policy.act(x)
+    assert policy.value == pytest.approx(features @ weights["value_head.kernel"][:, 0], abs=1e-4)

@@ -1,4 +1,4 @@
-"""Score against a task's delay, and how much memory the trained policies lean on."""
+"""Scores by kind of memory and against a task's delay, and how much memory the trained policies lean on."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from analysis import grids, tables, text
 from analysis.findings import Findings
-from analysis.plots import settings
+from analysis.plots import memory, settings
 from analysis.reporting.figures import grid_plots, paged
-from analysis.reporting.page import Block, Table
+from analysis.reporting.page import Block, Plot, Table
 
 _PROBES = {
     "memory_wipe": ("Steps between wipes", "never", "with their memory wiped every so many steps"),
@@ -20,6 +20,7 @@ _PROBES = {
 
 def blocks(findings: Findings) -> Iterator[Block]:
     results = findings.results
+    yield from _profile(findings)
     yield from grid_plots(results, "memory", grids.env_lines(results, delays=True))
     if len(longest := grids.longest_delays(results)):
         shown = {
@@ -43,6 +44,22 @@ def blocks(findings: Findings) -> Iterator[Block]:
         yield from paged(kind, caption, list(dict.fromkeys(rows.env)), partial(_probe, findings, rows, x, plain))
         if kind == "memory_wipe" and len(rows):
             yield _wipe_table(findings, rows)
+
+
+def _profile(findings: Findings) -> Iterator[Block]:
+    table = tables.memory_profile(findings.results)
+    if table.kind.nunique() > 1:
+        caption = (
+            "Each architecture's profile: its mean normalised score on the tasks of each kind of memory, with a 95% "
+            "interval. Tasks differ in how hard they are, so compare architectures within a kind."
+        )
+        yield Plot("memory_profile", caption, memory.profile(findings.results, table))
+        shown = {"Architecture": findings.results.scored_archs}
+        shown |= {
+            str(kind).capitalize(): [text.number(score, 2) for score in own.score]
+            for kind, own in table.groupby("kind", sort=False)
+        }
+        yield Table("memory_profile", "Mean normalised score by kind of memory.", table, pd.DataFrame(shown))
 
 
 def _probe(findings: Findings, rows: pd.DataFrame, x: str, plain: str, envs: Sequence[str]) -> Figure:

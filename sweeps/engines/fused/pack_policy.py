@@ -39,7 +39,7 @@ class PackPolicy:
         given = (tuple(observation), np.asarray(reward, np.float32), first, np.full(len(first), wipe, bool))
         observed, reward, first, wipe, uniform = tree.map_structure(by_run, (*given, self._noise.draw()))
         inputs = Inputs(observed, self._action, reward, first)
-        action, self._state = self._step(self._weights, inputs, wipe, self._state, uniform, self._temperature)
+        action, self._state, _ = self._step(self._weights, inputs, wipe, self._state, uniform, self._temperature)
         self._action = np.array(action)
         return self._action.reshape(first.size, -1)
 

@@ -1,20 +1,21 @@
 """Compiled programs, kept by shape. Compiling takes as long as a short run, so a process reuses them."""
 
 import json
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from archs import backend, cpu
 from archs.interface import Interface
-from archs.registry import core_class
+from archs.network import classes_of
 from archs.spec import NetworkSpec
 from sweeps.engines.fused.host_rollout import HostRollout
 from sweeps.engines.fused.learner import Learner, Switches
 from sweeps.engines.fused.task_rollout import TaskRollout
 from sweeps.engines.fused.task_world import TaskWorld
 from sweeps.envs.tasks import compiled_task
-from sweeps.spec import EnvConfig, RunConfig
+from sweeps.spec import RunConfig
 
 SHAPES_KEPT = 16
 
@@ -34,7 +35,7 @@ class Programs:
 
 
 class PackedPrograms:
-    """The same functions for a whole pack. Only a built-in task has a `roll_out`."""
+    """The same functions for a whole pack. Only a task has a `roll_out`."""
 
     def __init__(self, single: Programs) -> None:
         if isinstance(single.rollout, TaskRollout):
@@ -47,29 +48,31 @@ def programs_for(config: RunConfig, interface: Interface, device: str, shortcuts
     """Environments with equal spaces share a learner, and those on the host share a rollout too."""
     train = config.train
     sizes = _Sizes(train.num_envs, train.rollout_length, train.num_epochs, train.num_minibatches)
-    core: Any = core_class(config.core)
-    learner = _learner(config.network(interface).model_dump_json(), core, Switches.of(train), sizes, device, shortcuts)
-    task = json.dumps({"id": config.env.id, "args": config.env.args}) if compiled_task(config.env) else None
-    return _programs(learner, task, train.bootstrap_truncated)
+    spec = config.network(interface)
+    learner = _learner(spec.model_dump_json(), classes_of(spec), Switches.of(train), sizes, device, shortcuts)
+    task = compiled_task(config.env)
+    return _programs(
+        learner, task and type(task), json.dumps(config.env.args if task else {}), train.bootstrap_truncated
+    )
 
 
 @lru_cache(SHAPES_KEPT)
 def _learner(
-    spec_json: str, core: type, switches: Switches, sizes: _Sizes, device: str, shortcuts: frozenset[str]
+    spec_json: str, classes: Hashable, switches: Switches, sizes: _Sizes, device: str, shortcuts: frozenset[str]
 ) -> Learner:
-    """`core` and `device` only tell entries apart, so that each holds one compiled program."""
+    """`classes` and `device` only tell entries apart, so that each holds one compiled program."""
     network = cpu.build_network(NetworkSpec.model_validate_json(spec_json), shortcuts)
     sequences = sizes.num_envs * sizes.rollout_length // network.spec.max_seq_len // sizes.num_minibatches
     return Learner(network, switches, cpu.sequences_at_once(network, sequences, shortcuts))
 
 
 @lru_cache(SHAPES_KEPT)
-def _programs(learner: Learner, task_json: str | None, bootstrap_truncated: bool) -> Programs:
+def _programs(learner: Learner, task_type: Any, args_json: str, bootstrap_truncated: bool) -> Programs:
     network = learner.network
-    task = compiled_task(EnvConfig.model_validate_json(task_json)) if task_json else None
-    if task is None:
+    if task_type is None:
         return Programs(HostRollout(network, bootstrap_truncated), learner)
-    return Programs(TaskRollout(network, TaskWorld(task, network.spec.interface), bootstrap_truncated), learner)
+    world = TaskWorld(task_type(**json.loads(args_json)), network.spec.interface)
+    return Programs(TaskRollout(network, world, bootstrap_truncated), learner)
 
 
 @lru_cache(SHAPES_KEPT)

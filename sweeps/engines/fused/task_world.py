@@ -1,4 +1,4 @@
-"""A built-in task as a rollout sees it: packed observations, and a reset in the step that ends an episode."""
+"""A task as a rollout sees it: packed observations, and a reset in the step that ends an episode."""
 
 from typing import Any, NamedTuple
 
@@ -30,7 +30,9 @@ class TaskWorld:
 
     def step(self, state: Any, action: Tensor, noise: Tensor) -> Transition:
         for_step, for_reset = ops.split(noise, 2, axis=1)
-        final, reward, terminated, truncated = self.task.step(self.xp, state, action, for_step)
+        final, reward, terminated, truncated = self.task.step(
+            self.xp, state, self.task.within_bounds(self.xp, action), for_step
+        )
         ended = terminated | truncated
         state = tuple(
             ops.where(ops.reshape(ended, (-1, *[1] * (len(old.shape) - 1))), new, old)
@@ -41,5 +43,5 @@ class TaskWorld:
     def observe(self, state: Any) -> tuple[Tensor, ...]:
         seen = self.task.observe(self.xp, state)
         if self.interface.image_fields:
-            return ops.zeros((seen.shape[0], 0)), seen
+            return ops.zeros((seen.shape[0], 0)), ops.cast(seen, self.interface.image_fields[0].dtype)
         return (ops.reshape(ops.cast(seen, "float32"), (seen.shape[0], -1)),)

@@ -9,13 +9,15 @@ from keras import ops
 
 from archs import backend, cpu
 from archs.network import Inputs
-from archs.policy import Policy
+from archs.policy import Policy, saved_weights
+from archs.references import code_root
 from archs.weights import initial_weights
 from sweeps import activity
 from sweeps.engines.evaluation import evaluate
 from sweeps.engines.flops import flops_per_step
 from sweeps.engines.fused import checkpoints
 from sweeps.engines.fused.learner import Learned, Schedules
+from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.programs import programs_for
 from sweeps.engines.fused.rollout import Position, Trajectory
 from sweeps.engines.fused.task_rollout import TaskRollout
@@ -32,7 +34,7 @@ _RESET, _ROLLOUT, _SHUFFLE = range(3)
 class Draws(NamedTuple):
     """What one iteration takes from the host."""
 
-    uniform: np.ndarray  # [T, B, noise_size], for the actions and a built-in task
+    uniform: np.ndarray  # [T, B, noise_size], for the actions and a task
     scalars: np.ndarray
     order: np.ndarray  # the sequences of each minibatch
 
@@ -55,14 +57,14 @@ class FusedTrainer:
         self.iteration, self.seconds = 0, 0.0
         self.log, self.unfinished = ReturnLog(), Unfinished(np.zeros(copies), np.zeros(copies))
         env = self.config.env
+        activity.enter(activity.Stage.BUILDING_ENVIRONMENTS)
         self.envs = None if compiled_task(env) else make_vector_env(env, copies, setup=Setup(spec.seed))
         try:
             interface = self.envs.interface if self.envs else describe_env(env).interface
             with backend.on_device(self.device), activity.compiling():
                 self.programs = programs_for(self.config, interface, self.device, shortcuts)
                 self.network = self.programs.learner.network
-                weights = initial_weights(self.network.spec, spec.seed)
-                self.learned = Learned.start(weights, interface.packed_specs[0][0][0], self.config.train)
+                self.learned = self._first_learned(interface.packed_specs[0][0][0])
             with backend.on_device(self.device):
                 saved = checkpoints.load(checkpoint) if checkpoint else None
                 self.iteration = int(saved["iteration"]) if saved else 0
@@ -197,6 +199,18 @@ class FusedTrainer:
     def _update(self, trajectory: Trajectory) -> Any:
         scalars, order = self._scalars(self.iteration), self._order(self.iteration)
         return self.programs.learner.run(self.learned, trajectory, scalars, order)
+
+    def _first_learned(self, vector_size: int) -> Learned:
+        config = self.config
+        if config.init_from is None:
+            return Learned.start(initial_weights(self.network.spec, self.spec.seed), vector_size, config.train)
+        weights = saved_weights(code_root() / config.init_from)
+        learned = Learned.start(weights, vector_size, config.train)
+        if not config.train.normalize_obs:
+            return learned
+        # The saved moments count as much as a whole run, or the first rollout's would replace them at a stroke.
+        mean, deviation = ops.split(learned.weights.frozen[: 2 * vector_size], 2)
+        return learned._replace(observations=Moments(ops.array(config.steps, "float32"), mean, ops.square(deviation)))
 
     def _first_position(self) -> Position:
         copies, rollout, random = (

@@ -37,7 +37,7 @@ _NOT_READ_BY = {
     "appo": ("lambda_", "vf_clip_param"),
     "impala": ("lambda_", "vf_clip_param", "clip_param", "kl_coeff", "kl_target"),
 }
-_OURS_ONLY = ("post_fcnet_hiddens", "head_hiddens", "image_max", "orthogonal_gain", "policy_gain")
+_OURS_ONLY = ("encoder", "post_fcnet_hiddens", "head_hiddens", "image_max", "orthogonal_gain", "policy_gain")
 # These decide what a policy sees and does, or how many CPUs a run takes, which evaluation and scheduling must know.
 _MANAGED = {
     **dict.fromkeys(("env", "env_config", "observation_space", "action_space"), "Describe it under envs."),
@@ -71,6 +71,8 @@ def problems(config: RunConfig) -> list[Problem]:
     for key in ("carry_state", "reset_state"):
         if not getattr(config.model, key):
             found.append((f"model.{key}", f"The rllib engine cannot honour {key}: false. Use engine: fused."))
+    if config.init_from:
+        found.append(("init_from", "The rllib engine cannot start from a saved policy. Use engine: fused."))
     if config.core == STOCK_CORE:
         found += [*_rllib_model_problems(config.rllib_model), *_stock_problems(config)]
     elif config.rllib_model:

@@ -1,12 +1,19 @@
-"""The built-in tasks, by name."""
+"""The built-in tasks by name, and the task behind an id."""
 
+from contextlib import suppress
+
+from archs.references import resolve
+from sweeps.envs.seeding import seed_globals
 from sweeps.envs.task import Task
-from sweeps.envs.tasks.cards import RepeatFirst, RepeatPrevious
+from sweeps.envs.tasks.bakker_tmaze import BakkerTMaze
+from sweeps.envs.tasks.bandit import Bandit
+from sweeps.envs.tasks.cards import Autoencode, CountRecall, RepeatFirst, RepeatPrevious
 from sweeps.envs.tasks.cue_corridor import CueCorridor
 from sweeps.envs.tasks.memory_chain import MemoryChain
 from sweeps.envs.tasks.repeat_after_me import RepeatAfterMe
 from sweeps.envs.tasks.stateless_cartpole import StatelessCartPole
 from sweeps.envs.tasks.stateless_pendulum import StatelessPendulum
+from sweeps.envs.tasks.timed_tmaze import ActiveTMaze, PassiveTMaze
 from sweeps.envs.tasks.tmaze import TMaze
 from sweeps.envs.tasks.visual_match import VisualMatch
 from sweeps.spec import EnvConfig
@@ -21,11 +28,33 @@ TASKS: dict[str, type[Task]] = {
     "stateless_pendulum": StatelessPendulum,
     "visual_match": VisualMatch,
     "cue_corridor": CueCorridor,
+    "passive_tmaze": PassiveTMaze,
+    "active_tmaze": ActiveTMaze,
+    "bakker_tmaze": BakkerTMaze,
+    "autoencode": Autoencode,
+    "count_recall": CountRecall,
+    "bandit": Bandit,
 }
+
+
+def task_class(env_id: str) -> type[Task] | None:
+    """None for any other environment. This imports the user's file, so a sweep's driver asks the probe instead."""
+    if ":" not in env_id:
+        return TASKS.get(env_id)
+    seed_globals(0)  # what a module draws as it is imported must not depend on the run that happens to import it
+    with suppress(ValueError):  # the name may be one that the file registers
+        found = resolve(env_id)
+        if isinstance(found, type) and issubclass(found, Task):
+            return found
+    return None
+
+
+def can_compile(env: EnvConfig) -> bool:
+    """If it is a task."""
+    return not env.wrappers and not env.workers
 
 
 def compiled_task(env: EnvConfig) -> Task | None:
     """The task behind `env`, if it can step inside a compiled program."""
-    if env.id not in TASKS or env.wrappers or env.workers:
-        return None
-    return TASKS[env.id](**env.args)
+    task_type = task_class(env.id) if can_compile(env) else None
+    return task_type(**env.args) if task_type else None

@@ -3,7 +3,6 @@
 import numpy as np
 from gymnasium import spaces
 
-from archs.options import Settings
 from sweeps.envs.arrays import Array, Namespace
 from sweeps.envs.task import State, Task, Transition, sign
 
@@ -14,9 +13,7 @@ GOAL_REWARD, MOVE_COST = 1.6, 0.1
 class CueCorridor(Task):
     """See which end of a corridor pays, then walk there after the signs go dark."""
 
-    class Options(Settings):
-        pass
-
+    memory_kind = "holding a cue"
     noise_size = 2
 
     def configure(self) -> None:

@@ -16,6 +16,7 @@ class MemoryChain(Task):
         length: int = Field(5, ge=1, le=10**6, description="bsuite's memory length; an episode has one step more")
         bits: int = Field(1, ge=1, le=10**6, description="Bits to remember")
 
+    memory_kind = "holding a cue"
     delay_key = "length"
 
     def configure(self) -> None:

@@ -15,6 +15,7 @@ class RepeatAfterMe(Task):
         delay: int = Field(1, ge=0, description="Steps between seeing a bit and repeating it")
         length: int = Field(100, ge=1, le=10**6, description="Steps in an episode")
 
+    memory_kind = "recalling in order"
     delay_key = "delay"
 
     def configure(self) -> None:

@@ -20,6 +20,7 @@ class StatelessCartPole(Task):
         length: int = Field(200, ge=1, le=10**6, description="The time limit")
         zero_velocities: bool = Field(False, description="Observe four values, the velocities as 0, instead of two")
 
+    memory_kind = "inferring a hidden state"
     truncates = True
     noise_size = 4
 

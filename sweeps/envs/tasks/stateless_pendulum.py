@@ -21,6 +21,7 @@ class StatelessPendulum(Task):
     class Options(Settings):
         length: int = Field(200, ge=1, le=10**6, description="The time limit")
 
+    memory_kind = "inferring a hidden state"
     truncates = True
     noise_size = 2
 
@@ -42,7 +43,7 @@ class StatelessPendulum(Task):
 
     def step(self, xp: Namespace, state: State, action: Array, noise: Array) -> Transition:
         time, angle, spin = state
-        torque = MAX_TORQUE * xp.clip(action[:, 0], -1, 1)
+        torque = MAX_TORQUE * action[:, 0]
         reward = -_cost(angle, spin, torque)
         spin = xp.clip(spin + (1.5 * GRAVITY * xp.sin(angle) + 3 * torque) * SECONDS_PER_STEP, -MAX_SPIN, MAX_SPIN)
         angle = (angle + spin * SECONDS_PER_STEP + np.pi) % (2 * np.pi) - np.pi

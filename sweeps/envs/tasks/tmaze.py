@@ -17,6 +17,7 @@ class TMaze(Task):
     class Options(Settings):
         length: int = Field(10, ge=1, le=10**6, description="Forward moves from the start to the junction")
 
+    memory_kind = "holding a cue"
     delay_key = "length"
     truncates = True
 

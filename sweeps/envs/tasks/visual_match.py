@@ -20,6 +20,7 @@ class VisualMatch(Task):
         size: int = Field(12, ge=6, le=256, description="Side of the image, in pixels")
         shuffle: bool = Field(False, description="Rotate the bars at random, so that the choice must be read too")
 
+    memory_kind = "holding a cue"
     delay_key = "delay"
     noise_size = 4
 

@@ -4,16 +4,23 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import popgym  # noqa: F401
 import pytest
+from PIL import Image
 
 import analysis
 import archs
 import sweeps
+from analysis.errors import InputError
+from sweeps import engines
 from sweeps.cli import main
+from sweeps.space import load_space
+from sweeps.spec import RunSpec
 
 SPACE = {
     "steps": 20_000,
@@ -123,3 +130,46 @@ def test_what_an_environment_prints_stays_out_of_the_json(sweep, tmp_path):
     done = subprocess.run([*command, *options], capture_output=True, text=True, check=True)
     assert json.loads(done.stdout)["episodes"] == 2
     assert all(f"from {source}" in done.stderr for source in ("Python", "a simulator", "a buffer in C"))
+
+
+def test_the_views_show_what_was_scored_and_the_step_that_matters(sweep, capsys, tmp_path):
+    files = {"--trace": tmp_path / "t.csv", "--video": tmp_path / "v.gif", "--dependence": tmp_path / "d.png"}
+    summary = scored(capsys, sweep[0], "--episodes", "20", *(str(word) for pair in files.items() for word in pair))
+    trace = pd.read_csv(files["--trace"])
+    assert trace.groupby("episode").step.agg(list).tolist() == [list(range(51))] * 20
+    assert trace.groupby("episode").reward.sum().mean() == pytest.approx(summary["score"], abs=1e-5)
+    asked = trace[trace.step >= 3]
+    assert ((asked.action == trace.observation.shift(3)[asked.index]) == (asked.reward > 0)).all()
+
+    policy = archs.load_policy(sweep[0])
+    for row in trace[trace.episode == 7].itertuples():
+        policy.act(int(row.observation))
+        assert [*policy.probabilities, policy.value] == pytest.approx(row[5:10], abs=1e-4)
+    assert policy.probabilities.sum() == pytest.approx(1) and any(part.any() for part in policy.state)
+
+    changes = np.array(summary["dependence"])
+    assert (changes.argmax(), len(changes)) == (3, 51) and not changes[5:].any()  # its window is 4
+    with Image.open(files["--video"]) as video, Image.open(files["--dependence"]) as figure:
+        assert (video.n_frames, figure.format) == (3 * 51, "PNG")
+    assert main(["evaluate", str(sweep[0]), "--video", str(tmp_path / "v.mp4")]) == 2
+
+
+def test_a_run_starts_from_a_saved_policy_that_fits(sweep, tmp_path):
+    folder, stored, _ = sweep
+    space = SPACE | {"steps": 1, "archs": {"gtrxl": SPACE["archs"]["gtrxl"] | {"init_from": str(folder)}}}
+    loaded = load_space(space, ["train.lr=1e-9"])
+    assert {Path(name).name for name in loaded.user_files} == {"policy.json", "weights.npz"}
+    trainer = engines.start(
+        RunSpec(arch="a", env="e", phase="search", trial=0, seed=1, config=loaded.cells[0].config({}))
+    )
+    trainer.train()
+    saved, now = archs.load_policy(folder).named_weights(), trainer.policy().named_weights()
+    assert sum(weight.size for weight in saved.values()) == trainer.params
+    np.testing.assert_allclose(now["policy_head.kernel"], saved["policy_head.kernel"], atol=1e-6)
+    assert trainer.evaluate().score == pytest.approx(stored, abs=0.1)
+
+    changes = ["archs.gtrxl.size={choice: [32, 16]}", f"archs.gru.init_from={tmp_path}"]
+    with pytest.raises(
+        InputError, match=r"(?s)init_from.*towers.0.core.resize.kernel is of shape \(64, 32\).*is missing"
+    ):
+        load_space(space, changes)

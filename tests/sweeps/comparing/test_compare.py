@@ -85,7 +85,7 @@ def test_a_script_without_a_guard_compares_its_own_class_and_resumes(here, capsy
         (["envs.py:Cue", "--env-arg", "fault=shape"], "has the shape (3,), but its space says (2,). Mend"),
         (["envs.py:Cue", "--env-arg", "fault=endless"], "--set 'envs.Cue.wrappers=[{id: TimeLimit"),
         (["envs.py:Cue", "--env-arg", "fault"], "Write KEY=VALUE"),
-        (["envs.py:Cue", "--full-state", "true"], "Only a built-in task takes `true`"),
+        (["envs.py:Cue", "--full-state", "true"], "Only a task takes `true`"),
         (["envs.py:Cue", "--minutes", "0"], "--minutes must be a number above 0"),
     ],
 )

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from sweeps.envs import arrays
+from sweeps import check_task
 from sweeps.envs.arrays import NUMPY
 from sweeps.envs.make import make_env
 from sweeps.envs.tasks import TASKS
@@ -49,6 +49,36 @@ def test_card_twins_match_popgym(name, args, original):
             suit, reward, ended, truncated, _ = env.step(action)
             state, *ours = step(task, state, action, noise_that_deals(suit, left))
             assert ours == [suit, pytest.approx(reward), ended, truncated]
+
+
+@pytest.mark.parametrize(("cards", "original"), [(52, "popgym-AutoencodeEasy-v0"), (104, "popgym-AutoencodeMedium-v0")])
+def test_autoencode_matches_popgym(cards, original):
+    task, env, random = TASKS["autoencode"](cards=cards), env_of(original), np.random.default_rng(0)
+    assert (task.observation_space, task.action_space) == (env.observation_space, env.action_space)
+    for seed in range(3):
+        left, (seen, _), ended = np.full(4, cards // 4), env.reset(seed=seed), False
+        state = task.reset(NUMPY, np.float32([[noise_that_deals(seen[1], left)]]))
+        assert task.as_observation(task.observe(NUMPY, state)[0]) == seen
+        while not ended:
+            action = random.integers(4) if seed else task.reveal(NUMPY, state).argmax()
+            seen, reward, ended, truncated, _ = env.step(action)
+            state, ours, *outcome = step(task, state, action, noise_that_deals(seen[1], left) if left.any() else 0.5)
+            assert (tuple(ours), outcome) == (seen, [pytest.approx(reward), ended, truncated]) and (seed or reward >= 0)
+
+
+@pytest.mark.parametrize(("cards", "suits", "level"), [(52, 2, "Easy"), (104, 4, "Medium"), (208, 13, "Hard")])
+def test_count_recall_matches_popgym(cards, suits, level):
+    task, env = TASKS["count_recall"](cards=cards, suits=suits), env_of(f"popgym-CountRecall{level}-v0")
+    assert (task.observation_space, task.action_space) == (env.observation_space, env.action_space)
+    for error in (0, 1):
+        left, (seen, _), ended = np.full((2, suits), cards // suits), env.reset(seed=error), False
+        state = task.reset(NUMPY, np.float32([[*map(noise_that_deals, seen, left)]]))
+        while not ended:
+            action = abs(task.reveal(NUMPY, state).argmax() - error)
+            seen, reward, ended, truncated, _ = env.step(action)
+            state, ours, *outcome = step(task, state, action, [*map(noise_that_deals, seen, left)])
+            assert (ours.tolist(), outcome) == (seen.tolist(), [pytest.approx(reward), ended, truncated])
+            assert (reward > 0) != error
 
 
 def test_cards_are_a_fair_shuffle_of_a_whole_deck():
@@ -146,6 +176,45 @@ def test_tmaze_by_hand():
         assert outcome == [0, False, time == 12]
 
 
+def played(name, actions, noise=0.9, **args):
+    """The observations, the first included, and the rewards of one whole episode."""
+    task = TASKS[name](**args)
+    state = task.reset(NUMPY, np.full((1, task.noise_size), noise, np.float32))
+    seen, rewards = [task.observe(NUMPY, state)[0].tolist()], []
+    for count, action in enumerate(actions, 1):
+        state, observation, reward, *ending = step(task, state, action, 0.5)
+        assert ending == [count == len(actions), False]
+        seen, rewards = [*seen, observation.tolist()], [*rewards, reward]
+    return seen, rewards
+
+
+def test_timed_tmazes_by_hand():
+    right, up, left, down = range(4)
+    assert played("passive_tmaze", [right, right, up], length=2) == ([[0, 1], [0, 0], [1, 0], [1, 1]], [0, 0, 1])
+    assert played("passive_tmaze", [right, right, up], 0.1, length=2) == ([[0, -1], [0, 0], [1, 0], [1, 1]], [0, 0, 0])
+    assert played("passive_tmaze", [up, right, right], length=2) == ([[0, 1], [0, 0], [0, 0], [1, 0]], [-0.5, -0.5, 0])
+    seen, rewards = played("active_tmaze", [left, right, right, right, down], 0.1, length=2)
+    assert (seen, rewards) == ([[0, 0], [0, -1], [0, 0], [0, 0], [1, 0], [1, -1]], [0, 0, 0, 0, 1])
+    seen, rewards = played("active_tmaze", [left] * 5, length=2)
+    assert (seen[:3], rewards) == ([[0, 0], [0, 1], [0, 0]], [0, -0.5, -0.5, -0.5, 0])
+    # A goal cell has a wall on its left.
+    assert played("active_tmaze", [right, right, up, left, up], length=2)[0][3:] == [[1, 1]] * 3
+
+
+@pytest.mark.parametrize(("turn", "reward"), [(1, 4), (0, -0.1)])
+def test_bakker_tmaze_by_hand(turn, reward):
+    north, south, east, west = range(4)
+    start, hallway, junction = [1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]
+    seen, rewards = played("bakker_tmaze", [west, east, north, west, east, south, east, east, turn], length=1)
+    assert seen[:-1] == [start, start, hallway, hallway, start, hallway, hallway, junction, junction]
+    assert rewards == pytest.approx([0] * 8 + [reward])
+
+
+def test_bandit_by_hand():
+    seen, rewards = played("bandit", [1, 0, 1], noise=[0.2, 0.8], arms=2, pulls=3)
+    assert (seen, rewards) == ([[0, 0, 0], [0, 1, 1], [1, 0, 0], [0, 1, 1]], [1, 0, 1])
+
+
 @pytest.mark.parametrize(("action", "rewards"), [(1, [-0.1] * 2 + [-1.6]), (0, [-0.1] * 6 + [1.6])])
 def test_cue_corridor_by_hand(action, rewards):
     task = TASKS["cue_corridor"]()
@@ -189,31 +258,11 @@ def test_registered_with_gymnasium_and_keeps_its_declared_bounds(name):
         assert task.truncates or not steps[-1][3]
         if task.max_steps:
             assert len(steps) <= task.max_steps
-            assert task.score_range[0] <= sum(each[1] for each in steps) <= task.score_range[1]
+            assert task.score_range[0] <= round(sum(each[1] for each in steps), 6) <= task.score_range[1]
 
 
 @pytest.mark.parametrize("name", TASKS)
-def test_xla_agrees_with_numpy(name):
-    import tensorflow as tf
-
-    args = {"length": 9} if "length" in TASKS[name].Options.model_fields else {}
-    task, random, copies = TASKS[name](**args), np.random.default_rng(0), 16
-
-    def advance(xp, state, action, noise):
-        stepped = task.step(xp, state, action, noise[0])
-        return stepped, task.observe(xp, stepped[0]), task.reset(xp, noise[1])
-
-    compiled = tf.function(lambda *inputs: advance(arrays.compiled(), *inputs), jit_compile=True, autograph=False)
-    state, endings = task.reset(NUMPY, random.random((copies, task.noise_size), np.float32)), 0
-    task.action_space.seed(0)
-    for _ in range(45):
-        action = np.float32([task.action_space.sample() for _ in range(copies)]).reshape(copies, 1)
-        noise = random.random((2, copies, task.noise_size), np.float32)
-        expected = advance(NUMPY, state, action, noise)
-        for ours, theirs in zip(*map(tf.nest.flatten, (compiled(state, action, noise), expected)), strict=True):
-            np.testing.assert_allclose(ours.numpy(), theirs, atol=1e-5, strict=True)
-        (stepped, _, terminated, truncated), _, fresh = expected
-        ended = terminated | truncated
-        endings += ended.sum()
-        state = tuple(np.where(ended, new.T, old.T).T for new, old in zip(fresh, stepped, strict=True))
-    assert endings
+def test_keeps_the_contract_compiled_too(name):
+    short = {key: 8 for key in ("length", "cards") if key in TASKS[name].Options.model_fields}
+    check_task(name, **short)
+    assert TASKS[name].memory_kind and TASKS[name](full_state=True).score_range

@@ -16,7 +16,7 @@ ONE_ARCH = {"m": {"core": "none"}}
 PROTOCOL = ("search.repeats=3", "search.trials=4", "search.finalists=2")
 
 
-def test_searches_share_no_seed_and_no_draw_but_the_default(bench):
+def test_searches_share_no_seed_and_no_draw(bench):
     space = bench.space(*PROTOCOL, archs=ONE_ARCH | {"fixed": {"core": "none", "train": {"lr": 0.01}}})
     bench.run(space)
     runs = bench.rows("SELECT repeat, phase, trial, seed, draw FROM runs WHERE arch = 'm'")
@@ -24,7 +24,7 @@ def test_searches_share_no_seed_and_no_draw_but_the_default(bench):
         (repeat, phase): count for repeat in range(3) for phase, count in (("search", 4 + 2 * 2), ("test", 2))
     }
     assert len({seed for *_, seed, _ in runs}) == 3 * (4 + 2 + 2)  # a search's finalists share their two seeds
-    assert len({draw for *_, draw in runs}) == 1 + 3 * 3
+    assert len({draw for *_, draw in runs}) == 3 * 4
     groups = bench.rows("SELECT repeat, seed FROM runs WHERE arch = 'fixed'")
     assert sorted(groups) == sorted((repeat, seed) for repeat, phase, _, seed, _ in runs if phase == "test")
     assert space.runs == len(runs) + len(groups)

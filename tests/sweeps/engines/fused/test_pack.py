@@ -1,5 +1,7 @@
 """A run in a pack must not be able to tell who its packmates are."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -50,6 +52,17 @@ def test_a_pack_trains_and_scores_as_single_runs_do(on_each_backend):
         assert [record.return_mean for record in packed["records"]] == returns
         np.testing.assert_allclose(packed["weights"], single.learned.weights.trainable, atol=1e-4)
         assert packed["end"] == single.evaluate() and len(packed["end"].extras) > 3
+
+
+def test_a_users_task_and_encoder_are_compiled_and_packed(on_each_backend):
+    examples = Path(__file__).parents[4] / "examples"
+    own = spec(1, env={"id": f"{examples}/key_door.py:KeyDoor"}, core="none")
+    model = own.config.model.model_copy(update={"encoder": f"{examples}/my_encoder.py:Residual"})
+    own = own.model_copy(update={"config": own.config.model_copy(update={"model": model})})
+    assert start(own).envs is None
+    (stopped,) = on_each_backend("train_pack", [own], 2, None, 2)
+    resumed, whole = on_each_backend("train_pack", [own, own], 2, [stopped["checkpoint"], None])
+    assert essence(resumed)[1:] == essence(whole)[1:] and whole["weights"] != stopped["weights"]
 
 
 def test_a_gymnasium_environment_that_raises_ends_only_its_own_run(on_each_backend, tmp_path):
