@@ -142,6 +142,8 @@ def _settle(findings: Findings, found: Recommendation) -> Step | None:
     now = results.cells[arch, env].repeats
     # One search shows nothing of the luck of searching, which can only add to what is needed.
     about, wanted = ("About", now * multiple) if now > 1 else ("At least", max(multiple, FEWEST_SEARCHES))
+    if now == 1 and abs(differences[rival].gap) <= results.margin:  # equivalence takes many units, however tight
+        wanted = multiple * len(differences[rival].a.scores)
     why = f"{about} {wanted - now} more searches would settle {question}."
     return Step(why, _more_searches(as_argument(results.folders[store]), wanted))
 

@@ -3,11 +3,11 @@
 import json
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from analysis import text
+from analysis import tables, text
 from analysis.findings import Findings
 from analysis.pairs import difference
 
@@ -26,6 +26,13 @@ class Recommendation:
     rivals: tuple[str, ...] = ()  # the others, the highest mean first
 
 
+class Choice(NamedTuple):
+    """One of a cell's winners."""
+
+    config: dict[str, Any]
+    costs: pd.Series
+
+
 def recommendations(findings: Findings) -> list[Recommendation]:
     return [_recommend(findings, env) for env in findings.envs]
 
@@ -41,15 +48,19 @@ def _recommend(findings: Findings, env: str) -> Recommendation:
     scored = findings.scores[(findings.scores.env == env) & (findings.scores.n > 0)]
     ranked = scored.sort_values("mean", ascending=False, kind="stable")
     best = ranked.arch.iloc[0]
-    as_good = ranked[[arch == best or _likeness(findings, arch, best, env) is not None for arch in ranked.arch]]
+    choices = {arch: _choose(findings, arch, env) for arch in ranked.arch}
+    costs = pd.DataFrame({arch: choice.costs for arch, choice in choices.items()}).T
+    as_good = costs[[arch == best or _likeness(findings, arch, best, env) is not None for arch in costs.index]]
     cost = next((column for column in COSTS if as_good[column].notna().all()), None)
-    arch = as_good.sort_values(cost, kind="stable").arch.iloc[0] if cost else best
+    arch = as_good[cost].idxmin() if cost else best
     rivals = tuple(ranked.arch[ranked.arch != arch])
     sentences = [_against(findings, arch, rivals, env), _pace(findings, arch, rivals, env)]
     if cost and len(as_good) > 1:
         sentences.insert(1, f"Of those as good as the best, it takes the least in {COSTS[cost]}.")
     reason = " ".join(filter(None, sentences))
-    return Recommendation(env, arch, _config(findings, arch, env), reason, _cost(findings, arch, rivals, env), rivals)
+    return Recommendation(
+        env, arch, choices[arch].config, reason, _cost(findings, costs.loc[[arch, *rivals[:1]]]), rivals
+    )
 
 
 def _likeness(findings: Findings, arch: str, other: str, env: str) -> Standing | None:
@@ -81,7 +92,7 @@ def _against(findings: Findings, arch: str, rivals: tuple[str, ...], env: str) -
     sentences = []
     for standing in groups:  # in the order of their closest rivals
         names = [findings.name(rival) for rival in groups[standing]]
-        if standing not in ("equivalent", "solved"):
+        if not sentences and standing not in ("equivalent", "solved"):
             names[0] += f" ({_lead(findings, arch, groups[standing][0], env)})"
         sentences.append(wordings[standing].format(text.listing(names, most=3)))
     sentences = sentences or ["It is the only architecture with a score"]
@@ -93,6 +104,8 @@ def _lead(findings: Findings, arch: str, rival: str, env: str) -> str:
     found, places = difference(findings.results, arch, rival, env), findings.places(env)
     low, high = found.interval()
     ends = f", 95% interval {text.score(low, places)} to {text.score(high, places)}" if pd.notna(low) else ""
+    if low <= 0 and findings.verdicts.get((arch, rival, env)) == "better":
+        ends += ", which allows for rare outcomes that were not seen"
     return f"lead {text.score(found.value, places)}{ends}"
 
 
@@ -109,25 +122,28 @@ def _pace(findings: Findings, arch: str, rivals: tuple[str, ...], env: str) -> s
     return f"It learns {'faster' if verdict == 'better' else 'more slowly'} than {findings.name(rivals[0])}{steps}."
 
 
-def _cost(findings: Findings, arch: str, rivals: tuple[str, ...], env: str) -> str:
-    own, sentences = findings.cells[arch, env], []
+def _cost(findings: Findings, costs: pd.DataFrame) -> str:
+    """The first row is of what is recommended, and any second one of its closest rival."""
+    own, sentences = costs.iloc[0], []
     if pd.notna(own.seconds):
         sentences.append(f"A run trains in {text.number(own.seconds)} s.")
-    for rival in rivals[:1]:
-        costs = {name: (getattr(own, key), getattr(findings.cells[rival, env], key)) for key, name in COSTS.items()}
-        known = {name: (a, b) for name, (a, b) in costs.items() if pd.notna(a) and pd.notna(b) and b > 0}
-        if ratios := [f"{text.ratio(a / b)} the {name}" for name, (a, b) in known.items()]:
-            sentences.append(f"It takes {text.listing(ratios)} of {findings.name(rival)}.")
+    for rival, theirs in costs[1:].iterrows():
+        if ratios := [
+            f"{text.ratio(x)} the {COSTS[str(key)]}" for key, x in (own / theirs[theirs > 0]).dropna().items()
+        ]:
+            sentences.append(f"It takes {text.listing(ratios)} of {findings.name(str(rival))}.")
     return " ".join(sentences)
 
 
-def _config(findings: Findings, arch: str, env: str) -> dict[str, Any]:
-    """That of the smallest winner whose own test score lies within the margin of the cell's mean, or above it."""
+def _choose(findings: Findings, arch: str, env: str) -> Choice:
+    """The smallest winner whose own test score lies within the margin of the cell's median, or above it."""
     results = findings.results
     runs = results.seeds[(results.seeds.arch == arch) & (results.seeds.env == env)]
     by_search = runs.groupby("repeat").agg({"score": "mean", "params": "max", "config": "first", "draw": "first"})
-    good = by_search[by_search.score >= by_search.score.mean() - results.margin * results.ranges[env].width]
+    good = by_search[by_search.score >= by_search.score.median() - results.margin * results.ranges[env].width]
     chosen = good.sort_values(["params", "score"], ascending=[True, False], kind="stable").iloc[0]
     options = json.loads(chosen.config).get("core_options", {})
     size = {"size": options["size"]} if "size" in options else {}
-    return size | results.cells[arch, env].arch_grid | json.loads(chosen.draw)
+    of_its_size = runs if pd.isna(chosen.params) else runs[runs.params == chosen.params]
+    costs = tables.mean_costs(of_its_size[of_its_size.status == "done"])
+    return Choice(size | results.cells[arch, env].arch_grid | json.loads(chosen.draw), costs)

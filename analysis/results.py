@@ -111,18 +111,21 @@ class Results:
     @cached_property
     def outcomes(self) -> dict[CellKey, Outcomes]:
         """What each cell's runs can score. Only a declared range tells solved runs from those that learnt nothing."""
-        for_free = {env: span.low for env, span in self.ranges.items()}  # by chance, or without memory
-        for (arch, env), scores in self.samples.items():
-            info = self.cells[arch, env]
-            levels = [for_free[env], *[scores.mean()] * info.memoryless, *([info.random.mean] if info.random else [])]
-            for_free[env] = max(levels)
+        chances = {
+            env: info.random.mean for (_, env), info in self.cells.items() if info.random and not info.is_ceiling
+        }
+        floors = sorted(
+            (scores.mean(), env) for (arch, env), scores in self.samples.items() if self.cells[arch, env].memoryless
+        )
+        best_floors = {env: mean for mean, env in floors}
         scored = pd.concat([self.runs[(self.runs.status == "done") & ~self.runs.superseded], self.seeds])
         extremes = scored.groupby(["arch", "env"]).score.agg(["min", "max"])
         found = {}
         for arch, env in self.samples:
             low, high, declared = self.ranges[env]
-            start = low if self.cells[arch, env].memoryless else for_free[env]
-            landmarks = (low + (SOLVED - 1e-9) * (high - low), start + UNLEARNT * (high - low))
+            chance = chances.get(env, low)
+            for_free = low if self.cells[arch, env].memoryless else max(chance, best_floors.get(env, low))
+            landmarks = (chance, low + (SOLVED - 1e-9) * (high - low), for_free + UNLEARNT * (high - low))
             found[arch, env] = Outcomes(low, high, *extremes.loc[arch, env], *landmarks * declared)
         return found
 

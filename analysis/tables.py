@@ -68,15 +68,21 @@ def _steps_to_solve(results: Results, runs: pd.DataFrame, span: ScoreRange) -> f
     return median if np.isfinite(median := float(np.median(steps))) else np.nan
 
 
+def mean_costs(runs: pd.DataFrame) -> pd.Series:
+    """`flops_per_step`, `params` and `seconds` of some finished runs; NaN where none has it."""
+    flops = [json.loads(machine).get("flops_per_step") for machine in runs.machine.fillna("{}")]
+    return runs.assign(flops_per_step=flops)[["flops_per_step", "params", "seconds"]].astype(float).mean()
+
+
 def _costs(runs: pd.DataFrame, seconds: np.ndarray) -> dict[str, Any]:
     """Of one cell's finished test runs."""
     low, high = mean_interval(seconds)
     workers = [json.loads(machine) for machine in runs.machine.dropna()]
     return {
-        **runs[["auc", "params", "seconds", "steps"]].mean(),
+        **runs[["auc", "steps"]].mean(),
+        **mean_costs(runs),
         "seconds_low": np.maximum(low, 0),
         "seconds_high": high,
-        "flops_per_step": pd.Series([worker.get("flops_per_step") for worker in workers], dtype=float).mean(),
         "shortcuts": " ".join(sorted({name for worker in workers for name in worker.get("shortcuts", ())})),
     }
 

@@ -49,7 +49,8 @@ class RecordedCell:
             for column in ("score", "auc")
         )
         self.merits = self.scores.round(6) + 1e-7 * aucs  # the AUC breaks ties, as in a sweep
-        self.outcomes = Outcomes(0, 1, solved=SOLVED, unlearnt=(random - low) / (high - low) + UNLEARNT)
+        chance = (random - low) / (high - low)
+        self.outcomes = Outcomes(0, 1, chance=chance, solved=SOLVED, unlearnt=chance + UNLEARNT)
         self.rng = np.random.default_rng(seed)
 
     def search(self, split: Split, searches: int) -> tuple[np.ndarray, np.ndarray]:

@@ -37,8 +37,8 @@ SPACE = {
     "envs": [{"id": "repeat_previous", "args": {"delay": 1, "length": 8}}],
     "train": {"lr": {"loguniform": [1e-4, 1e-2]}, "num_envs": 8, "rollout_length": 16, "max_seq_len": 8},
     "archs": {"gru": {"core": "gru", "size": 16}},
-    "search": {"trials": 8, "prune": {"grace_steps": 30_000}},
-    "test": {"seeds": 4, "episodes": 32},
+    "search": {"repeats": 2, "trials": 4, "finalists": 2, "prune": {"grace_steps": 30_000}},
+    "test": {"seeds": 2, "episodes": 32},
 }
 STOP_SECONDS = 15
 

@@ -18,7 +18,9 @@ class Trained(NamedTuple):
     curve: list[Progress]
 
 
-def train_all(groups: Sequence[Sequence[RunConfig]], seeds: Sequence[int], plain: bool = False) -> Iterator[list[list[Trained]]]:
+def train_all(
+    groups: Sequence[Sequence[RunConfig]], seeds: Sequence[int], plain: bool = False
+) -> Iterator[list[list[Trained]]]:
     """For each group, each config's runs. A group stays in one process, so configs of one shape compile once."""
     os.environ |= KEEP_FREED_MEMORY | {"TF_CPP_MIN_LOG_LEVEL": "3"}
     with ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=30) as pool:
@@ -30,7 +32,9 @@ def _train_group(configs: Sequence[RunConfig], seeds: Sequence[int], plain: bool
 
 
 def _train(config: RunConfig, seed: int, plain: bool) -> Trained:
-    with closing(start(RunSpec(arch="", env="", phase="test", trial=0, seed=seed, config=config, plain=plain))) as trainer:
+    with closing(
+        start(RunSpec(arch="", env="", phase="test", trial=0, seed=seed, config=config, plain=plain))
+    ) as trainer:
         try:
             curve = [trainer.train() for _ in range(config.iterations)]
             return Trained(trainer.evaluate().score, curve)

@@ -34,7 +34,7 @@ def booktabs(caption: str, header: Sequence[str], rows: Sequence[Sequence[str]],
             body += [r"\addlinespace"] * bool(index)
             body.append(rf"\multicolumn{{{len(layout)}}}{{@{{}}l}}{{\emph{{{text.latex(name)}}}}} \\")
         body += map(line, group)
-    is_long = len(body) > MOST_ROWS
+    is_long = len(rows) > MOST_ROWS
     kind = "longtable" if is_long else "tabular"
     lines = [
         f"% {text.latex(caption)}",

@@ -17,6 +17,7 @@ class Outcomes(NamedTuple):
     high: float
     worst: float = np.inf  # of all the cell's runs, those of its searches too
     best: float = -np.inf
+    chance: float = -np.inf  # a random policy's score, if it is known
     solved: float = np.inf  # from here up, it has solved the task
     unlearnt: float = -np.inf  # up to here, it has not found what the task is about
 
@@ -46,14 +47,15 @@ def mean_interval(scores: np.ndarray, outcomes: Sequence[float] | None = None) -
 def unseen(scores: np.ndarray, outcomes: Outcomes) -> tuple[float, float]:
     """How far below and above the sample's mean the true one may lie because of outcomes that are too rare to show.
 
-    Where most runs solve a task, a few may fail outright. Where most learn nothing, a few may solve it. Identical
-    scores have no spread to go by, so both are allowed for. In any case, two more scores may be as bad as the cell's
-    worst run, or as good as its best.
+    Where most runs solve a task, a few may do no better than chance. Where most learn nothing, a few may solve it.
+    Identical scores have no spread to go by, so both ends of the range are allowed for. In any case, two more scores
+    may be as bad as the cell's worst run, or as good as its best.
     """
     if identical(np.array(outcomes[:2])):
         return 0.0, 0.0
     middle, same = np.median(scores), identical(scores)
-    below = _pull(scores - outcomes.low) if same or middle >= outcomes.solved else 0.0
+    failure = outcomes.low if same else max(outcomes.low, min(outcomes.chance, outcomes.worst))
+    below = _pull(scores - failure) if same or middle >= outcomes.solved else 0.0
     above = _pull(outcomes.high - scores) if same or middle <= outcomes.unlearnt else 0.0
     mean, share = float(scores.mean()), 2 / (len(scores) + 2)
     return max(below, share * (mean - outcomes.worst)), max(above, share * (outcomes.best - mean))

@@ -79,6 +79,16 @@ def join_heads(x: Tensor) -> Tensor:
     return reshape(x, (*x.shape[:-2], x.shape[-2] * x.shape[-1]))
 
 
+def outer(key: Tensor, value: Tensor) -> Tensor:
+    """`k v^T` for each head."""
+    return ops.einsum("bhk,bhv->bhkv", key, value)
+
+
+def recall(matrix: Tensor, key: Tensor) -> Tensor:
+    """`S^T k` for each head."""
+    return ops.einsum("bhkv,bhk->bhv", matrix, key)
+
+
 def rms_normalize(x: Tensor) -> Tensor:
     return x * ops.rsqrt(ops.mean(ops.square(x), axis=-1, keepdims=True) + 1e-5)
 

@@ -10,6 +10,8 @@ from archs.cores.blocks import (
     ResidualBlock,
     ShortConvolution,
     join_heads,
+    outer,
+    recall,
     rms_normalize,
     split_heads,
     step_size_bias,
@@ -46,9 +48,8 @@ class GatedDeltaBlock(ResidualBlock):
         def step(s: Tensor, inputs: State) -> tuple[Tensor, State]:
             q_t, k_t, v_t, alpha_t, beta_t = inputs
             s = alpha_t[..., None, None] * s
-            error = v_t - ops.sum(s * k_t[..., None], axis=2)
-            s = s + k_t[..., None] * (beta_t[..., None] * error)[:, :, None]
-            return s, (ops.sum(s * q_t[..., None], axis=2),)
+            s = s + outer(k_t, beta_t[..., None] * (v_t - recall(s, k_t)))
+            return s, (recall(s, q_t),)
 
         convolved, past = self.convolution.apply(self.projection.apply(x), keep, state[0])
         q, k, v = ops.split(split_heads(convolved, self.heads), [self.key_width, 2 * self.key_width], axis=-1)

@@ -11,6 +11,8 @@ from archs.cores.blocks import (
     ResidualBlock,
     ShortConvolution,
     join_heads,
+    outer,
+    recall,
     rms_normalize,
     split_heads,
     step_size_bias,
@@ -47,11 +49,12 @@ class Mamba2Block(ResidualBlock):
     def mix(self, x: Tensor, keep: Tensor, state: State) -> tuple[Tensor, State]:
         def step(s: Tensor, inputs: State) -> tuple[Tensor, State]:
             decay_t, written_t, b_t, c_t = inputs
-            s = decay_t[..., None, None] * s + b_t[:, None, :, None] * written_t[:, :, None]
-            return s, (ops.sum(s * c_t[:, None, :, None], axis=2),)
+            s = decay_t[..., None, None] * s + outer(b_t, written_t)
+            return s, (recall(s, c_t),)
 
         convolved, past = self.convolution.apply(self.projection.apply(x), keep, state[0])
         b, c, u = ops.split(convolved, [self.state_size, 2 * self.state_size], axis=-1)
+        b, c = (ops.repeat(shared[:, :, None], self.heads, axis=2) for shared in (b, c))
         u, delta = split_heads(u, self.heads), ops.softplus(self.step_size.apply(x))
         decay = ops.exp(-delta * ops.exp(self.log_rate)) * keep
         s, (read,) = scan(step, state[1], (decay, delta[..., None] * u, b, c))

@@ -13,6 +13,8 @@ from archs.cores.blocks import (
     ShortConvolution,
     exponential_gates,
     join_heads,
+    outer,
+    recall,
     split_heads,
 )
 from archs.cores.recurrence import RecurrentLayer, Stacked
@@ -52,10 +54,10 @@ class MLSTMBlock(ResidualBlock):
         def step(state: State, inputs: State) -> tuple[State, State]:
             (c, n, m), (q_t, k_t, v_t, raw_i, log_f, keep_t) = state, inputs
             i, f, m = exponential_gates(raw_i, m * keep_t + log_f)
-            c = (f * keep_t)[..., None] * c + (i * k_t)[..., None] * v_t[:, :, None]
+            c = (f * keep_t)[..., None] * c + outer(i * k_t, v_t)
             n = f * keep_t * n + i * k_t
             size = ops.maximum(ops.abs(ops.sum(n * q_t, axis=-1, keepdims=True)), ops.exp(-m))
-            return (c, n, m), (ops.sum(c * q_t[..., None], axis=2) / (size + 1e-6),)
+            return (c, n, m), (recall(c, q_t) / (size + 1e-6),)
 
         u, z = ops.split(self.projection.apply(x), 2, axis=-1)
         w, past = self.convolution.apply(u, keep, state[0])

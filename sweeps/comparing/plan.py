@@ -44,7 +44,9 @@ def with_budget(space: Space, options: Options, deadline: float) -> Document:
     workloads = [_workload(space, *each) for each in zip(space.cells, timings, strict=True)]
     planner = Planner(workloads, at_once, options.pack or 1, space.search.finalists * FINALIST_SEEDS)
     blocks = {"search": space.search, "test": space.test}
-    given = (getattr(blocks[block], key) if key in blocks[block].model_fields_set else None for block, key in _SPLIT_KEYS)
+    given = (
+        getattr(blocks[block], key) if key in blocks[block].model_fields_set else None for block, key in _SPLIT_KEYS
+    )
     budget = planner.fit(deadline - monotonic(), *given)
     _print_plan(space, timings, budget, at_once)
 

@@ -7,10 +7,10 @@ name: gtrxl_vs_lstm
 seed: 2040
 steps: 100_000
 envs:
-  - {id: repeat_previous, label: The card 7 steps back, args: {delay: 7}}
-  - {id: repeat_first, label: The first of 51 cards, args: {length: 51}, steps: 150_000, train: {max_seq_len: 64}}
+  - {id: repeat_previous, label: Card 7 steps back, args: {delay: 7}}
+  - {id: repeat_first, label: First card of 51, args: {length: 51}, steps: 150_000, train: {max_seq_len: 64}}
   - id: stateless_cartpole
-    label: CartPole without velocities
+    label: Stateless CartPole
     steps: 50_000
     train: {gamma: 0.98, lambda: 0.9, normalize_obs: true, normalize_reward: true}
     model: {prev_actions: 1}    # only here: on repeat_first, the previous action alone could carry the cue
@@ -22,7 +22,7 @@ train:
   lambda: 0.8
   num_minibatches: 8
 archs:
-  mlp: {core: none, label: No memory, prev_actions: 0}
+  mlp: {core: none, label: Memoryless MLP, prev_actions: 0}
   lstm: {core: lstm, label: LSTM, size: {choice: [32, 64]}}
   gtrxl: {core: gtrxl, label: GTrXL, size: {choice: [32, 64]}, memory_length: 32}
 search: {repeats: 8, trials: 2}

@@ -59,6 +59,7 @@ def test_the_allowance_is_gaffkes_bound():
     scores = np.array([1, 0.97, 0.93, 0.99, 0.6, 0.2])
     means = np.random.default_rng(0).dirichlet(np.ones(7), 200_000) @ np.append(scores, 0)
     assert scores.mean() - unseen(scores, UNIT)[0] == pytest.approx(np.quantile(means, 0.025), abs=0.01)
+    assert unseen(0.99 + NOISE, UNIT._replace(chance=0.5))[0] == pytest.approx(0.49 * (1 - 0.025 ** (1 / 6)), abs=0.005)
     assert unseen(0.5 + NOISE, UNIT) == (0, 0)
 
 
@@ -132,7 +133,7 @@ def test_the_cheapest_that_is_as_good_is_recommended(made_up, tmp_path):
 
 
 def test_the_smallest_winner_that_holds_its_own_is_the_configuration(made_up, tmp_path):
-    searched(made_up, tmp_path, {("a", "e"): [0.8, 0.3, 0.7, 0.8]})
+    searched(made_up, tmp_path, {("a", "e"): [0.8, 0.3, 0.72, 0.8]})
     with writing(tmp_path) as store:
         for run, size in zip(store.runs(), [64, 16, 32, 128], strict=True):
             store.update_run(run.run_id, params=size, draw=json.dumps({"size": size}))

@@ -42,7 +42,10 @@ def blocks(findings: Findings) -> Iterator[Block]:
 
 
 def _winners(findings: Findings) -> Table:
-    table = findings.winners
+    every = findings.winners
+    table = (
+        every.sort_values("search_score", ascending=False, kind="stable").drop_duplicates(["arch", "env"]).sort_index()
+    )
     searched = findings.numbers(table, "search_score")
     shown = {
         "Environment": table.env,
@@ -55,10 +58,10 @@ def _winners(findings: Findings) -> Table:
         "Test": findings.numbers(table, "test_score"),
     }
     caption = (
-        "Each search's winner. Its search score was the best of several, so it tends to be too high; its test score "
-        "comes from fresh seeds. Lowest and highest mark a value at the edge of its range."
+        "Each cell's best winner; the CSV has every search's. Its search score was the best of several, so it tends to "
+        "be too high, while its test score comes from fresh seeds. Lowest and highest mark the edge of a range."
     )
-    data = table.assign(draw=table.draw.map(json.dumps), edges=table.edges.map(json.dumps))
+    data = every.assign(draw=every.draw.map(json.dumps), edges=every.edges.map(json.dumps))
     return Table("winners", caption, data, pd.DataFrame(shown))
 
 

@@ -12,8 +12,9 @@ def blocks(findings: Findings) -> Iterator[Block]:
     results = findings.results
     if findings.envs:
         yield Paragraph(
-            f"Intervals and tests count each {findings.unit} once. A mean has Student's interval. Where most runs "
-            "solve the task, or most learn nothing, it is widened for the opposite outcomes that so few runs can miss."
+            f"Intervals and tests count each {findings.unit} once. A mean has Student's interval, widened for outcomes "
+            "that so few can miss: scores like those of the cell's worst and best runs, failures where most runs solve "
+            "the task, and successes where most learn nothing."
         )
     if findings.pairs.p_value.notna().any():
         yield Paragraph(

@@ -26,6 +26,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
         return
     caption = (
         "Test return: the mean with its 95% interval, cut to the score range, and each seed as a dot. "
+        "The interval allows for outcomes too rare to have been seen. "
         "A cross is a diverged seed. A dotted line marks solved, 90% of the way up a declared range."
     )
     most = 12 if len(findings.results.archs) <= 7 else 9
@@ -33,11 +34,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     marks = {env: mark for env in findings.envs if (mark := findings.floor_mark(env))}
     yield _scores(findings, marks)
     yield Bullets(
-        [
-            f"On {env}{' *' * (env in marks)}: {need}"
-            for env in findings.envs
-            if (need := need_for_memory(findings, env))
-        ]
+        [f"{env}{' *' * (env in marks)}: {need}" for env in findings.envs if (need := need_for_memory(findings, env))]
     )
     yield _pairs(findings)
     yield from _extras(findings)
@@ -56,7 +53,6 @@ def _scores(findings: Findings, marks: dict[str, str]) -> Table:
         "Failures": [_failures(row) for row in table.itertuples()],
         "AUC": findings.numbers(table, "auc"),
         "Steps to solve": [text.number(steps, 0) for steps in table.steps_to_solve],
-        "Parameters": [text.number(count, 0) for count in table.params],
         "Diagnosis": table.diagnosis,
     }
     caption = (

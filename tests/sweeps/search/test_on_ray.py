@@ -155,12 +155,12 @@ def sweep_in_this_process(space, folder):
 
 def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, capsys):
     lab.write_space(
-        steps=32 * 400,
+        steps=32 * 250,
         checkpoint_seconds=0.05,
         envs=[{"id": "repeat_previous", "args": {"delay": 1, "length": 6}}],
         train=TINY | {"lr": {"loguniform": [1e-4, 1e-2]}},
         archs={"gru": {"core": "gru", "size": 8}},
-        search={"trials": 6},
+        search={"repeats": 2, "trials": 2, "finalists": 2},
     )
     space = load_space(lab.folder / "lab.json")
     latest = "SELECT run_id, checkpoints.steps FROM checkpoints JOIN runs USING (run_id) WHERE status = 'running'"
@@ -190,7 +190,7 @@ def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, caps
     assert sockets and all(is_loopback(each.laddr.ip) for each in sockets)
     output = driver.communicate(timeout=PATIENCE)[0]
     assert driver.returncode == 0, output
-    assert "7/7 runs" in output and "Report: results/lab/report/index.html" in output
+    assert "14/14 runs" in output and "Report: results/lab/report/index.html" in output
     assert not lab.processes() and not list(lab.temp.iterdir())
     assert sorted(path.name for path in lab.out.glob("store*")) == ["store.sqlite"]
     assert lab.rows("SELECT command FROM launches")[-1] == ("memsweep resume results/lab",)
