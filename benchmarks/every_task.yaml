@@ -4,10 +4,10 @@ name: every_task
 preset: auto
 steps: 300k
 envs:
-  - {id: passive_tmaze, full_state: true}
-  - {id: active_tmaze, full_state: true}
+  - {id: passive_tmaze, full_state: true, train: {normalize_obs: false}}
+  - {id: active_tmaze, full_state: true, args: {length: 2}, train: {normalize_obs: false, entropy_coeff: 0.08}}
   - {id: bakker_tmaze, full_state: true}
-  - {id: autoencode, full_state: true}
+  - {id: autoencode, full_state: true, train: {gamma: 0.5}}
   - {id: count_recall, full_state: true}
   - {id: bandit, full_state: true}
 archs:
