@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from archs.backend import Tensor
+from archs.options import Initializer
 
 Shape = tuple[int, ...]
 
@@ -48,6 +49,15 @@ class ColumnNormal(keras.initializers.Initializer):
 
 
 BY_NAME = {"glorot_uniform": GlorotUniform, "random_normal": RandomNormal, "orthogonal": Orthogonal}
+
+
+def scaled_draw(initializer: Initializer, scale: float, shape: Shape) -> Tensor:
+    """For `model.initializers`. `uniform` lies within plus and minus `scale`."""
+    if initializer == "uniform":
+        return np.random.uniform(-scale, scale, shape)
+    if initializer == "lecun_normal":
+        return np.random.normal(0, scale / math.sqrt(math.prod(shape[:-1])), shape)
+    return scale * BY_NAME[initializer]()(shape)
 
 
 def _normal(seed: int, shape: Shape) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Small pieces that cores, encoders and heads share."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -63,18 +64,32 @@ class LayerNorm(Module):
 
 
 class DenseStack(Module):
-    def __init__(self, inputs: int, widths: tuple[int, ...], activation: str) -> None:
+    def __init__(self, inputs: int, widths: tuple[int, ...], activation: str, last: str | None = None) -> None:
         super().__init__()
         sizes = (inputs, *widths)
         self.dense = [Linear(size, width, ColumnNormal(1.0)) for size, width in zip(sizes, widths, strict=False)]
-        self.activation = keras.activations.get(activation)
+        self.activation, self.last_activation = map(keras.activations.get, (activation, last or activation))
         self.output_size = sizes[-1]
         self.built = True
 
     def apply(self, x: Tensor) -> Tensor:
         for layer in self.dense:
-            x = self.activation(layer.apply(x))
+            x = (self.last_activation if layer is self.dense[-1] else self.activation)(layer.apply(x))
         return x
+
+
+def named_variables(holder: Any, *path: str) -> Iterator[tuple[str, keras.Variable]]:
+    """Each under the attributes that lead to it."""
+    if isinstance(holder, keras.Variable):
+        yield ".".join(path), holder
+    elif isinstance(holder, list | tuple | keras.Sequential):
+        for index, held in enumerate(holder.layers if isinstance(holder, keras.Sequential) else holder):
+            yield from named_variables(held, *path, str(index))
+    elif isinstance(holder, keras.layers.Layer):
+        # Keras's own lists of what it tracks are private, and so is the attribute behind a stock layer's `kernel`.
+        for name, held in vars(holder).items():
+            if not name.startswith("_") or isinstance(held, keras.Variable):
+                yield from named_variables(held, *path, name.lstrip("_"))
 
 
 def reshape(x: Tensor, shape: tuple[int | None, ...]) -> Tensor:

@@ -1,6 +1,7 @@
 """Encoder, memory core and heads. Only the core differs between architectures."""
 
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import keras
@@ -11,8 +12,9 @@ from archs.backend import Tensor
 from archs.core import State
 from archs.distributions import ActionDistribution, one_hot
 from archs.encoder import build_encoder, encoder_class
-from archs.initializers import ColumnNormal, Orthogonal
-from archs.layers import DenseStack, Linear, Module, keep_factor, recent_steps, reshape
+from archs.initializers import ColumnNormal, Orthogonal, scaled_draw
+from archs.layers import DenseStack, Linear, Module, keep_factor, named_variables, recent_steps, reshape
+from archs.options import Initializer
 from archs.registry import core_class
 from archs.spec import NetworkSpec
 from archs.vision import ImageEncoder
@@ -22,7 +24,7 @@ OBSERVATION_CLIP = 10.0
 
 
 class Inputs(NamedTuple):
-    """Sequences, `[T, B, ...]`. The previous action and reward are ignored where `first` is true."""
+    """Sequences, `[T, B, ...]`. The previous action and reward are ignored where `first` is true, by default."""
 
     observation: tuple[Tensor, ...]
     prev_action: Tensor
@@ -49,10 +51,11 @@ class Tower(Module):
         self.own = build_encoder(model.encoder, (_observed_size(spec),)) if model.encoder and not self.vision else None
         inputs = vector_size + sum(encoder.output_size for encoder in self.vision)
         inputs += 0 if self.own is None else self.own.output_size - _observed_size(spec)
-        self.encoder = DenseStack(inputs, model.fcnet_hiddens, model.fcnet_activation)
+        self.encoder = DenseStack(inputs, model.fcnet_hiddens, model.fcnet_activation, model.fcnet_last_activation)
         core_type = core_class(spec.core)
         self.core = substitutes.get(core_type, core_type)(core_type.Options(**spec.core_options))
         self.core.build((None, None, self.encoder.output_size))
+        self.core_activation = keras.activations.get(model.core_activation)
         self.after = DenseStack(self.core.output_size, model.post_fcnet_hiddens, model.fcnet_activation)
         self.state_count = len(self.core.initial_state(1))
         self.built = True
@@ -64,7 +67,7 @@ class Tower(Module):
             vectors = [self.own.apply(ops.concatenate(vectors, axis=-1))]
         seen = [encoder.apply(image) for encoder, image in zip(self.vision, images, strict=True)]
         x, state = self.core.unroll(self.encode(ops.concatenate([*vectors, *history, *seen], axis=-1)), first, state)
-        return self.after.apply(x), tuple(state)
+        return self.after.apply(self.core_activation(x)), tuple(state)
 
     def encode(self, x: Tensor) -> Tensor:
         return self.encoder.apply(x)
@@ -101,6 +104,8 @@ class Network(Module):
         _set_precision(self, spec.precision)
         if model.orthogonal_gain is not None:
             self._start_orthogonal(model.orthogonal_gain)
+        for rule in model.initializers or ():
+            self._start_matching(*rule)
 
     @property
     def param_count(self) -> int:
@@ -125,10 +130,11 @@ class Network(Module):
         """`wipe`, `[T, B]`, clears the memory, recent actions and rewards included, at further steps."""
         of_towers, rest = self._split(state)
         vector, *images = inputs.observation
-        history, next_rest = self._history(inputs, inputs.first if wipe is None else inputs.first | wipe, rest)
+        model = self.spec.model
+        forgets = inputs.first if model.reset_history else ops.zeros_like(inputs.first)
+        history, next_rest = self._history(inputs, forgets if wipe is None else forgets | wipe, rest)
         vectors = self._encode_vector(vector)
 
-        model = self.spec.model
         first = inputs.first if model.reset_state else ops.zeros_like(inputs.first)
         if not model.carry_state:
             length, period = first.shape[0], self.spec.max_seq_len
@@ -202,6 +208,13 @@ class Network(Module):
                 weight.assign(ops.zeros(weight.shape))
             elif len(weight.shape) > 1:
                 weight.assign(Orthogonal(gains.get(id(weight), gain))(weight.shape))
+
+    def _start_matching(self, pattern: str, initializer: Initializer, scale: float) -> None:
+        weights = {name: weight for name, weight in named_variables(self) if weight.trainable}
+        if not (matching := [name for name in weights if fnmatchcase(name, pattern)]):
+            raise ValueError(f"initializers: '{pattern}' matches no weight. They are {', '.join(weights)}.")
+        for name in matching:
+            weights[name].assign(scaled_draw(initializer, scale, tuple(weights[name].shape)))
 
 
 def classes_of(spec: NetworkSpec) -> tuple[type | None, ...]:

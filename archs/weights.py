@@ -1,15 +1,15 @@
 """A network's weights as two flat vectors, so that one compiled program serves any run of that shape."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import keras
 import numpy as np
 from keras import ops
 
 from archs.backend import Tensor, seed_everything
-from archs.layers import reshape
+from archs.layers import named_variables, reshape
 from archs.network import Network
 from archs.spec import NetworkSpec
 
@@ -49,25 +49,12 @@ def unflatten(network: Network, weights: Weights) -> tuple[Tensor, ...]:
 
 def named(network: Network, weights: Weights) -> dict[str, np.ndarray]:
     """Each weight under the attributes that lead to it, as in `towers.0.core.stack.0.projection.kernel`."""
-    names = {id(variable): name for name, variable in reversed(list(_variables_under(network)))}
+    names = {id(variable): name for name, variable in reversed(list(named_variables(network)))}
     variables = (*network.trainable_weights, *network.non_trainable_weights)
     return {
         names.get(id(variable), f"{variable.name}.{index}"): np.array(tensor)
         for index, (variable, tensor) in enumerate(zip(variables, unflatten(network, weights), strict=True))
     }
-
-
-def _variables_under(holder: Any, *path: str) -> Iterator[tuple[str, keras.Variable]]:
-    if isinstance(holder, keras.Variable):
-        yield ".".join(path), holder
-    elif isinstance(holder, list | tuple | keras.Sequential):
-        for index, held in enumerate(holder.layers if isinstance(holder, keras.Sequential) else holder):
-            yield from _variables_under(held, *path, str(index))
-    elif isinstance(holder, keras.layers.Layer):
-        # Keras's own lists of what it tracks are private, and so is the attribute behind a stock layer's `kernel`.
-        for name, held in vars(holder).items():
-            if not name.startswith("_") or isinstance(held, keras.Variable):
-                yield from _variables_under(held, *path, name.lstrip("_"))
 
 
 def using(network: Network, weights: Weights | tuple[Tensor, ...]) -> keras.StatelessScope:

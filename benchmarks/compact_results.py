@@ -9,8 +9,9 @@ from pathlib import Path
 
 from analysis import store
 
-MAIN_FIGURES = ("scores", "curves", "curves_steps")
-MAIN_TABLES = ("scores", "pairs", "aggregate", "recommendation", "checkpoints", "throughput", "throughput_peers")
+MAIN_FIGURES = ("scores", "curves", "curves_steps", "ranking", "ranking_cost", "memory_profile")
+MAIN_TABLES = ("scores", "pairs", "aggregate", "recommendation", "ranking", "memory_profile")
+MAIN_TABLES += ("checkpoints", "controls", "throughput", "throughput_peers")
 
 
 def compact(source: Path, target: Path) -> None:

@@ -17,6 +17,7 @@ from archs.references import suggest
 
 COMMANDS = {
     "compare": ("sweeps.commands.compare", "Compare memory cores on an environment, with no settings to know"),
+    "place": ("sweeps.commands.place", "Train your own core alone, and place it on the leaderboard"),
     "run": ("sweeps.commands.run", "Run a sweep, or resume or extend one"),
     "resume": ("sweeps.commands.resume", "Go on with the sweep in a results folder"),
     "status": ("sweeps.commands.status", "Show how far a sweep has come"),

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from functools import cached_property
+from operator import not_
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -68,6 +69,9 @@ class TrainConfig(Settings):
     adam_epsilon: PositiveFloat = Field(1e-8, description="Added to Adam's denominator")
     num_epochs: PositiveInt = Field(4, description="Passes over each rollout")
     num_minibatches: PositiveInt = Field(4, description="Updates per pass")
+    minibatch_sequences: Unset[PositiveInt] = Field(
+        None, description="A minibatch's size, in place of `num_minibatches`. A pass skips the sequences left over"
+    )
     num_envs: PositiveInt = Field(32, description="Copies of the environment, in all")
     rollout_length: PositiveInt = Field(64, description="Steps per copy between updates")
     max_seq_len: PositiveInt = Field(32, description="Steps that a gradient flows back through")
@@ -76,6 +80,7 @@ class TrainConfig(Settings):
     normalize_reward: bool = Field(False, description="Divide rewards by the discounted return's running deviation")
     reward_scale: PositiveFloat = Field(1.0, description="Multiplies training rewards; scores stay raw")
     bootstrap_truncated: bool = Field(True, description="Bootstrap from the final observation at a time limit")
+    log_discounted_return: bool = Field(False, exclude_if=not_, description="Record `discounted_return` in the curves")
     precision: Literal["float32", "bfloat16"] = Field("float32", description="Number format of matrix products")
     num_env_runners: int = Field(0, ge=0, description="RLlib's parallel samplers, one CPU each")
     rllib_config: dict[str, Any] = Field({}, description="Passed through to RLlib's algorithm config")
@@ -83,6 +88,17 @@ class TrainConfig(Settings):
     @property
     def batch_steps(self) -> int:
         return self.num_envs * self.rollout_length
+
+    @property
+    def sequences(self) -> int:
+        """Of a rollout."""
+        return self.batch_steps // self.max_seq_len
+
+    @property
+    def minibatches(self) -> tuple[int, int]:
+        """How many a pass makes, and the sequences of each."""
+        size = self.minibatch_sequences or self.sequences // self.num_minibatches
+        return self.sequences // size, size
 
     def setting(self, key: str) -> float | Schedule | None:
         """One of `SCALAR_KEYS`, as training should use it."""
@@ -92,14 +108,13 @@ class TrainConfig(Settings):
 
     @model_validator(mode="after")
     def _sequences_fit(self) -> "TrainConfig":
-        chunks, left_over = divmod(self.rollout_length, self.max_seq_len)
-        if left_over:
+        if self.rollout_length % self.max_seq_len:
             raise ValueError(f"max_seq_len {self.max_seq_len} must divide rollout_length {self.rollout_length}")
-        if (chunks * self.num_envs) % self.num_minibatches:
-            raise ValueError(
-                f"num_minibatches {self.num_minibatches} must divide the {chunks * self.num_envs} sequences of a "
-                "rollout (num_envs x rollout_length / max_seq_len)"
-            )
+        sequences = f"the {self.sequences} sequences of a rollout (num_envs x rollout_length / max_seq_len)"
+        if self.minibatch_sequences is None and self.sequences % self.num_minibatches:
+            raise ValueError(f"num_minibatches {self.num_minibatches} must divide {sequences}")
+        if (self.minibatch_sequences or 0) > self.sequences:
+            raise ValueError(f"minibatch_sequences {self.minibatch_sequences} must not exceed {sequences}")
         return self
 
 

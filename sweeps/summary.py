@@ -72,7 +72,20 @@ def print_summary(folder: Path) -> None:
     if sweep.meta["quick"]:
         terminal.say("This was a --quick run: it shows that the space works, and its scores mean nothing.")
     else:
+        print_ranking(findings)
         _print_answer(findings)
+
+
+def print_ranking(findings: "Findings") -> None:
+    from analysis.ranking import possible_ranks, ranking
+
+    rows = [
+        (row.rank, row.arch, text.score(row.score, 2), possible_ranks(row.best_rank, row.worst_rank), row.groups)
+        for row in ranking(findings).itertuples()
+    ]
+    if rows:
+        headings = [">rank", "arch", ">normalised score", ">possible ranks", "groups not told apart"]
+        terminal.console().print(terminal.table(headings, rows))
 
 
 def _print_answer(findings: "Findings") -> None:

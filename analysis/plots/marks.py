@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
+from analysis import tables
 from analysis.baselines import Baselines
 from analysis.plots.style import INK, Look
 from analysis.results import SOLVED, Results, ScoreRange
@@ -85,3 +86,12 @@ def mark_baselines(ax: Axes, own: Baselines) -> dict[str, Look]:
     for score, look in lines.values():
         ax.axvline(score, color=look.color, linestyle=look.linestyle, linewidth=0.9)
     return {name: look for name, (_, look) in lines.items()}
+
+
+def draw_front(ax: Axes, x: np.ndarray, means: np.ndarray, *, more_is_cheaper: bool = False) -> None:
+    """The best score to be had at each cost."""
+    costs = -x if more_is_cheaper else x
+    front = sorted(np.flatnonzero(tables.pareto_front(costs, means)), key=lambda index: costs[index])
+    dearest = ax.get_xlim()[0 if more_is_cheaper else 1]
+    line = {**FRONT_LINE._asdict(), "linewidth": 0.7, "zorder": 1}
+    ax.step([*x[front], dearest], [*means[front], means[front[-1]]], where="post", **line)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from analysis import tables
@@ -91,16 +90,7 @@ def trade_offs(results: Results, titled: Sequence[tuple[str, pd.DataFrame]], x: 
             hollow = not getattr(row, "same_network", True)
             marks.with_intervals(ax, [at], [marks.estimate(results, row.arch, row.env)], looks[row.arch], hollow=hollow)
         style.log_scale(ax, "x", costs)
-        _draw_front(ax, costs, rows["mean"].to_numpy(float), more_is_cheaper=x == "steps_per_second")
+        marks.draw_front(ax, costs, rows["mean"].to_numpy(float), more_is_cheaper=x == "steps_per_second")
     drawn = {arch for rows in panels.values() for arch in rows.arch}
     style.legend(figure, {**{arch: looks[arch] for arch in looks if arch in drawn}, "Pareto front": marks.FRONT_LINE})
     return figure
-
-
-def _draw_front(ax: Axes, x: np.ndarray, means: np.ndarray, *, more_is_cheaper: bool) -> None:
-    """The best score to be had at each cost."""
-    costs = -x if more_is_cheaper else x
-    front = sorted(np.flatnonzero(tables.pareto_front(costs, means)), key=lambda index: costs[index])
-    dearest = ax.get_xlim()[0 if more_is_cheaper else 1]
-    line = {**marks.FRONT_LINE._asdict(), "linewidth": 0.7, "zorder": 1}
-    ax.step([*x[front], dearest], [*means[front], means[front[-1]]], where="post", **line)

@@ -18,6 +18,7 @@ from analysis.reporting.sections import (
     memory,
     method,
     provenance,
+    ranking,
     scores,
     throughput,
     training,
@@ -25,6 +26,7 @@ from analysis.reporting.sections import (
 
 SECTIONS = {
     "The answer": answer.blocks,
+    "Ranking": ranking.blocks,
     "Scores": scores.blocks,
     "Did training work?": training.blocks,
     "Across environments": across.blocks,

@@ -40,8 +40,6 @@ def current_tables() -> dict[str, list[Column]]:
 
 def missing_columns(db: sqlite3.Connection, table: str) -> list[Column]:
     """The columns of the current format that this store's table lacks."""
-    if _version(db) == FORMAT_VERSION:
-        return []
     present = {column.name for column in _columns(db, table)}
     return [column for column in current_tables()[table] if column.name not in present]
 
@@ -60,7 +58,7 @@ def migrate(db: sqlite3.Connection) -> None:
 
     The migration then lasts only if the command's first changes do, so a refused command leaves the old format.
     """
-    if _version(db) == FORMAT_VERSION:
+    if _version(db) == FORMAT_VERSION and not any(missing_columns(db, table) for table in current_tables()):
         return
     db.execute("BEGIN IMMEDIATE")
     for table in current_tables():

@@ -65,6 +65,7 @@ CREATE TABLE curves (
     approx_kl REAL,
     clip_fraction REAL,
     grad_norm REAL,
+    discounted_return REAL,
     PRIMARY KEY (run_id, steps)
 ) WITHOUT ROWID;
 

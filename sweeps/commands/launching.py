@@ -8,16 +8,11 @@ from typing import Any
 from sweeps.backends import BACKENDS, DEFAULT_BACKEND
 
 
-def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
+def add_launch_arguments(
+    parser: argparse.ArgumentParser, sets: str = "change a key of the space, as in archs.gtrxl.size=128"
+) -> None:
     add = parser.add_argument
-    add(
-        "--set",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="KEY=VALUE",
-        help="change a key of the space, as in archs.gtrxl.size=128",
-    )
+    add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help=sets)
     add("--dry-run", action="store_true", help="print the cells, runs and steps with a rough cost, and stop")
     add("--cpus", type=int, metavar="N", help="use at most this many CPUs (default: all that are usable)")
     add("--gpus-per-run", type=float, default=0, metavar="F", help="each run's share of a GPU; 0.25 puts four on one")

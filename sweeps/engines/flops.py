@@ -14,9 +14,10 @@ def flops_per_step(spec: NetworkSpec, train: TrainConfig, shortcuts: frozenset[s
     A product of the weights alone, such as a table of symbols, does not grow with the batch, and is shared by a rollout
     or a minibatch.
     """
-    steps, passes = train.batch_steps // train.num_minibatches, 3 * train.num_epochs
+    count, sequences = train.minibatches
+    steps, passes = sequences * train.max_seq_len, 3 * train.num_epochs * count
     each_step, shared = _multiplications(spec.model_dump_json(), steps, shortcuts)
-    return 2 * (each_step * (1 + passes) + shared * (1 + passes * train.num_minibatches) / train.batch_steps)
+    return 2 * (each_step * (train.batch_steps + passes * steps) + shared * (1 + passes)) / train.batch_steps
 
 
 @lru_cache(maxsize=1)  # a cell's seeds come one after another

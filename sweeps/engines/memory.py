@@ -49,13 +49,12 @@ def estimate(
 ) -> dict[str, int]:
     """The bytes of each part named in `KEYS`. `sizes` are those of `archs.sizes`."""
     train = config.train
-    sequences = train.batch_steps // train.max_seq_len
-    at_once = sequences // train.num_minibatches
+    _, at_once = train.minibatches
     if config.engine == "fused" and not plain:
         fewest = MICROBATCH_SEQUENCES if sizes["is_recurrent"] else 1
         at_once = min(at_once, max(ceil(MICROBATCH_STEPS / train.max_seq_len), fewest))
     # RLlib records the memory at every step, and the fused engine only where a sequence starts.
-    states = sequences if config.engine == "fused" else train.batch_steps
+    states = train.sequences if config.engine == "fused" else train.batch_steps
     acting = train.num_envs * sizes["activations"] // 2
     return {
         "weights": 18 * FLOAT_BYTES * sizes["params"],
@@ -63,7 +62,7 @@ def estimate(
         "states": FLOAT_BYTES * sizes["state"] * (3 * states + 6 * train.num_envs + 6 * at_once),
         "gradient": FLOAT_BYTES * max(at_once * train.max_seq_len * sizes["activations"], acting),
         "environments": train.num_envs * bytes_per_copy,
-        "shuffles": 3 * FLOAT_BYTES * train.num_epochs * sequences,
+        "shuffles": 3 * FLOAT_BYTES * train.num_epochs * train.sequences,
         "episodes": EPISODE_BYTES * config.evaluation.episodes,
     }
 

@@ -42,6 +42,7 @@ class Progress:
     clip_fraction: float | None = None
     grad_norm: float | None = None
     episode_length: float | None = None
+    discounted_return: float | None = None
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,31 @@ class ReturnLog:
         return Progress(steps, seconds, count, *means, *(x if math.isfinite(x) else None for x in others))
 
 
+class DiscountedReturns:
+    """The discounted return of each copy's latest finished episode, which is 0 before its first."""
+
+    def __init__(self, copies: int, gamma: float) -> None:
+        self.gamma = gamma
+        self.state = np.zeros((3, copies))  # that return, and the current episode's return and steps
+
+    def follow(self, reward: np.ndarray, ended: np.ndarray) -> float:
+        """Its mean over the copies and the steps of a rollout, `[T, B]`."""
+        latest, current, steps = self.state
+        total = 0.0
+        for reward_t, ended_t in zip(reward, ended, strict=True):
+            current += self.gamma**steps * reward_t
+            steps += 1
+            latest[ended_t] = current[ended_t]
+            current[ended_t] = steps[ended_t] = 0
+            total += latest.sum()
+        return total / reward.size
+
+    def restore(self, state: np.ndarray, starts_again: bool) -> None:
+        self.state = state
+        if starts_again:
+            self.state[1:] = 0
+
+
 def ended_episodes(reward: np.ndarray, ended: np.ndarray, before: Unfinished) -> tuple[list[Ended], Unfinished]:
     """For each run, from rollouts of `[runs, T, B]`."""
     returns, lengths = np.array(before, float)

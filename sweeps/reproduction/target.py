@@ -8,26 +8,35 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
 
+from analysis.cells import CellKey
 from analysis.errors import InputError
 from archs.options import Settings
 from archs.references import suggest
 from sweeps.space import Probe, Space, build_space, read_document
+from sweeps.space.cell import Cell
 from sweeps.space.errors import Problems
 from sweeps.space.yaml import read_file
 
 SHIPPED = Path(__file__).parents[1] / "targets"
-CURVE_METRICS = ("return_last100", "return_mean")
+CURVE_METRICS = ("return_last100", "return_mean", "discounted_return")
 
 
 class Published(Settings):
-    """One cell's figures: a curve of (steps, mean, standard deviation), or a table's mean and deviation."""
+    """One cell's figures: a curve of (steps, mean, standard deviation), a mean and its deviation, or a threshold."""
 
     arch: str
     env: str
     curve: tuple[tuple[PositiveInt, float, NonNegativeFloat], ...] = ()
-    range: PositiveFloat | None = None  # of the whole published curve; by default that of the checkpoints
+    range: PositiveFloat | None = None  # of the task's scores, or of the whole curve (by default, its checkpoints)
     mean: float | None = None
     sd: NonNegativeFloat = 0
+    seeds: PositiveInt | None = None  # behind the figures; with it, the band is that of a difference of two means
+    threshold: float | None = None
+    control: str | None = None  # an architecture that must miss these figures
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for kind in ("curve", "mean", "threshold") if getattr(self, kind) not in (None, ())]
 
 
 class ReferenceLogs(Settings):
@@ -42,8 +51,9 @@ class Target(Settings):
     title: str
     citation: str
     cost: str = "not stated"
-    claim: Literal["reproduce", "reach"] = "reproduce"
-    metric: Literal["return_last100", "return_mean", "best_return", "score"]
+    minutes: PositiveFloat | None = None  # on 2 cores; `reproduce all` skips a target without it
+    claim: Literal["reproduce", "reach", "pass"] = "reproduce"
+    metric: Literal["return_last100", "return_mean", "discounted_return", "best_return", "score"]
     definition: str
     departures: tuple[str, ...] = ()
     scope: str | None = None  # for a prefix of the published run; the verdict repeats it
@@ -53,15 +63,24 @@ class Target(Settings):
     reference: ReferenceLogs = ReferenceLogs()
     space: dict[str, Any]
 
+    @property
+    def judged(self) -> set[CellKey]:
+        """The cells with published figures, and their controls."""
+        return {(arch, cell.env) for cell in self.published for arch in (cell.arch, cell.control) if arch}
+
     @model_validator(mode="after")
     def _figures_suit_the_metric(self) -> "Target":
         is_curve = self.metric in CURVE_METRICS
-        if any(bool(cell.curve) != is_curve or (cell.mean is None) != is_curve for cell in self.published):
-            raise ValueError(f"metric {self.metric} needs a {'curve' if is_curve else 'mean'} for each published cell")
+        if self.claim == ("reach" if is_curve else "pass"):
+            metrics = "score or best_return" if is_curve else " or ".join(CURVE_METRICS)
+            raise ValueError(f"claim: {self.claim} needs metric {metrics}")
+        kind = "threshold" if self.claim == "pass" else "curve" if is_curve else "mean"
+        if any(cell.kinds != [kind] for cell in self.published):
+            raise ValueError(f"metric {self.metric} with claim: {self.claim} needs a {kind} for each published cell")
         if any(list(cell.curve) != sorted(cell.curve) for cell in self.published):
             raise ValueError("a published curve must be in order of its steps")
-        if self.claim == "reach" and (is_curve or self.published_steps is None):
-            raise ValueError("claim: reach needs published_steps, and metric score or best_return")
+        if any(cell.mean is not None and cell.seeds and not cell.range for cell in self.published):
+            raise ValueError("a published mean with seeds needs the range of the task's scores")
         return self
 
 
@@ -109,21 +128,25 @@ def load_protocol(name: str, overrides: Sequence[str]) -> Protocol:
         intended = build(())
         space = build(overrides) if overrides else intended
     cells = {(cell.arch, cell.env) for cell in intended.cells}
-    for index, cell in enumerate(target.published):
-        if (cell.arch, cell.env) not in cells:
-            known = ", ".join(f"{arch} on {env}" for arch, env in sorted(cells))
-            raise InputError(f"{name}: published.{index}: the space has no {cell.arch} on {cell.env}. It has {known}.")
+    if absent := sorted(target.judged - cells):
+        wanted, known = (", ".join(f"{arch} on {env}" for arch, env in some) for some in (absent, sorted(cells)))
+        raise InputError(f"{name}: published: the space has no {wanted}. It has {known}.")
+    if target.metric == "discounted_return" and not all(map(_logs_discounted_return, intended.cells)):
+        raise InputError(f"{name}: metric: discounted_return needs `log_discounted_return: true` under space.train.")
     ours, theirs = (_settings(each, target) for each in (space, intended))
     differing = [entry for entry in ours.keys() | theirs.keys() if ours.get(entry) != theirs.get(entry)]
     return Protocol(target, space, sorted({key for _, key in differing}))
 
 
+def _logs_discounted_return(cell: Cell) -> bool:
+    return cell.recipe.config(cell.typical_draw).train.log_discounted_return
+
+
 def _settings(space: Space, target: Target) -> dict[tuple[tuple[str, str], str], Any]:
-    """All that decides the training of each published cell, by cell and dotted key."""
-    judged = {(cell.arch, cell.env) for cell in target.published}
+    """All that decides the training of each judged cell, by cell and dotted key."""
     settings = {}
     for cell in space.cells:
-        if (cell.arch, cell.env) in judged:
+        if (cell.arch, cell.env) in target.judged:
             config = cell.resolved(cell.typical_draw) | {"searched": cell.info.searched}
             for block, values in config.items():
                 for key, value in values.items() if isinstance(values, dict) else [("", values)]:

@@ -1,18 +1,21 @@
-"""The rule that decides whether a published result was matched."""
+"""The rules that decide whether a published result was matched."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from analysis.results import Results
-from analysis.text import counted
+from analysis.text import counted, listing
 from sweeps.reproduction.target import Protocol, Published, Target
 
 DEVIATIONS = 2
 SHARE_OF_RANGE = 0.05
 TABLE_TOLERANCE = 0.05
 SHARE_WITHIN = 0.8
+WORDS = {"reproduce": "reproduced", "reach": "reached", "pass": "passed"}
 
 
 @dataclass(frozen=True)
@@ -20,12 +23,12 @@ class Verdict:
     passed: bool
     sentence: str
     checkpoints: pd.DataFrame
+    controls: pd.DataFrame  # the same rows for the architectures that must miss
 
 
 def seed_curves(results: Results, arch: str, env: str, column: str) -> list[pd.Series]:
     """Each finished test run's values by step."""
-    runs = results.tests.query("arch == @arch and env == @env and status == 'done'")
-    curves = results.curves[results.curves.run_id.isin(runs.run_id)].dropna(subset=column)
+    curves = results.curves[results.curves.run_id.isin(_finished(results, arch, env).run_id)].dropna(subset=column)
     return [curve.set_index("steps")[column] for _, curve in curves.groupby("run_id")]
 
 
@@ -35,17 +38,12 @@ def values_at(curve: pd.Series, steps: np.ndarray) -> np.ndarray:
 
 
 def judge(protocol: Protocol, results: Results) -> Verdict:
-    target = protocol.target
-    cells = [(_curve_rows if cell.curve else _table_row)(target, cell, results) for cell in target.published]
+    target, planned = protocol.target, protocol.space.test.seeds
+    cells = [_judged(target, cell, results) for cell in target.published]
+    as_controls = [cell.model_copy(update={"arch": cell.control}) for cell in target.published if cell.control]
+    controls = [_judged(target, cell, results) for cell in as_controls]
     table = pd.concat(cells, ignore_index=True)
-    matched = all(rows.within.mean() >= SHARE_WITHIN and rows.within.iloc[-1] for rows in cells)
-    seeds, planned = int(table.seeds.min()), protocol.space.test.seeds
-    reaching = target.claim == "reach"
-    what = "checkpoints" if target.published[0].curve else "cells"
-    facts = [f"{table.within.sum()} of {len(table)} {what} {'reached' if reaching else 'within the published band'}"]
-    if target.published[0].curve and not all(rows.within.iloc[-1] for rows in cells):
-        facts.append("the last one is not")
-    facts += filter(None, [target.scope, counted(seeds, "seed")])
+    seeds = min(int(rows.seeds.min()) for rows in cells + controls)
     objections = []
     if seeds < planned:
         objections.append(
@@ -53,32 +51,82 @@ def judge(protocol: Protocol, results: Results) -> Verdict:
         )
     elif seeds < target.min_seeds:
         objections.append(f"A verdict needs at least {target.min_seeds} seeds.")
-    if protocol.changes and not reaching:
+    if protocol.changes and target.claim != "reach":
         objections.append(f"This is another protocol: --set changed {', '.join(protocol.changes)}.")
-    passed = matched and not objections
-    word = "reached" if reaching else "reproduced"
-    opening = word.capitalize() if passed else f"Not {word}"
-    return Verdict(passed, " ".join([f"{opening}: {', '.join(facts)}.", *objections]), table)
+    if matching := [f"{rows.arch[0]} on {rows.env[0]}" for rows in controls if _matches(rows)]:
+        objections.append(f"The figures say nothing about memory, since {listing(matching)} matches them too.")
+    passed = all(map(_matches, cells)) and not objections
+    opening = WORDS[target.claim].capitalize() if passed else f"Not {WORDS[target.claim]}"
+    facts = ", ".join([*_facts(target, cells), counted(seeds, "seed")])
+    of_controls = ["Each control fails, as it must."] if controls and not objections else []
+    sentence = " ".join([f"{opening}: {facts}.", *objections, *of_controls])
+    return Verdict(passed, sentence, table, pd.concat([table[:0], *controls], ignore_index=True))
+
+
+def _matches(rows: pd.DataFrame) -> bool:
+    return bool(rows.within.mean() >= SHARE_WITHIN and rows.within.iloc[-1])
+
+
+def _facts(target: Target, cells: list[pd.DataFrame]) -> Iterator[str]:
+    within, is_curve = pd.concat(cells).within, bool(target.published[0].curve)
+    what = {
+        "reproduce": f"{'checkpoints' if is_curve else 'cells'} within the published band",
+        "reach": "cells reached",
+        "pass": "thresholds crossed by most seeds",
+    }
+    yield f"{within.sum()} of {len(within)} {what[target.claim]}"
+    if is_curve and len(cells) > 1:
+        yield from (f"{rows.arch[0]} on {rows.env[0]} misses" for rows in cells if not _matches(rows))
+    elif is_curve and not within.iloc[-1]:
+        yield "the last one is not"
+    yield from filter(None, [target.scope])
+
+
+def _judged(target: Target, cell: Published, results: Results) -> pd.DataFrame:
+    rule = _threshold_row if target.claim == "pass" else _curve_rows if cell.curve else _table_row
+    return rule(target, cell, results)
+
+
+def _allowed(cell: Published, sd: Any, our_seeds: int, least: float) -> Any:
+    """Where seeds either solve or fail, two deviations of one run would cover nearly every score."""
+    error_of_difference = np.sqrt(1 / cell.seeds + 1 / max(our_seeds, 1)) if cell.seeds else 1
+    return np.maximum(DEVIATIONS * sd * error_of_difference, least)
 
 
 def _curve_rows(target: Target, cell: Published, results: Results) -> pd.DataFrame:
     steps, mean, sd = np.array(cell.curve).T
     seeds = [values_at(curve, steps) for curve in seed_curves(results, cell.arch, cell.env, target.metric)]
-    allowed = np.maximum(DEVIATIONS * sd, SHARE_OF_RANGE * (cell.range or np.ptp(mean)))
+    allowed = _allowed(cell, sd, len(seeds), SHARE_OF_RANGE * (cell.range or np.ptp(mean)))
     return _rows(cell, steps.astype(int), mean, sd, allowed, np.reshape(seeds, (-1, len(steps))))
 
 
 def _table_row(target: Target, cell: Published, results: Results) -> pd.DataFrame:
-    runs = results.tests[(results.tests.arch == cell.arch) & (results.tests.env == cell.env)]
-    runs = runs[runs.status == "done"]
+    runs = _finished(results, cell.arch, cell.env)
     curves = seed_curves(results, cell.arch, cell.env, "return_mean")
     seeds = runs.score.to_numpy() if target.metric == "score" else np.array([curve.max() for curve in curves])
-    allowed = max(DEVIATIONS * cell.sd, TABLE_TOLERANCE)
+    least = SHARE_OF_RANGE * cell.range if cell.seeds and cell.range else TABLE_TOLERANCE
+    allowed = _allowed(cell, cell.sd, len(seeds), least)
     row = _rows(cell, np.array([runs.steps.max()]), cell.mean, cell.sd, allowed, seeds.reshape(-1, 1))
     if target.claim == "reach":
         row["within"] = row.gap >= -allowed
-        row["share_of_published_steps"] = row.steps / target.published_steps
+        row["share_of_published_steps"] = row.steps / (target.published_steps or np.nan)
     return row
+
+
+def _threshold_row(target: Target, cell: Published, results: Results) -> pd.DataFrame:
+    """A run rounds its budget up to whole rollouts, and what it does in the extra steps does not count."""
+    budget = results.cells[cell.arch, cell.env].steps if (cell.arch, cell.env) in results.cells else 0
+    curves = [curve.loc[:budget] for curve in seed_curves(results, cell.arch, cell.env, target.metric)]
+    crossings = [curve.index[curve >= cell.threshold].min() for curve in curves]
+    crossed = int(np.isfinite(crossings).sum())
+    row = {"arch": cell.arch, "env": cell.env, "steps": budget, "published": cell.threshold}
+    row |= {"ours": pd.Series([curve.max() for curve in curves], dtype=float).mean(), "seeds": len(curves)}
+    row["seed_steps"] = " ".join("never" if np.isnan(steps) else str(steps) for steps in crossings)
+    return pd.DataFrame([row | {"crossed": crossed, "within": 2 * crossed > len(curves)}])
+
+
+def _finished(results: Results, arch: str, env: str) -> pd.DataFrame:
+    return results.tests.query("arch == @arch and env == @env and status == 'done'")
 
 
 def _rows(

@@ -55,6 +55,7 @@ def run_sweep(
     pack: int | None = None,
     report: bool = True,
     command: str | None = None,
+    summary: bool = True,
 ) -> SweepResult:
     """Run, resume or extend a sweep. The options are those of `memsweep run`; `command` is what the store records.
 
@@ -92,7 +93,8 @@ def run_sweep(
 
     scored = {plan.cell.key for plan in plans if plan.has_result}
     missing = tuple(cell.key for cell in space.cells if cell.key not in scored)
-    print_summary(folder)
+    if summary:
+        print_summary(folder)
     if not report:
         return SweepResult(folder, missing)
     from analysis.reporting import write_report  # slow to import

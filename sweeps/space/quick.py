@@ -20,6 +20,7 @@ _MOST = {
     ("test", "max_episode_steps"): 1000,
 }
 _SMALL_BATCH = {"num_envs": 8, "num_minibatches": 2, "num_epochs": 2}
+_TIED_TO_THE_BATCH = ("minibatch_sequences", "num_env_runners", "rllib_config")
 _GRID_VALUES = 2
 # Estimates in CPU seconds. The budget leaves room, in 2 minutes on 2 CPUs, for imports, Ray and the report.
 _BUDGET, _PER_FUSED_CELL, _PER_RLLIB_RUN = 80, 6, 20
@@ -68,7 +69,7 @@ def _shrink_batches(document: Document, plan: Plan, pinned: list[KeyPath]) -> No
     origins: set[KeyPath] = {("train", key) for key in _SMALL_BATCH}
     for draft in plan.drafts:
         for path, setting in draft.settings.items():
-            if path[:2] in (("train", "num_env_runners"), ("train", "rllib_config")) and setting.value:
+            if path[0] == "train" and path[1] in _TIED_TO_THE_BATCH and setting.value:
                 return
             if path[0] == "train" and path[1] in _SMALL_BATCH:
                 if path in draft.arch.gridded | draft.env.gridded or setting.origin in pinned:

@@ -26,7 +26,7 @@ from sweeps.space.schema import ARCH_KEYS, DEFAULT_STEPS, unknown_key
 from sweeps.space.values import Distribution, Refused, Setting, checked, combinations, refuse
 from sweeps.spec import TrainConfig
 
-_BATCH_KEYS = ("num_envs", "rollout_length", "max_seq_len", "num_minibatches")
+_BATCH_KEYS = ("num_envs", "rollout_length", "max_seq_len", "num_minibatches", "minibatch_sequences")
 
 
 def check_search(plan: Plan, problems: Problems) -> None:

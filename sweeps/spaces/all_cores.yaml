@@ -1,5 +1,5 @@
 # At about the same number of parameters, which of the built-in cores remembers best?
-# Cost: 594 runs, 89.1M steps; about 50 minutes on 2 cores.
+# Cost: 918 runs, 137.7M steps; about 90 minutes on 2 cores.
 name: all_cores
 steps: 150_000
 envs:
@@ -19,6 +19,12 @@ archs:
   lru: *matched
   ffm: *matched
   linear_attention: *matched
+  s5: *matched
+  lmu: *matched
+  slstm: *matched
+  mlstm: *matched
+  mamba2: *matched
+  gated_deltanet: *matched
   trxl: *matched
   trxl_i: *matched
   gtrxl: *matched

@@ -53,7 +53,7 @@ class Run:
             self.envs,
             learning_rate=value_at(self.train.lr, 0, 1),
             n_steps=self.train.rollout_length,
-            batch_size=self.train.batch_steps // self.train.num_minibatches,
+            batch_size=self.train.minibatches[1] * self.train.max_seq_len,
             n_epochs=self.train.num_epochs,
             gamma=self.train.gamma,
             gae_lambda=self.train.lambda_,

@@ -3,6 +3,7 @@ citation: >-
   Gautier Hamon, TransformerXL PPO in JAX, github.com/Reytuag/transformerXL_PPO_JAX at 8ebbd9d (MIT): the logs in
   results_gymnax, 2 seeds.
 cost: 2 runs of 393k steps with a large network, and 2 controls; about 20 minutes on 2 cores
+minutes: 20
 metric: return_mean
 definition: the mean return of the episodes that ended in an update.
 scope: first 6 of 152 updates

@@ -3,6 +3,7 @@ citation: >-
   Marco Pleines, Recurrent PPO with truncated BPTT, github.com/MarcoMeter/recurrent-ppo-truncated-bptt at a1e87a8 (MIT):
   the logs behind its README's figures, 10 runs.
 cost: 5 runs of 410k steps; just over a minute on 2 cores
+minutes: 1.5
 metric: return_last100
 definition: the mean return of the last 100 training episodes, once per update.
 departures:

@@ -3,6 +3,7 @@ citation: >-
   Morad et al., POPGym: Benchmarking Partially Observable Reinforcement Learning, ICLR 2023, Table 3; 3 runs. The figures
   are second-hand, from a parse of the paper in github.com/hidiodi/SdLG at 54434cc.
 cost: 30 runs of 300k or 500k steps; about 6 minutes on 2 cores
+minutes: 6
 claim: reach
 metric: score
 definition: >-

@@ -10,6 +10,7 @@ from archs.cpu.convolution import patches
 from archs.distributions import ActionDistribution
 from archs.filters import derive_filters
 from archs.interface import Interface
+from archs.layers import named_variables
 from archs.network import Inputs, Network
 from archs.spec import NetworkSpec
 from archs.weights import initial_weights
@@ -65,6 +66,31 @@ def test_recent_actions_and_rewards_are_inputs_until_the_episode_ends():
     assert steps_changed_by(net, "prev_action", 5) == [5]
     assert steps_changed_by(net, "prev_reward", 7) == [7, 8]
     assert steps_changed_by(net, "prev_action", 6) == steps_changed_by(net, "prev_reward", 6) == []
+
+
+def test_recent_actions_may_outlast_the_episode():
+    net = network(core="none", prev_actions=2, reset_history=False)
+    assert (steps_changed_by(net, "prev_action", 5), steps_changed_by(net, "prev_action", 6)) == ([5, 6], [6, 7])
+
+
+def test_the_last_encoder_layer_and_the_core_take_their_own_activations():
+    net = network(core="none", fcnet_hiddens=[5, 4], fcnet_last_activation="linear", core_activation="tanh")
+    weights = {name: weight.numpy() for name, weight in named_variables(net)}
+    hidden = np.maximum(sequence().observation[0][:, 0] @ weights["towers.0.encoder.dense.0.kernel"], 0)
+    expected = np.tanh(hidden @ weights["towers.0.encoder.dense.1.kernel"]) @ weights["value_head.kernel"]
+    np.testing.assert_allclose(values(net, sequence()), expected[:, 0], atol=1e-6)
+
+
+def test_initializers_redraw_the_weights_that_they_match_in_order():
+    rules = [["*", "uniform", 0.125], ["*.dense.1.kernel", "orthogonal", 3], ["*.projection.kernel", "lecun_normal", 2]]
+    net = network(fcnet_hiddens=[64, 64], initializers=rules)
+    weights = {name: weight.numpy() for name, weight in named_variables(net)}
+    square = weights["towers.0.encoder.dense.1.kernel"]
+    np.testing.assert_allclose(square.T @ square, 9 * np.eye(64), atol=1e-4)
+    assert weights["towers.0.core.stack.0.projection.kernel"].std() == pytest.approx(2 / 8, rel=0.03)
+    assert 0.11 < np.abs(weights["towers.0.encoder.dense.0.bias"]).max() <= 0.125
+    with pytest.raises(ValueError, match=r"'kernel' matches no weight.*value_head\.kernel"):
+        network(initializers=[["kernel", "uniform", 1]])
 
 
 @pytest.mark.parametrize("stride", [1, 3])

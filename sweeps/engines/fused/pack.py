@@ -52,7 +52,7 @@ class FusedPack:
         def progress(run: FusedTrainer, place: int) -> Progress | Exception:
             if run in failures or not finite[place]:
                 return failures.get(run) or run.divergence()
-            return run.count_iteration(seconds, ended[place], Diagnostics(*diagnostics[place]))
+            return run.count_iteration(seconds, ended[place], Diagnostics(*diagnostics[place]), trajectory, place)
 
         return [progress(run, self.places[run]) for run in runs]
 

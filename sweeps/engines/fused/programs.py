@@ -24,7 +24,8 @@ class _Sizes(NamedTuple):
     num_envs: int
     rollout_length: int
     num_epochs: int
-    num_minibatches: int
+    minibatches: int
+    minibatch_sequences: int
 
 
 @dataclass(eq=False)
@@ -47,7 +48,7 @@ class PackedPrograms:
 def programs_for(config: RunConfig, interface: Interface, device: str, shortcuts: frozenset[str]) -> Programs:
     """Environments with equal spaces share a learner, and those on the host share a rollout too."""
     train = config.train
-    sizes = _Sizes(train.num_envs, train.rollout_length, train.num_epochs, train.num_minibatches)
+    sizes = _Sizes(train.num_envs, train.rollout_length, train.num_epochs, *train.minibatches)
     spec = config.network(interface)
     learner = _learner(spec.model_dump_json(), classes_of(spec), Switches.of(train), sizes, device, shortcuts)
     task = compiled_task(config.env)
@@ -62,8 +63,7 @@ def _learner(
 ) -> Learner:
     """`classes` and `device` only tell entries apart, so that each holds one compiled program."""
     network = cpu.build_network(NetworkSpec.model_validate_json(spec_json), shortcuts)
-    sequences = sizes.num_envs * sizes.rollout_length // network.spec.max_seq_len // sizes.num_minibatches
-    return Learner(network, switches, cpu.sequences_at_once(network, sequences, shortcuts))
+    return Learner(network, switches, cpu.sequences_at_once(network, sizes.minibatch_sequences, shortcuts))
 
 
 @lru_cache(SHAPES_KEPT)

@@ -1,6 +1,7 @@
 """One run on the fused engine."""
 
 import time
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from sweeps.engines.fused.programs import programs_for
 from sweeps.engines.fused.rollout import Position, Trajectory
 from sweeps.engines.fused.task_rollout import TaskRollout
 from sweeps.engines.protocol import Diagnostics, Diverged, Evaluation, Progress
-from sweeps.engines.returns import Ended, ReturnLog, Unfinished, ended_episodes, ended_on_host
+from sweeps.engines.returns import DiscountedReturns, Ended, ReturnLog, Unfinished, ended_episodes, ended_on_host
 from sweeps.envs.make import describe_env
 from sweeps.envs.tasks import compiled_task
 from sweeps.envs.vector import Setup, VectorEnv, make_vector_env
@@ -53,9 +54,11 @@ class FusedTrainer:
         self.spec, self.config, self.device = spec, spec.config, device or backend.default_device()
         if shortcuts is None:
             shortcuts = cpu.shortcuts_for(cpu.Target(backend.NAME, backend.is_gpu(self.device)), spec.plain)
-        self._shortcuts, copies = shortcuts, self.config.train.num_envs
+        train = self.config.train
+        self._shortcuts, copies = shortcuts, train.num_envs
         self.iteration, self.seconds = 0, 0.0
         self.log, self.unfinished = ReturnLog(), Unfinished(np.zeros(copies), np.zeros(copies))
+        self.discounted = DiscountedReturns(copies, train.gamma) if train.log_discounted_return else None
         env = self.config.env
         activity.enter(activity.Stage.BUILDING_ENVIRONMENTS)
         self.envs = None if compiled_task(env) else make_vector_env(env, copies, setup=Setup(spec.seed))
@@ -88,7 +91,7 @@ class FusedTrainer:
         activity.moved()
         diagnostics = self.learn(trajectory)
         ended = self._ended_episodes(trajectory)
-        return self.count_iteration(time.perf_counter() - started, ended, diagnostics)
+        return self.count_iteration(time.perf_counter() - started, ended, diagnostics, trajectory)
 
     def warm_up(self) -> None:
         """Compile, if this shape is new, without moving the run."""
@@ -126,10 +129,17 @@ class FusedTrainer:
         steps = (self.iteration + 1) * self.config.train.batch_steps
         return Diverged(f"The loss stopped being finite at step {steps:,}. Try a lower lr.")
 
-    def count_iteration(self, seconds: float, ended: Ended, diagnostics: Diagnostics) -> Progress:
+    def count_iteration(
+        self, seconds: float, ended: Ended, diagnostics: Diagnostics, trajectory: Trajectory, place: Any = ...
+    ) -> Progress:
+        """`place` is this run's in a pack's trajectory."""
         self.iteration += 1
         self.seconds += seconds
-        return self.log.progress(self.iteration * self.config.train.batch_steps, self.seconds, ended, diagnostics)
+        progress = self.log.progress(self.iteration * self.config.train.batch_steps, self.seconds, ended, diagnostics)
+        if self.discounted is None:
+            return progress
+        reward, ends = (np.asarray(x)[place] for x in (trajectory.reward, trajectory.ended))
+        return replace(progress, discounted_return=self.discounted.follow(reward, ends))
 
     def episodes_on_host(self) -> Ended:
         """The Gymnasium environment's episodes that have ended since the last call."""
@@ -139,7 +149,8 @@ class FusedTrainer:
     def checkpoint(self) -> bytes:
         counters = {"iteration": self.iteration, "seconds": self.seconds, "recent": self.log.recent}
         unfinished = {"open_returns": self.unfinished.returns, "open_lengths": self.unfinished.lengths}
-        return checkpoints.save((self.learned, self.position), **unfinished, **counters)
+        discounted = {"discounted": self.discounted.state} if self.discounted else {}
+        return checkpoints.save((self.learned, self.position), **unfinished, **discounted, **counters)
 
     def evaluate(self) -> Evaluation:
         activity.enter(activity.Stage.EVALUATING)
@@ -156,7 +167,7 @@ class FusedTrainer:
 
     def cost(self) -> dict[str, Any]:
         train = self.config.train
-        minibatch = train.batch_steps // train.max_seq_len // train.num_minibatches
+        _, minibatch = train.minibatches
         with backend.on_device(self.device), activity.compiling():
             flops = flops_per_step(self.network.spec, train)
         return {"flops_per_step": flops, "shortcuts": cpu.shortcuts_in(self.network, minibatch, self._shortcuts)}
@@ -182,13 +193,14 @@ class FusedTrainer:
 
     def _order(self, iteration: int) -> np.ndarray:
         shuffled = self._random(iteration, _SHUFFLE).permuted(self._sequences, axis=1)
-        return shuffled.reshape(len(shuffled) * self.config.train.num_minibatches, -1)
+        count, size = self.config.train.minibatches
+        return shuffled[:, : count * size].reshape(-1, size)
 
     @cached_property
     def _sequences(self) -> np.ndarray:
         """Their numbers, once for each epoch."""
         train = self.config.train
-        return np.tile(np.arange(train.batch_steps // train.max_seq_len, dtype=np.int32), (train.num_epochs, 1))
+        return np.tile(np.arange(train.sequences, dtype=np.int32), (train.num_epochs, 1))
 
     def _roll_out(self, envs: VectorEnv | None) -> tuple[Position, Trajectory]:
         rollout, uniform = self.programs.rollout, self._uniform(self.iteration)
@@ -231,6 +243,8 @@ class FusedTrainer:
     def _restore(self, saved: dict[str, np.ndarray]) -> None:
         self.learned, position = checkpoints.tensors_of(saved, (self.learned, self.position))
         self.seconds, self.log = float(saved["seconds"]), ReturnLog(saved["recent"])
+        if self.discounted:
+            self.discounted.restore(saved["discounted"], starts_again=self.envs is not None)
         if self.envs is not None:
             # A Gymnasium environment cannot be saved, so its episodes start again.
             self.position = self.position._replace(memory=position.memory)

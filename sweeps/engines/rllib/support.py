@@ -30,14 +30,33 @@ _RENAMED_MODEL_KEYS = {
     "custom_options": "custom_model_config",
     "lstm_use_prev_action_reward": "lstm_use_prev_action and lstm_use_prev_reward",
 }
-_FUSED_ONLY = ("vf_change_clip", "weight_decay", "adam_epsilon", "normalize_obs", "normalize_reward", "precision")
+_FUSED_ONLY = (
+    "vf_change_clip",
+    "weight_decay",
+    "adam_epsilon",
+    "normalize_obs",
+    "normalize_reward",
+    "precision",
+    "minibatch_sequences",
+    "log_discounted_return",
+)
 _PASSED_THROUGH = ("kl_coeff", "kl_target")
 _NOT_READ_BY = {
     "ppo": (),
     "appo": ("lambda_", "vf_clip_param"),
     "impala": ("lambda_", "vf_clip_param", "clip_param", "kl_coeff", "kl_target"),
 }
-_OURS_ONLY = ("encoder", "post_fcnet_hiddens", "head_hiddens", "image_max", "orthogonal_gain", "policy_gain")
+_OURS_ONLY = (
+    "encoder",
+    "post_fcnet_hiddens",
+    "head_hiddens",
+    "image_max",
+    "orthogonal_gain",
+    "policy_gain",
+    "fcnet_last_activation",
+    "core_activation",
+    "initializers",
+)
 # These decide what a policy sees and does, or how many CPUs a run takes, which evaluation and scheduling must know.
 _MANAGED = {
     **dict.fromkeys(("env", "env_config", "observation_space", "action_space"), "Describe it under envs."),
@@ -68,7 +87,7 @@ _OVERRIDES = {
 def problems(config: RunConfig) -> list[Problem]:
     """A dotted key and a message for each setting that this engine must refuse."""
     found = [*_train_problems(config), *_pass_through_problems(config)]
-    for key in ("carry_state", "reset_state"):
+    for key in ("carry_state", "reset_state", "reset_history"):
         if not getattr(config.model, key):
             found.append((f"model.{key}", f"The rllib engine cannot honour {key}: false. Use engine: fused."))
     if config.init_from:
@@ -110,8 +129,8 @@ def _train_problems(config: RunConfig) -> Iterator[Problem]:
         yield "train.normalize_advantages", f"RLlib's {train.algorithm} standardises advantages {how}. Remove the key."
     # RLlib cuts minibatches by step count, and gives a sequence that is cut in two the wrong memory.
     for key in ("num_minibatches", "num_env_runners"):
-        count = getattr(train, key)
-        if count and train.num_envs % count:
+        count, is_overridden = getattr(train, key), key == "num_minibatches" and "minibatch_size" in train.rllib_config
+        if count and train.num_envs % count and not is_overridden:
             yield f"train.{key}", f"Under the rllib engine, {key} {count} must divide num_envs {train.num_envs}."
     if train.num_env_runners and config.env.workers:
         yield "train.num_env_runners", "Use either num_env_runners or the environment's workers, not both."

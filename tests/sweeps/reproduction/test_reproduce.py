@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -79,6 +80,46 @@ def test_a_table_cell_is_within_on_both_sides_but_reached_from_below(tmp_path):
     assert not verdict(tmp_path, rising_then_falling, published=cell(0.56), **reach).passed
 
 
+def with_control(folder, gru, none, published, **changes):
+    """The verdict on a GRU whose control has no memory. Each has a curve for every seed, and a budget of 400 steps."""
+    with store.writing(folder) as results:
+        for position, (arch, curves) in enumerate({"gru": gru, "none": none}.items()):
+            info = {"arch_family": arch, "env_family": "tmaze", "steps": 400}
+            results.put("cells", [{"arch": arch, "env": "tmaze", "position": position, "info": info}])
+            for seed, curve in enumerate(curves):
+                run = {"run_id": f"{arch}{seed}", "arch": arch, "env": "tmaze", "phase": "test", "trial": 0}
+                results.put("runs", [run | {"seed": seed, "status": "done", "steps": 500, "score": curve[-1]}])
+                points = [{"steps": steps, "return_mean": value} for steps, value in zip(STEPS, curve, strict=True)]
+                results.put("curves", [{"run_id": run["run_id"]} | point for point in points])
+    space = {"envs": ["tmaze"], "archs": ["gru", "none"], "test": {"seeds": len(gru)}}
+    published = [{"arch": "gru", "env": "tmaze", "control": "none"} | published]
+    path = write_target(folder, space=space, published=published, **changes)
+    return judge(load_protocol(path, []), analysis.load(folder))
+
+
+def test_a_threshold_is_passed_by_most_seeds_within_the_budget_and_not_by_the_control(tmp_path):
+    early, falls_back, too_late, never = [0, 5, 9, 9, 9], [0, 0, 6, 1, 1], [0, 0, 0, 4, 9], [0] * 5
+    found = with_control(tmp_path, [early, falls_back, too_late], [never] * 3, {"threshold": 5}, claim="pass")
+    assert found.passed and found.checkpoints.seed_steps.item() == "200 300 never"
+    assert found.sentence == "Passed: 1 of 1 thresholds crossed by most seeds, 3 seeds. Each control fails, as it must."
+    assert not with_control(tmp_path, [early, too_late, too_late], [never] * 3, {"threshold": 5}, claim="pass").passed
+    found = with_control(tmp_path, [early] * 3, [early, early, never], {"threshold": 5}, claim="pass")
+    assert not found.passed and "none on tmaze matches them too" in found.sentence
+
+
+def test_with_published_seeds_the_band_is_that_of_a_difference_of_means(tmp_path):
+    curve = [[400, 10, 4], [500, 10, 0.1]]
+    found = with_control(tmp_path, [[10] * 5] * 3, [[4] * 5] * 3, {"curve": curve, "seeds": 6, "range": 20})
+    assert found.checkpoints.allowed.tolist() == pytest.approx([2 * 4 * (1 / 6 + 1 / 3) ** 0.5, 0.05 * 20])
+    assert found.passed and not found.controls.within.any()
+
+
+@pytest.mark.parametrize(("score", "passed"), [(476, True), (474, False)])
+def test_one_published_run_allows_a_twentieth_of_the_range(tmp_path, score, passed):
+    published = {"mean": 500, "seeds": 1, "range": 500}
+    assert with_control(tmp_path, [[score] * 5] * 3, [[40] * 5] * 3, published, metric="score").passed == passed
+
+
 @pytest.mark.parametrize("name", shipped_targets())
 def test_every_shipped_target_loads_and_is_listed(name, capsys):
     protocol = load_protocol(name, [])
@@ -91,6 +132,8 @@ def test_every_shipped_target_loads_and_is_listed(name, capsys):
     [
         ({"citaton": "x"}, "Did you mean 'citation'"),
         ({"metric": "score"}, "needs a mean"),
+        ({"claim": "pass"}, "needs a threshold"),
+        ({"metric": "discounted_return"}, "log_discounted_return: true"),
         ({"published": [{"arch": "gru", "env": "tmaze", "curve": CURVE}]}, "no gru on tmaze"),
         ({"space": {"envs": ["tmaze"], "archs": ["nonne"]}}, "'none'"),
     ],
@@ -101,7 +144,7 @@ def test_a_bad_target_is_refused(tmp_path, capsys, changes, message):
     assert message in error and "target.json" in error
 
 
-def test_a_users_target_trains_misses_and_says_so(tmp_path, capsys):
+def test_a_users_target_trains_misses_and_is_resumed_by_all(tmp_path, capsys, monkeypatch):
     space = TARGET["space"] | {"steps": 4096}
     target = write_target(tmp_path, space=space, published=[TARGET["published"][0] | {"curve": [[4096, 50, 1]]}])
     logs = tmp_path / "logs.csv"
@@ -111,3 +154,14 @@ def test_a_users_target_trains_misses_and_says_so(tmp_path, capsys):
     last = analysis.load(tmp_path / "out").curves.query("steps == 4096").return_mean
     assert pd.read_csv(tmp_path / "out/report/checkpoints.csv").ours.item() == pytest.approx(last.mean(), abs=1e-5)
     assert "&lt;b&gt;A" in (tmp_path / "out/report/index.html").read_text()
+
+    shipped = tmp_path / "targets"
+    shipped.mkdir()
+    for name, facts in {"out": {"minutes": 29}, "dear": {"minutes": 30, "cost": "half an hour"}}.items():
+        (shipped / f"{name}.yaml").write_text(json.dumps(json.loads(Path(target).read_text()) | facts))
+    monkeypatch.setattr("sweeps.reproduction.target.SHIPPED", shipped)
+    assert main(["reproduce", "all", "--out", str(tmp_path)]) == 1
+    printed = capsys.readouterr().out
+    assert "Skipping dear: half an hour." in printed and "0 of 2 runs to do" in printed
+    verdicts = pd.read_csv(tmp_path / "reproductions/verdicts.csv").set_index("target").verdict
+    assert verdicts["dear"].startswith("Skipped") and verdicts["out"].startswith("Not reproduced")

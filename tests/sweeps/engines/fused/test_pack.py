@@ -10,7 +10,7 @@ from sweeps.envs.noise import DRAWS_AHEAD, Noise
 from sweeps.spec import RunConfig, RunSpec
 
 TINY = {"num_envs": 4, "rollout_length": 12, "max_seq_len": 6, "num_minibatches": 2, "num_epochs": 2}
-NORMALIZED = {"normalize_obs": True, "normalize_reward": True, "kl_coeff": 0.2}
+NORMALIZED = {"normalize_obs": True, "normalize_reward": True, "kl_coeff": 0.2, "log_discounted_return": True}
 CARTPOLE = {"id": "stateless_cartpole"}
 
 

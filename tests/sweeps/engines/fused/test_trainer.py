@@ -350,6 +350,22 @@ def test_rewards_are_divided_by_the_deviation_of_the_discounted_return():
     assert float(trainer.learned.returns.deviation) == pytest.approx(np.std([2, 3, 3.5]), rel=1e-5)
 
 
+def test_the_discounted_return_is_each_copys_latest_also_across_a_checkpoint():
+    run = spec("none", {"id": "FusedCounter-v0"}, gamma=0.5, log_discounted_return=True)
+    trainer = start(run)
+    assert trainer.train().discounted_return == pytest.approx(1.75 * 22 / 24)  # no episode ends in the first two steps
+    assert start(run, trainer.checkpoint()).train().discounted_return == pytest.approx(1.75)
+
+
+def test_each_pass_skips_other_sequences_that_do_not_fill_a_minibatch():
+    trainer = start(spec("none", minibatch_sequences=3, num_epochs=12))
+    passes = trainer.draw(0).order.reshape(12, 2 * 3)
+    assert all(len(set(sequences)) == 6 for sequences in passes) and set(passes.flat) == set(range(8))
+    assert trainer.train().replay_error < 1e-4
+    with pytest.raises(ValueError, match="minibatch_sequences 9 must not exceed the 8 sequences"):
+        spec(minibatch_sequences=9)
+
+
 def test_bfloat16_stays_close_to_float32():
     exact, rounded = (start(spec(precision=precision)) for precision in ("float32", "bfloat16"))
     gap = np.abs(exact.collect().value[0] - rounded.collect().value[0]).max()

@@ -14,6 +14,9 @@ LSTM = {"core": "rllib", "rllib_model": {"use_lstm": True}}
     [
         ({"model": {"carry_state": False}}, "model.carry_state"),
         ({"model": {"reset_state": False}}, "model.reset_state"),
+        ({"model": {"reset_history": False}}, "model.reset_history"),
+        ({"train": {"minibatch_sequences": 2}}, "train.minibatch_sequences"),
+        ({**LSTM, "model": {"core_activation": "relu"}}, "model.core_activation"),
         ({"train": {"normalize_obs": True}}, "train.normalize_obs"),
         ({"train": {"precision": "bfloat16"}}, "train.precision"),
         ({"train": {"normalize_advantages": "minibatch"}}, "train.normalize_advantages"),
