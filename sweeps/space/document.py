@@ -76,6 +76,23 @@ def apply_overrides(document: Document, overrides: Iterable[str], problems: Prob
         expand_shorthands(document, problems)
 
 
+def spare_rllib_normalizing(document: Document, problems: Problems) -> None:
+    """`--set engine=rllib` must work on a shipped space, although that engine refuses to normalise."""
+    archs, envs = document.get("archs"), document.get("envs")
+    if not isinstance(archs, dict) or not isinstance(envs, list):
+        return
+    shipped = [env["train"] for env in envs if isinstance(env, dict) and isinstance(env.get("train"), dict)]
+    asked_for = {path[-1] for path in problems.overridden}
+    for key in ("normalize_obs", "normalize_reward"):
+        if key in asked_for or not any(train.get(key) for train in shipped):
+            continue
+        for arch in archs.values():
+            is_rllib = isinstance(arch, dict) and arch.get("engine", document.get("engine")) not in ("fused", None)
+            if is_rllib and isinstance(train := arch.setdefault("train", {}), dict):
+                train.setdefault(key, False)
+                problems.warn((), f"The rllib engine cannot honour this space's {key}, and trains without it.")
+
+
 def _assign(document: Document, steps: list[str], text: str, problems: Problems) -> None:
     parent: Any = document
     path: KeyPath = ()

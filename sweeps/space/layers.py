@@ -77,6 +77,8 @@ def _task_argument(task: str, key: str, setting: Setting, problems: Problems) ->
     known = fields_of(TASKS[task].Options)
     if key in known:
         return checked(setting, partial(clean_value, TASKS[task].Options, key), problems)
+    if key == "full_state" and isinstance(setting.value, bool):  # every task takes it
+        return setting
     return refuse(setting.origin, f"Unknown key. {task} takes: {', '.join(known)}.{suggest(key, known)}", problems)
 
 

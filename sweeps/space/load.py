@@ -17,7 +17,7 @@ from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.shipped import shipped_files
 from sweeps.space.build import build_cell
 from sweeps.space.cell import Space
-from sweeps.space.document import Document, apply_overrides, expand_shorthands
+from sweeps.space.document import Document, apply_overrides, expand_shorthands, spare_rllib_normalizing
 from sweeps.space.errors import Problems
 from sweeps.space.expand import make_plan
 from sweeps.space.foreign import RLLIB_EXPERIMENT, is_rllib_experiment
@@ -57,6 +57,7 @@ def read_document(
     source: Source, overrides: Iterable[str] = (), first_edition: bool = False
 ) -> tuple[Document, Path, Problems]:
     """The document after the overrides, the folder of its relative files, and what is wrong with it so far."""
+    is_shipped = False
     if isinstance(source, Mapping):
         problems, folder, name = Problems("space"), Path.cwd(), "sweep"
         document = read_mapping(source, problems)
@@ -81,6 +82,8 @@ def read_document(
         problems.stop(("root",), "Should be the folder in which your files are found, as a path from this file.")
     expand_shorthands(document, problems)
     apply_overrides(document, overrides, problems)
+    if is_shipped:
+        spare_rllib_normalizing(document, problems)
     return document, (folder / root).resolve(), problems
 
 

@@ -1,4 +1,4 @@
-# Which core should I try first? All of them, at the same number of parameters, on every kind of memory.
+# At the same number of parameters, and over every kind of memory, which core should I try first?
 # Cost: COST
 #
 # The tasks are short forms, so that the budget tells cores apart. A task's own settings are the same for every core.

@@ -35,7 +35,7 @@ class Cue(gym.Env):
 '''
 SCRIPT = """
 import sweeps
-small = ["test.seeds=2", "search.trials=1", "train.num_envs=8", "train.rollout_length=32", "archs.none.train.lr=0.01"]
+small = ["test.seeds=2", "search.trials=1", "train.num_envs=8", "train.rollout_length=32", "train.lr=0.01"]
 result = sweeps.compare(Cue, ["gru"], steps="8k", minutes=0.1, full_state={"show": True}, overrides=small, out="out")
 print("ended with", result.exit_code, result.report)
 """

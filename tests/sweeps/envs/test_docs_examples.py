@@ -30,7 +30,8 @@ def test_the_gymnasium_example_runs():
 
 
 def test_the_table_of_tasks_has_every_default():
-    rows = dict(re.findall(r"^\| `(\w+)` \|(.*?)\|", (ROOT / "docs" / "tasks.md").read_text(encoding="utf-8"), re.M))
+    table = (ROOT / "docs" / "tasks.md").read_text(encoding="utf-8").split("\n## ")[0]
+    rows = dict(re.findall(r"^\| `(\w+)` \|.*?\|(.*?)\|", table, re.M))
     assert rows.keys() == TASKS.keys()
     for name, task in TASKS.items():
         assert rows[name].strip() == ", ".join(f"`{key}: {value}`".lower() for key, value in task.Options())

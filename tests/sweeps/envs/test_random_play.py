@@ -33,6 +33,12 @@ RULES = {
     "repeat_after_me": (lambda x: x[:, 0] > 0, 100),
     "memory_chain": (lambda x: x[:, 1:].sum(axis=1) > 0, 1),
     "tmaze": (lambda x: x[:, 2] * (1 + (x[:, 0] > 0)), 1),
+    "passive_tmaze": (lambda x: x[:, 0] * (2 - x[:, 2]), 1),
+    "active_tmaze": (lambda x: x[:, 0] * (2 - x[:, 2]), 1),
+    "bakker_tmaze": (lambda x: np.where(x[:, 2], x[:, 0], 2), 4),
+    "autoencode": (lambda x: x.argmax(axis=1), 1),
+    "count_recall": (lambda x: x.argmax(axis=1), 1),
+    "bandit": (lambda x: x.argmax(axis=1), 8),  # the best of 5 arms pays 5 times in 6
     "cue_corridor": (lambda x: x[:, 1] > 0, 1),
     "visual_match": (lambda x: (x[:, :3].argmax(axis=1) - x[:, 3:].argmax(axis=1)) % 3, 1),
     "stateless_cartpole": (lambda x: x @ [0.1, 0.3, 3, 1] > 0, 200),

@@ -27,7 +27,7 @@ def test_every_problem_is_told_at_once_in_the_files_order(refusal):
         ("8: train.gamma", "Repeated key, first on line 7"),
         ("9: train.max_seq_len", "max_seq_len 256 must divide rollout_length 64"),
         ("11: archs.a.core", "Did you mean 'gtrxl'?"),
-        ("14: archs.b.num_heads", "gtrxl, linear_attention, not of lstm"),
+        ("14: archs.b.num_heads", "mamba2, gated_deltanet, not of lstm"),
         ("15: archs.b.lstm_cell_size", "`size`"),
     ]
     assert lines[0] == "9 problems:"

@@ -39,6 +39,14 @@ def test_a_shipped_space_loads_states_its_cost_and_shrinks(load, name, question,
         assert quick.runs <= 4 if is_rllib else len(quick.cells) <= 13
 
 
+def test_an_rllib_architecture_joins_the_default_space_and_leaves_the_others_as_they_are(load, refusal):
+    space = load("gtrxl_vs_lstm", "archs.gru.engine=rllib")
+    on_cartpole = {cell.arch: cell.config(cell.typical_draw).train for cell in space.cells if "cartpole" in cell.env}
+    assert on_cartpole["lstm"].normalize_obs and not on_cartpole["gru"].normalize_obs
+    assert any("normalize_obs, and trains without it" in warning for warning in space.warnings)
+    assert "cannot honour" in refusal("gtrxl_vs_lstm", "engine=rllib", "train.normalize_obs=true")
+
+
 def test_the_catalog_describes_every_core_and_task():
     listed = catalog()
     assert [name for name, summary in listed.cores if summary] == list(CORE_NAMES)

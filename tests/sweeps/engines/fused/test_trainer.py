@@ -85,15 +85,12 @@ def small(core, **train):
 
 
 @pytest.mark.parametrize("core", CORE_NAMES)
-def test_training_replays_what_acting_did(core):
-    records = finish(start(small(core)))
+def test_training_replays_what_acting_did_and_both_backends_agree(core, on_tensorflow, on_jax):
+    """One test, so that each core is compiled once."""
+    run = small(core, adam_epsilon=1e-4)  # with less, Adam takes a whole step on a gradient that is only rounding
+    records = finish(start(run))
     assert [record.steps for record in records] == [96, 192, 288, 384]
     assert max(record.replay_error for record in records) < 1e-4
-
-
-@pytest.mark.parametrize("core", CORE_NAMES)
-def test_both_backends_start_act_and_update_alike(core, on_tensorflow, on_jax):
-    run = small(core, adam_epsilon=1e-4)  # with less, Adam takes a whole step on a gradient that is only rounding
     ours, theirs = on_tensorflow("one_iteration", run), on_jax("one_iteration", run)
     for expected, found in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)

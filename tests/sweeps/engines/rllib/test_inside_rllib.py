@@ -196,7 +196,7 @@ def test_the_known_model_keys_are_rllibs(insider):
 def test_no_train_key_is_ignored(insider, tiny):
     """A key that is added to TrainConfig fails this until the engine maps it or refuses it."""
     others = {"algorithm": "appo", "normalize_advantages": "none", "precision": "bfloat16"}
-    others |= {"max_seq_len": 4, "num_env_runners": 2, "rllib_config": {"use_gae": False}}
+    others |= {"max_seq_len": 4, "minibatch_sequences": 1, "num_env_runners": 2, "rllib_config": {"use_gae": False}}
     base = tiny("rllib")
     for key, value in base.config.train:
         other = others.get(key) or (not value if isinstance(value, bool) else 2 * value if type(value) is int else 0.3)
