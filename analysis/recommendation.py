@@ -89,7 +89,7 @@ def _against(findings: Findings, arch: str, rivals: tuple[str, ...], env: str) -
         "better": "It is better than {}",
         "untested": "No verdict was made against {}",
     }
-    sentences = []
+    sentences: list[str] = []
     for standing in groups:  # in the order of their closest rivals
         names = [findings.name(rival) for rival in groups[standing]]
         if not sentences and standing not in ("equivalent", "solved"):

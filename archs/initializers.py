@@ -48,7 +48,11 @@ class ColumnNormal(keras.initializers.Initializer):
         return ops.convert_to_tensor(self.length * columns / np.linalg.norm(columns, axis=0), dtype)
 
 
-BY_NAME = {"glorot_uniform": GlorotUniform, "random_normal": RandomNormal, "orthogonal": Orthogonal}
+BY_NAME: dict[str, type[keras.initializers.Initializer]] = {
+    "glorot_uniform": GlorotUniform,
+    "random_normal": RandomNormal,
+    "orthogonal": Orthogonal,
+}
 
 
 def scaled_draw(initializer: Initializer, scale: float, shape: Shape) -> Tensor:

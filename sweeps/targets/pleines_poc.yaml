@@ -8,6 +8,7 @@ metric: return_last100
 definition: the mean return of the last 100 training episodes, once per update.
 departures:
   - Sequences are packed, with the memory wiped where an episode starts. The original cuts at episode ends and pads.
+  - The original standardises advantages over its padding too, and starts its dense layers' biases at PyTorch's default.
   - The environment is our own built-in version of the original's.
 reference: {metric: episode/reward_mean, step_scale: 2048, step_offset: 1}
 published:
@@ -45,7 +46,13 @@ space:
     normalize_advantages: minibatch
     bootstrap_truncated: false
     vf_change_clip: 0.2
-  model: {fcnet_hiddens: [], post_fcnet_hiddens: [64], head_hiddens: [64], orthogonal_gain: 1.4142136, policy_gain: 0.1}
+  model:
+    fcnet_hiddens: []
+    core_activation: relu
+    post_fcnet_hiddens: [64]
+    head_hiddens: [64]
+    orthogonal_gain: 1.4142136
+    policy_gain: 0.1
   archs:
     gru: {core: gru, size: 32}
   test: {seeds: 5}
