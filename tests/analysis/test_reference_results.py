@@ -18,7 +18,10 @@ def test_a_study_gives_its_committed_scores(path):
         assert found[column].tolist() == pytest.approx(expected[column].tolist(), rel=1e-5, abs=1e-6)
 
 
-@pytest.mark.parametrize(("folder", "rows"), [("throughput", 10), ("throughput_images", 2), ("throughput_scaling", 9)])
+@pytest.mark.parametrize(
+    ("folder", "rows"),
+    [("throughput", 10), ("throughput_images", 2), ("throughput_scaling", 9), ("throughput_cores", 18)],
+)
 def test_the_throughput_page_quotes_the_committed_rows(folder, rows):
     page = (REFERENCE.parents[1] / "docs" / "throughput.md").read_text(encoding="utf-8")
     rates = analysis.load(REFERENCE / folder).throughput.steps_per_second
