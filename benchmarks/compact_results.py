@@ -3,8 +3,8 @@
 python benchmarks/compact_results.py results/gating results/reference/gating
 """
 
+import argparse
 import shutil
-import sys
 from pathlib import Path
 
 from analysis import store
@@ -14,11 +14,11 @@ MAIN_TABLES = ("scores", "pairs", "aggregate", "recommendation", "ranking", "mem
 MAIN_TABLES += ("checkpoints", "controls", "throughput", "throughput_peers")
 
 
-def compact(source: Path, target: Path) -> None:
+def compact(source: Path, target: Path, every: int) -> None:
     target.mkdir(parents=True, exist_ok=True)
     (target / store.STORE_NAME).unlink(missing_ok=True)
     with store.reading(source) as original:
-        original.copy_compactly(target / store.STORE_NAME)
+        original.copy_compactly(target / store.STORE_NAME, every)
     wanted = [f"figures/{name}.png" for name in MAIN_FIGURES] + [f"{name}.csv" for name in MAIN_TABLES]
     for path in (source / "report" / name for name in wanted):
         if path.exists():
@@ -26,4 +26,10 @@ def compact(source: Path, target: Path) -> None:
 
 
 if __name__ == "__main__":
-    compact(Path(sys.argv[1]), Path(sys.argv[2]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("target", type=Path)
+    parser.add_argument(
+        "--every", type=int, default=1, help="thin the curves, which changes whatever is read from them"
+    )
+    compact(**vars(parser.parse_args()))

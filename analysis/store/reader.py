@@ -1,6 +1,7 @@
 """Every query of a store. The names of tables and columns that callers pass are ours, never a user's."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -110,15 +111,27 @@ class StoreReader:
             frames.append(pd.DataFrame.from_records(rows, columns=list(types)).astype(types))
         return pd.concat(frames, ignore_index=True)
 
-    def copy_compactly(self, path: Path) -> None:
-        """Write a copy that has no search curves or checkpoints, and names no policies."""
+    def copy_compactly(self, path: Path, every: int = 1) -> None:
+        """Write a copy to publish: no search curves, checkpoints or local folders, and only 1 in `every` points."""
         with closing(sqlite3.connect(path)) as copy:
             self.db.backup(copy)
+            copy.execute(
+                """
+                WITH numbered AS (
+                    SELECT run_id, steps, row_number() OVER (PARTITION BY run_id ORDER BY steps) - 1 AS n FROM curves
+                )
+                DELETE FROM curves WHERE (run_id, steps) IN (SELECT run_id, steps FROM numbered WHERE n % ?)
+                """,
+                [every],
+            )
+            copy.create_function("without_out", 1, lambda command: re.sub(r" --out[ =]('[^']*'|\S+)", "", command))
             copy.executescript(
                 """
                 DELETE FROM curves WHERE run_id IN (SELECT run_id FROM runs WHERE phase = 'search');
                 DELETE FROM checkpoints;
                 UPDATE runs SET policy = NULL;
+                UPDATE launches SET command = without_out(command);
+                UPDATE meta SET value = 'null' WHERE key = 'space_folder';
                 PRAGMA journal_mode = DELETE;
                 VACUUM;
                 """

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis import tables
+from analysis import store, tables
 
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 
@@ -31,3 +31,11 @@ def test_the_throughput_page_quotes_the_committed_rows(folder, rows):
 def test_a_throughput_store_of_the_first_release_opens():
     rows = analysis.load(REFERENCE.parents[1] / "tests/released/throughput").throughput
     assert rows.steps_per_second.round().tolist() == [14_187, 1_005]
+
+
+def test_a_compact_copy_thins_curves_from_their_first_point(tmp_path):
+    source = REFERENCE / "pleines_poc"
+    with store.reading(source) as original:
+        original.copy_compactly(tmp_path / store.STORE_NAME, every=3)
+    whole, thin = (analysis.load(folder).curves.groupby("run_id").steps.agg(list) for folder in (source, tmp_path))
+    assert len(whole) and thin.to_dict() == {run: steps[::3] for run, steps in whole.items()}
