@@ -23,6 +23,7 @@ def ranks(results: Results, table: pd.DataFrame) -> Figure:
     for ax in (of_scores, of_ranks):
         style.name_rows(ax, archs)
         ax.use_sticky_edges = False
+        ax.margins(x=0.04)
     of_ranks.xaxis.set_major_locator(ticker.FixedLocator(range(1, len(archs) + 1), nbins=9))
     return figure
 

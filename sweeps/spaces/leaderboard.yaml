@@ -1,5 +1,5 @@
 # At the same number of parameters, and over every kind of memory, which core should I try first?
-# Cost: 1224 runs, 91.8M steps; about 50 minutes on 2 cores.
+# Cost: 1224 runs, 91.8M steps; about 35 minutes on 2 cores.
 #
 # The tasks are short forms, so that the budget tells cores apart. A task's own settings are the same for every core.
 name: leaderboard

@@ -33,8 +33,10 @@ def blocks(findings: Findings) -> Iterator[Block]:
     }
     caption = "By mean normalised score. Architectures that share a letter cannot be told apart."
     yield Table("ranking", caption, table, pd.DataFrame(shown), ("Rank", "Architecture", "Score", "Possible ranks"))
-    if costs := [cost for cost in ("flops_per_step", "seconds") if (table[cost] > 0).all()]:
-        caption = "Score against the mean cost of a test run. The front is the best score at each cost."
+    # A floor is so much cheaper that it would squeeze the cores into a corner.
+    cores = table[[not results.cells[arch, results.shared_envs[0]].memoryless for arch in table.arch]]
+    if costs := [cost for cost in ("flops_per_step", "seconds") if len(cores) and (cores[cost] > 0).all()]:
+        caption = "The memory cores against the mean cost of a test run. The front is the best score at each cost."
         if "seconds" in costs and results.seeds.store.nunique() > 1:
             caption += " The times come from several folders, and compare only if one machine made them all."
-        yield Plot("ranking_cost", caption, ranks.against_cost(results, table, costs))
+        yield Plot("ranking_cost", caption, ranks.against_cost(results, cores, costs))
