@@ -1,3 +1,4 @@
+import gc
 import os
 import runpy
 import sys
@@ -13,8 +14,11 @@ import sweeps.engines.fused  # noqa: F401
 from archs.backend import default_device
 from sweeps.backends import BACKENDS, backend_variables
 from sweeps.child import Child
+from sweeps.space import Probe
 
 TESTS = Path(__file__).parent
+
+gc.set_threshold(50_000)  # tracing makes millions of objects, and little garbage
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -22,6 +26,24 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def _lasting_probe(_private_cache):
+    with closing(Probe(TESTS)) as probe:
+        yield probe
+
+
+@pytest.fixture
+def one_probe(_lasting_probe, monkeypatch):
+    """Each new probe imports TensorFlow, so questions that name no file of the user's all go to the same one."""
+
+    class Sharing(Probe):
+        def ask(self, question, within=None, **arguments):
+            return (super() if ".py" in str(arguments) else _lasting_probe).ask(question, within, **arguments)
+
+    for module in ("space.load", "reproduction.target", "commands.resume", "speed.points"):
+        monkeypatch.setattr(f"sweeps.{module}.Probe", Sharing)
 
 
 def pytest_runtest_setup(item):

@@ -24,7 +24,7 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_readmes_space_loads(tmp_path):
+def test_the_readmes_space_loads(tmp_path, one_probe):
     (tmp_path / "mine.yaml").write_text(example("README.md", "yaml"))
     assert [cell.arch for cell in load_space(tmp_path / "mine.yaml").cells] == ["mlp", "lstm", "gtrxl"]
 

@@ -7,9 +7,12 @@ import subprocess
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import analysis
 from sweeps.cli import main
+
+pytestmark = pytest.mark.usefixtures("one_probe")
 
 PAGE = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text(encoding="utf-8")
 SMALLER = ["--set", "steps=30k", "archs.gtrxl=null", "search.repeats=2", "search.trials=1"]
@@ -25,7 +28,7 @@ def test_the_tutorial_leads_to_a_table(tmp_path, monkeypatch, capsys):
         Path(file.split()[1]).write_text(file)
     for line in "".join(blocks("sh")).splitlines():
         _, *words = shlex.split(line, comments=True)
-        assert main(words + SMALLER * (words[0] == "run")) == 0
+        assert main([*words, "--cpus=1", *SMALLER * (words[0] == "run")]) == 0
     assert re.search(r"gru (is better than|cannot be told from) .*mlp", capsys.readouterr().out)
 
     ours, placed = analysis.load("results/paper"), analysis.load("results/place-gru")

@@ -1,6 +1,20 @@
 # The shipped spaces as the first release had them: for each, the top-level keys that have changed since.
 # A results folder that was begun with one of these goes on with it.
-all_cores: {search: {trials: 4}, test: {seeds: 5}}
+all_cores:
+  archs:
+    mlp: {core: none}
+    frame_stack: {params: 50_000, memory_length: 15}
+    lstm: &matched {params: 50_000}
+    gru: *matched
+    mingru: *matched
+    lru: *matched
+    ffm: *matched
+    linear_attention: *matched
+    trxl: *matched
+    trxl_i: *matched
+    gtrxl: *matched
+  search: {trials: 4}
+  test: {seeds: 5}
 attention_heads: {search: {trials: 4}, test: {seeds: 5}}
 conv_filters: {search: {sampler: grid, metric: auc}, test: {seeds: 5}}
 gating: {search: {sampler: grid, metric: auc}, test: {seeds: 5}}

@@ -19,6 +19,8 @@ from analysis.results import ScoreRange
 from analysis.store import writing
 from sweeps.space import load_space
 
+pytestmark = pytest.mark.usefixtures("one_probe")
+
 TIME = np.arange(1, 81) / 80
 SHAPES = {
     "flat": 0.25 + 0 * TIME,

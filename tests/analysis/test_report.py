@@ -58,7 +58,8 @@ def prose(results):
 
 def test_every_section_table_and_figure_is_written(report):
     page, markdown = (report / "index.html").read_text(), (report / "report.md").read_text()
-    assert re.findall("<h2>(.*)</h2>", page) == re.findall("^## (.*)", markdown, re.MULTILINE) == list(SECTIONS)
+    sections = [name for name in SECTIONS if name != "Ranking"]  # which needs two environments, and has its own tests
+    assert re.findall("<h2>(.*)</h2>", page) == re.findall("^## (.*)", markdown, re.MULTILINE) == sections
     linked = set(re.findall(r'href="([^#"][^":]*)"', page))
     files = {path.relative_to(report).as_posix() for path in report.rglob("*.*")}
     assert linked == files - {"index.html", "report.md", ".files"}

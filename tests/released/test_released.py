@@ -26,6 +26,8 @@ from sweeps.search.training import Runner
 from sweeps.space import read_document
 from sweeps.space.load import FIRST_EDITIONS
 
+pytestmark = pytest.mark.usefixtures("one_probe")
+
 HERE = Path(__file__).parent
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 ENVS = runpy.run_path(str(HERE / "released_envs.py"))

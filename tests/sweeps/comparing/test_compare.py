@@ -36,7 +36,8 @@ class Cue(gym.Env):
 SCRIPT = """
 import sweeps
 small = ["test.seeds=2", "search.trials=1", "train.num_envs=8", "train.rollout_length=32", "train.lr=0.01"]
-result = sweeps.compare(Cue, ["gru"], steps="8k", minutes=0.1, full_state={"show": True}, overrides=small, out="out")
+options = {"steps": "8k", "minutes": 0.1, "cpus": 1, "out": "out"}
+result = sweeps.compare(Cue, ["gru"], full_state={"show": True}, overrides=small, **options)
 print("ended with", result.exit_code, result.report)
 """
 

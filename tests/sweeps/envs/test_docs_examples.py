@@ -6,6 +6,8 @@ import pytest
 from sweeps.envs.tasks import TASKS
 from sweeps.space import load_space
 
+pytestmark = pytest.mark.usefixtures("one_probe")
+
 ROOT = Path(__file__).parents[3]
 
 

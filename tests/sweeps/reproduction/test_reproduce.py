@@ -10,6 +10,8 @@ from sweeps.cli import main
 from sweeps.reproduction.target import load_protocol, shipped_targets
 from sweeps.reproduction.verdict import judge
 
+pytestmark = pytest.mark.usefixtures("one_probe")
+
 STEPS = [100, 200, 300, 400, 500]
 # The allowed gaps are 5% of the range of 10, but for the second, where two deviations are more.
 CURVE = [[100, 0, 0.1], [200, 2, 1], [300, 4, 0.1], [400, 8, 0.1], [500, 10, 0.1]]

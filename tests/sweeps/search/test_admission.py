@@ -4,6 +4,8 @@ import pytest
 
 from sweeps.cli import main
 
+pytestmark = pytest.mark.usefixtures("one_probe")
+
 SHARED = """
 import gymnasium
 ONLY_ONE = gymnasium.make("CartPole-v1")
@@ -16,21 +18,8 @@ def make():
 def refused(tmp_path, capsys):
     def run(*overrides):
         (tmp_path / "s.yaml").write_text("{envs: [repeat_previous], archs: {lstm: {}}}")
-        assert (
-            main(
-                [
-                    "run",
-                    "--space",
-                    str(tmp_path / "s.yaml"),
-                    "--out",
-                    str(tmp_path / "out"),
-                    "--dry-run",
-                    "--set",
-                    *overrides,
-                ]
-            )
-            == 2
-        )
+        options = ["--space", str(tmp_path / "s.yaml"), "--out", str(tmp_path / "out"), "--dry-run"]
+        assert main(["run", *options, "--set", *overrides]) == 2
         assert not (tmp_path / "out").exists()
         return capsys.readouterr().err
 

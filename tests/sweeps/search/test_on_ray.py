@@ -223,7 +223,7 @@ def test_a_script_survives_cells_that_raise_die_and_diverge(lab):
     lab.write_space(steps=320, envs=envs, train=TINY, archs={"mlp": {"core": "none"}})
     script = (
         "import signal, sys, sweeps;"
-        "result = sweeps.run_sweep('lab.json', report=False);"
+        "result = sweeps.run_sweep('lab.json', cpus=1, report=False);"
         "assert not {'ray', 'tensorflow', 'keras'} & sys.modules.keys();"
         "assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL;"
         "print('missing:', *(env for _, env in result.missing));"

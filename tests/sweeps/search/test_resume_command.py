@@ -2,10 +2,14 @@
 
 import shlex
 
+import pytest
+
 from analysis.store import writing
 from sweeps.cli import main
 from sweeps.commands.resume import stored_space
 from sweeps.space import load_space
+
+pytestmark = pytest.mark.usefixtures("one_probe")
 
 MAZE = "import gymnasium\ndef make():\n    return gymnasium.make('CartPole-v1')\n"
 

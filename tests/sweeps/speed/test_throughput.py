@@ -19,6 +19,8 @@ from sweeps.speed.benchmark import measure, share_of_peak
 from sweeps.speed.devices import Device
 from sweeps.speed.points import make_points, workloads
 
+pytestmark = pytest.mark.usefixtures("one_probe")
+
 SCRIPT = Path(machine.__file__).with_name("throughput.py")
 CPU, GPU = Device("cpu", "a CPU"), Device("gpu:1", "a GPU")
 ENVS = """
