@@ -115,7 +115,7 @@ def _mend(findings: Findings, found: Recommendation) -> Step | None:
     for symptom in findings.symptoms.get((arch, found.env), ()):
         each = remedy(results, (arch, found.env), symptom)
         if each.command:
-            return Step(f"{arch} on {found.env} {WORDS[symptom]}. {each.cause}", each.command)
+            return Step(f"{findings.name(arch)} on {found.env} {WORDS[symptom]}. {each.cause}", each.command)
     return None
 
 

@@ -54,7 +54,7 @@ class Findings:
     def doubts(self, archs: Sequence[str], envs: Sequence[str]) -> str:
         """A clause with the symptoms of these cells, to end a sentence that rests on them; empty if they have none."""
         clauses = [
-            f"{arch} {text.listing(WORDS[each] for each in symptoms)}{f' on {env}' * (len(envs) > 1)}"
+            f"{self.name(arch)} {text.listing(WORDS[each] for each in symptoms)}{f' on {env}' * (len(envs) > 1)}"
             for env in envs
             for arch in archs
             if (symptoms := self.symptoms.get((arch, env)))

@@ -42,7 +42,7 @@ def one_probe(_lasting_probe, monkeypatch):
         def ask(self, question, within=None, **arguments):
             return (super() if ".py" in str(arguments) else _lasting_probe).ask(question, within, **arguments)
 
-    for module in ("space.load", "reproduction.target", "commands.resume", "speed.points"):
+    for module in ("space", "space.load", "reproduction.target", "speed.points"):
         monkeypatch.setattr(f"sweeps.{module}.Probe", Sharing)
 
 

@@ -1,5 +1,6 @@
 """The committed stores must keep opening, and keep giving the tables committed beside them."""
 
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -39,3 +40,14 @@ def test_a_compact_copy_thins_curves_from_their_first_point(tmp_path):
         original.copy_compactly(tmp_path / store.STORE_NAME, every=3)
     whole, thin = (analysis.load(folder).curves.groupby("run_id").steps.agg(list) for folder in (source, tmp_path))
     assert len(whole) and thin.to_dict() == {run: steps[::3] for run, steps in whole.items()}
+
+
+def test_a_compact_copy_names_no_local_folder(tmp_path):
+    shutil.copytree(REFERENCE / "pleines_poc", tmp_path / "mine")
+    with store.writing(tmp_path / "mine") as mine:
+        mine.set_meta(space_folder="../secret")
+        mine.db.execute("UPDATE launches SET command = ?", ["memsweep run --out '/my secret' --cpus 1"])
+    with store.reading(tmp_path / "mine") as mine:
+        mine.copy_compactly(tmp_path / store.STORE_NAME)
+    assert set(analysis.load(tmp_path).launches.command) == {"memsweep run --cpus 1"}
+    assert b"secret" not in (tmp_path / store.STORE_NAME).read_bytes()
