@@ -3,8 +3,8 @@ citation: >-
   Tao, Guo, Allen and Konidaris, Benchmarking Partial Observability in RL with a Suite of Memory-Improvable Domains, RLC
   2025; github.com/taodav/pobax (Apache-2.0), with the protocol of 8babb32. The numbers were read from the vector paths of
   the authors' figure, images/all_envs.pdf at ccafd20, and each deviation worked out from its 95% band over 30 seeds.
-cost: 60 runs of 1M steps; about 6 minutes on 2 cores
-minutes: 6
+cost: 60 runs of 1M steps; about 10 minutes on 2 cores
+minutes: 10
 metric: discounted_return
 definition: >-
   the discounted return of each copy's latest finished episode, 0 before its first, averaged over the copies and the steps

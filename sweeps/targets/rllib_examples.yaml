@@ -3,8 +3,8 @@ citation: >-
   The Ray team, github.com/ray-project/ray (Apache-2.0): attention_net.py, cartpole_lstm.py and custom_rnn_model.py in
   rllib/examples of Ray 1.8.0, and rllib/tuned_examples/ppo/repeatafterme-ppo-lstm.yaml at 09feb37. The figures are their
   criteria for stopping, not measurements.
-cost: 20 runs of 100k or 500k steps, and 20 controls; about 12 minutes on 2 cores
-minutes: 12
+cost: 20 runs of 100k or 500k steps, and 20 controls; about 6 minutes on 2 cores
+minutes: 6
 claim: pass
 metric: return_last100
 definition: the mean return of the last 100 training episodes, once per update.
