@@ -22,8 +22,6 @@ from sweeps.cli import main
 from sweeps.space import load_space
 from sweeps.spec import RunSpec
 
-pytestmark = pytest.mark.usefixtures("one_probe")
-
 SPACE = {
     "steps": 20_000,
     "envs": [{"id": "repeat_previous", "test_args": {"delay": 6}}],
