@@ -3,8 +3,8 @@ citation: >-
   The Ray team, github.com/ray-project/ray (Apache-2.0): cartpole_lstm.py and custom_rnn_model.py in rllib/examples of
   Ray 1.8.0, and rllib/tuned_examples/ppo/repeatafterme-ppo-lstm.yaml at 09feb37. The figures are their criteria for
   stopping, not measurements.
-cost: 15 runs of 100k steps on the rllib engine; about 15 minutes on 2 cores
-minutes: 15
+cost: 15 runs of 100k steps on the rllib engine; about 25 minutes on 2 cores
+minutes: 25
 claim: pass
 metric: return_last100
 definition: the mean return of the last 100 training episodes, once per update.
