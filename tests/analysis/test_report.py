@@ -186,10 +186,8 @@ def test_the_answer_says_who_wins_where_and_at_what_cost(made_up, tmp_path):
     with writing(tmp_path) as store:
         store.db.execute("UPDATE launches SET notes = ?", ['["Test seeds were added later."]'])
     answer = prose(analysis.load(tmp_path)).replace("\N{MULTIPLICATION SIGN}", "x")
-    pair = Findings(analysis.load(tmp_path)).pairs.iloc[0]
-    interval = f"{pair.difference_low:.3f} to {pair.difference_high:.3f}"
     for sentence in (
-        f'x lstm with size=4 0.946 It is better than the memoryless "none" (lead 0.710, 95% interval {interval}).',
+        'x lstm with size=4 0.946 It is better than the memoryless "none" (lead 0.710, 95% interval 0.231 to 0.763).',
         "It takes 3.0x the parameters and 2.0x the training time",
         "The data cannot tell it from lstm (lead 0.000,",
         "nothing clearly beats the memoryless floor",
