@@ -1,5 +1,5 @@
 # Which convolutional filters suit a small image task that needs memory?
-# Cost: 72 runs, 7.2M steps; about 10 minutes on 2 cores.
+# Cost: 72 runs, 7.2M steps; about 5 minutes on 2 cores.
 name: conv_filters
 steps: 100_000
 envs:

@@ -1,5 +1,5 @@
 # Do the identity path and the gates make Transformer-XL learn better, and which gate is best?
-# Cost: 126 runs, 10.1M steps; about 8 minutes on 2 cores.
+# Cost: 126 runs, 10.1M steps; about 4 minutes on 2 cores.
 #
 # The GTrXL paper (Parisotto et al., 2020) asks this of 12 layers; here there are 2.
 name: gating

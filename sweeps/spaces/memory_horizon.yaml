@@ -1,5 +1,5 @@
 # How long a delay can each core bridge on a small budget?
-# Cost: 216 runs, 21.6M steps; about 8 minutes on 2 cores.
+# Cost: 216 runs, 21.6M steps; about 5 minutes on 2 cores.
 #
 # The last delay lies beyond GTrXL's window on purpose, so expect a warning about it.
 name: memory_horizon

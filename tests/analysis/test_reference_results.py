@@ -29,6 +29,10 @@ def test_the_throughput_page_quotes_the_committed_rows(folder, rows):
     assert len(rates) == rows and all(f"| {rate:,.0f} |" in page for rate in rates)
 
 
+def test_the_committed_results_stay_under_15_mb():
+    assert 0 < sum(path.stat().st_size for path in REFERENCE.glob("*/*") if path.is_file()) < 15e6
+
+
 def test_a_throughput_store_of_the_first_release_opens():
     rows = analysis.load(REFERENCE.parents[1] / "tests/released/throughput").throughput
     assert rows.steps_per_second.round().tolist() == [14_187, 1_005]
