@@ -18,6 +18,7 @@ from sweeps.space.errors import Problems
 from sweeps.space.yaml import read_file
 
 SHIPPED = Path(__file__).parents[1] / "targets"
+FIRST_EDITIONS = Path(__file__).with_name("first_editions.yaml")
 CURVE_METRICS = ("return_last100", "return_mean", "discounted_return")
 
 
@@ -110,13 +111,17 @@ def read_target(path: Path) -> Target:
     return target
 
 
-def load_protocol(name: str, overrides: Sequence[str]) -> Protocol:
+def has_first_edition(name: str) -> bool:
+    return not Path(name).is_file() and name in read_file(FIRST_EDITIONS, Problems(""))
+
+
+def load_protocol(name: str, overrides: Sequence[str], first_edition: bool = False) -> Protocol:
     shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
     path = Path(name) if Path(name).is_file() else shipped.get(name)
     if path is None:
         known = f" Shipped targets: {', '.join(sorted(shipped))}."
         raise InputError(f"There is no target or file '{name}'.{suggest(name, shipped) or known}")
-    target = read_target(path)
+    target = _as_first_shipped(name, read_target(path)) if first_edition else read_target(path)
     folder = Path.cwd() if path.parent == SHIPPED else path.resolve().parent
     with closing(Probe(folder)) as probe:
 
@@ -134,8 +139,17 @@ def load_protocol(name: str, overrides: Sequence[str]) -> Protocol:
     if target.metric == "discounted_return" and not all(map(_logs_discounted_return, intended.cells)):
         raise InputError(f"{name}: metric: discounted_return needs `log_discounted_return: true` under space.train.")
     ours, theirs = (_settings(each, target) for each in (space, intended))
-    differing = [entry for entry in ours.keys() | theirs.keys() if ours.get(entry) != theirs.get(entry)]
+    kept = {cell.key for cell in space.cells}
+    entries = [(cell, key) for cell, key in ours.keys() | theirs.keys() if cell in kept]
+    differing = [entry for entry in entries if ours.get(entry) != theirs.get(entry)]
     return Protocol(target, space, sorted({key for _, key in differing}))
+
+
+def _as_first_shipped(name: str, target: Target) -> Target:
+    edition = read_file(FIRST_EDITIONS, Problems(""))[name]
+    departure = f"This folder was begun with an earlier form of the target, which lacks {edition['lacks']}."
+    changes = {"space": target.space | edition["space"], "departures": (departure, *target.departures)}
+    return target.model_copy(update=changes)
 
 
 def _logs_discounted_return(cell: Cell) -> bool:

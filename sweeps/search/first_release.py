@@ -31,13 +31,21 @@ def needs_first_edition(source: Source, out: str | Path | None, overrides: Itera
     """Whether this names a shipped space, and its folder was begun with what the first release shipped under it."""
     if not has_first_edition(source):
         return False
-    name = read_document(source, overrides, first_edition=True)[0]["name"]
-    folder = results_folder(str(name), quick, out)
+    name = str(read_document(source, overrides, first_edition=True)[0]["name"])
+    return was_begun_by_first_release(name, results_folder(name, quick, out))
+
+
+def was_begun_by_first_release(name: str, folder: Path) -> bool:
+    """Whether `folder` holds a sweep of this name that the first release began."""
     if not os.path.isfile(folder / STORE_NAME):  # noqa: PTH113 (pathlib's raises on a long name)
         return False
     with reading(folder) as store:
         meta = store.meta()
     return is_from_first_release(meta) and meta.get("name") == name
+
+
+def going_on_with(name: Source) -> str:
+    return f"The folder was begun with an earlier {name}, and goes on with it. For today's, use --out."
 
 
 def find_corrections(store: StoreReader, space: Space) -> Corrections:

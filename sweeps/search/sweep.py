@@ -13,7 +13,7 @@ from sweeps import machine, terminal
 from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.search import resources, resume
 from sweeps.search.dry_run import print_forecast
-from sweeps.search.first_release import needs_first_edition, refuse_new_normalizers
+from sweeps.search.first_release import going_on_with, needs_first_edition, refuse_new_normalizers
 from sweeps.search.logs import logging_to
 from sweeps.search.messages import Options, SweepStopped
 from sweeps.search.progress import showing_progress
@@ -67,7 +67,7 @@ def run_sweep(
         check_address(address)
     if not isinstance(space, Space):
         if first_edition := needs_first_edition(space, out, overrides, quick):
-            terminal.say(f"The folder was begun with an earlier {space}, and goes on with it. For today's, use --out.")
+            terminal.say(going_on_with(space))
         space = load_space(space, overrides, quick, backend, first_edition)
     elif overrides or (quick and not space.quick):
         raise InputError("A Space is final. Give `overrides` and `quick` to load_space instead.")

@@ -9,12 +9,11 @@ definition: the mean return of the episodes that ended in an update.
 scope: first 6 of 152 updates
 min_seeds: 2
 departures:
-  - The published logs were made with a one-layer feed-forward block. Ours is the paper's, with two layers.
-  - Each step attends to exactly the last 128 steps of its own episode, in acting and in training alike.
   - >-
-    The encoder, the heads, the initial weights and the loss's details are memsweep's defaults, with an encoder as wide
-    as the core. The author's trainer_PPO_trXL.py has two hidden layers in each head and an Adam epsilon of 1e-5. It
-    also clips the value's change, halves the value loss and standardises advantages per minibatch.
+    The published logs were made with a feed-forward block of one layer, without normalisation, whose output is the
+    second gate's stream. Ours is the paper's: two layers, and the attention gate's output as the stream.
+  - Each step attends to exactly the last 128 steps of its own episode, in acting and in training alike.
+  - The encoder's and the core's initial weights have the author's variance, but memsweep's distributions.
 published:
   - arch: gtrxl
     env: memory_chain
@@ -39,9 +38,16 @@ space:
     lambda: 0.8
     clip_param: 0.2
     entropy_coeff: 0.002
-    vf_loss_coeff: 0.5
+    vf_loss_coeff: 0.25  # the author's 0.5, of half the squared error
+    vf_change_clip: 0.2
+    normalize_advantages: minibatch
+    adam_epsilon: 1e-5
     grad_clip: 1
-  model: {fcnet_hiddens: [256]}
+  model:
+    fcnet_hiddens: [256]
+    fcnet_last_activation: linear
+    head_hiddens: [256, 256]
+    initializers: [["*_layers.dense.*.kernel", orthogonal, 1.4142136]]
   archs:
     gtrxl: {core: gtrxl, layers: 2, size: 256, num_heads: 8, memory_length: 128, gate: gru, gate_bias: 2}
     memoryless: {core: none}

@@ -1,6 +1,6 @@
 """How `finished/`, `interrupted/` and `expected.json` were made. They stand for what users have saved, so they are
 never made again. This ran in its own folder, with commit ba1bc96 on PYTHONPATH. `default_sweep/` is that commit's
-`results/reference/gtrxl_vs_lstm`.
+`results/reference/gtrxl_vs_lstm`, and `pleines_poc/` its folder of that name.
 """
 
 import json

@@ -19,6 +19,7 @@ from analysis import tables
 from analysis.store import FORMAT_VERSION, reading, writing
 from sweeps.cli import main
 from sweeps.commands.resume import stored_space
+from sweeps.reproduction.target import has_first_edition, load_protocol
 from sweeps.search.messages import Options
 from sweeps.search.resources import ResourceRequest
 from sweeps.search.sweep import launch, run_sweep
@@ -165,3 +166,19 @@ def test_the_first_editions_of_the_shipped_spaces_are_the_released_ones():
     names = sorted(yaml.safe_load(FIRST_EDITIONS.read_text()))
     documents = json.dumps([read_document(name, first_edition=True)[0] for name in names], sort_keys=True)
     assert hashlib.sha256(documents.encode()).hexdigest()[:16] == "e010b52b3081eec7"  # of the 14 files of ba1bc96
+
+
+def test_a_folder_begun_with_a_released_target_keeps_its_protocol_and_verdict(tmp_path, capsys):
+    folder = shutil.copytree(HERE / "pleines_poc", tmp_path / "pleines_poc")
+    assert main(["reproduce", "pleines_poc", "--set", "seed=2026", "--out", str(folder)]) == 0
+    assert "Reproduced: 10 of 10 checkpoints" in capsys.readouterr().out
+    found, released = (pd.read_csv(place / "checkpoints.csv") for place in (folder / "report", folder))
+    pd.testing.assert_frame_equal(found, released, rtol=1e-5)
+    assert "lacks the ReLU after the core" in (folder / "report/index.html").read_text(encoding="utf-8")
+
+
+def test_the_first_editions_of_the_shipped_targets_are_the_released_ones():
+    names = ("hamon_memory_chain", "pleines_cartpole", "pleines_poc", "popgym_table3", "popgym_table3_fast")
+    spaces = {name: load_protocol(name, [], has_first_edition(name)).target.space for name in names}
+    digest = hashlib.sha256(json.dumps(spaces, sort_keys=True).encode()).hexdigest()
+    assert digest[:16] == "bae03568d98be87a"  # of the 5 files of ba1bc96

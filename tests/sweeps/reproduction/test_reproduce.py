@@ -82,7 +82,7 @@ def test_a_table_cell_is_within_on_both_sides_but_reached_from_below(tmp_path):
     assert not verdict(tmp_path, rising_then_falling, published=cell(0.56), **reach).passed
 
 
-def with_control(folder, gru, none, published, **changes):
+def with_control(folder, gru, none, published, overrides=(), **changes):
     """The verdict on a GRU whose control has no memory. Each has a curve for every seed, and a budget of 400 steps."""
     with store.writing(folder) as results:
         for position, (arch, curves) in enumerate({"gru": gru, "none": none}.items()):
@@ -96,7 +96,7 @@ def with_control(folder, gru, none, published, **changes):
     space = {"envs": ["tmaze"], "archs": ["gru", "none"], "test": {"seeds": len(gru)}}
     published = [{"arch": "gru", "env": "tmaze", "control": "none"} | published]
     path = write_target(folder, space=space, published=published, **changes)
-    return judge(load_protocol(path, []), analysis.load(folder))
+    return judge(load_protocol(path, overrides), analysis.load(folder))
 
 
 def test_a_threshold_is_passed_by_most_seeds_within_the_budget_and_not_by_the_control(tmp_path):
@@ -107,6 +107,12 @@ def test_a_threshold_is_passed_by_most_seeds_within_the_budget_and_not_by_the_co
     assert not with_control(tmp_path, [early, too_late, too_late], [never] * 3, {"threshold": 5}, claim="pass").passed
     found = with_control(tmp_path, [early] * 3, [early, early, never], {"threshold": 5}, claim="pass")
     assert not found.passed and "none on tmaze matches them too" in found.sentence
+
+
+def test_without_its_control_a_target_is_not_passed(tmp_path):
+    found = with_control(tmp_path, [[9] * 5] * 3, [], {"threshold": 5}, ["archs.none=null"], claim="pass")
+    assert not found.passed
+    assert found.sentence.endswith("crossed by most seeds, 3 seeds. --set removed none on tmaze.")
 
 
 def test_with_published_seeds_the_band_is_that_of_a_difference_of_means(tmp_path):
