@@ -14,6 +14,10 @@ import sweeps.engines.fused  # noqa: F401
 from archs.backend import default_device
 from sweeps.backends import BACKENDS, backend_variables
 from sweeps.child import Child
+from sweeps.search.messages import Options
+from sweeps.search.resources import ResourceRequest
+from sweeps.search.sweep import launch
+from sweeps.search.training import Runner
 from sweeps.space import Probe
 
 TESTS = Path(__file__).parent
@@ -44,6 +48,23 @@ def one_probe(_lasting_probe, monkeypatch):
 
     for module in ("space", "space.load", "reproduction.target", "speed.points"):
         monkeypatch.setattr(f"sweeps.{module}.Probe", Sharing)
+
+
+@pytest.fixture(scope="session")
+def sweep_in_this_process():
+    """Without Ray, which takes longer to start than a small sweep does to train. Returns the runs as assigned."""
+
+    def sweep(space, folder):
+        assigned = []
+        with launch(space, folder, Options(), "") as scheduler:
+            while job := scheduler.start_job(ResourceRequest("fused", 1, 0, 0)):
+                assigned += job.runs
+                runner = Runner(job, folder / "code")
+                while scheduler.active:
+                    scheduler.record(runner.advance())
+        return assigned
+
+    return sweep
 
 
 def pytest_runtest_setup(item):

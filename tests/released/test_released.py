@@ -20,10 +20,7 @@ from analysis.store import FORMAT_VERSION, reading, writing
 from sweeps.cli import main
 from sweeps.commands.resume import stored_space
 from sweeps.reproduction.target import has_first_edition, load_protocol
-from sweeps.search.messages import Options
-from sweeps.search.resources import ResourceRequest
-from sweeps.search.sweep import launch, run_sweep
-from sweeps.search.training import Runner
+from sweeps.search.sweep import run_sweep
 from sweeps.space import read_document
 from sweeps.space.load import FIRST_EDITIONS
 
@@ -115,15 +112,10 @@ def test_a_finished_sweep_has_nothing_left_to_run(copy, capsys):
     assert "train.normalize_obs: true" in capsys.readouterr().err
 
 
-def test_an_interrupted_sweep_goes_on_and_restarts_only_what_was_corrected(copy):
-    space, folder, resumed = stored_space(copy / "interrupted", []), copy / "interrupted", {}
-    with launch(space, folder, Options(), "") as scheduler:
-        while job := scheduler.start_job(ResourceRequest("fused", 1, 0, 0)):
-            (run,) = job.runs
-            resumed[run.spec.env] = run.checkpoint is not None
-            runner = Runner(job, copy / "code")
-            while scheduler.active:
-                scheduler.record(runner.advance())
+def test_an_interrupted_sweep_goes_on_and_restarts_only_what_was_corrected(copy, sweep_in_this_process):
+    folder = copy / "interrupted"
+    runs = sweep_in_this_process(stored_space(folder, []), folder)
+    resumed = {run.spec.env: run.checkpoint is not None for run in runs}
     assert resumed == {"stateless_pendulum": True, "vector": True, "wrapped": True, "stack": False, "drawn": False}
 
     results = analysis.load(folder)

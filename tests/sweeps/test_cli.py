@@ -17,7 +17,7 @@ SMALL = "envs: [tmaze]\narchs: {m: {core: none}}\n"
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, one_probe):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     (tmp_path / "small.yaml").write_text(SMALL)

@@ -15,7 +15,6 @@ from PIL import Image
 
 import analysis
 import archs
-import sweeps
 from analysis.errors import InputError
 from sweeps import engines
 from sweeps.cli import main
@@ -32,9 +31,9 @@ SPACE = {
 
 
 @pytest.fixture(scope="module")
-def sweep(tmp_path_factory):
+def sweep(tmp_path_factory, sweep_in_this_process):
     folder = tmp_path_factory.mktemp("sweep")
-    sweeps.run_sweep(SPACE, out=folder, cpus=1, report=False)
+    sweep_in_this_process(load_space(SPACE), folder)
     results = analysis.load(folder)
     (run,) = results.runs.itertuples()
     extras = {(row.kind, row.label): row.score for row in results.evaluations.itertuples()}

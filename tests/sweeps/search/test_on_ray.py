@@ -19,10 +19,6 @@ from analysis.errors import InputError
 from analysis.store import reading
 from sweeps import engines
 from sweeps.cli import main
-from sweeps.search.messages import Options
-from sweeps.search.resources import ResourceRequest
-from sweeps.search.sweep import launch
-from sweeps.search.training import Runner
 from sweeps.space import load_space
 
 SCRIPT = [sys.executable, str(Path(engines.__file__).parents[1] / "run.py")]
@@ -145,15 +141,7 @@ def still_alive(processes):
     return alive
 
 
-def sweep_in_this_process(space, folder):
-    with launch(space, folder, Options(), "") as scheduler:
-        while job := scheduler.start_job(ResourceRequest("fused", 1, 0, 0)):
-            runner = Runner(job, folder / "code")
-            while scheduler.active:
-                scheduler.record(runner.advance())
-
-
-def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, capsys):
+def test_a_sweep_killed_in_every_way_equals_one_left_alone(lab, results_of, sweep_in_this_process, capsys):
     lab.write_space(
         steps=32 * 250,
         checkpoint_seconds=0.05,

@@ -84,7 +84,8 @@ def small(core, **train):
     )
 
 
-@pytest.mark.parametrize("core", CORE_NAMES)
+# Later tests go on with the LSTM and GTrXL, and a process keeps only its latest shapes.
+@pytest.mark.parametrize("core", sorted(CORE_NAMES, key=lambda core: core in ("lstm", "gtrxl")))
 def test_training_replays_what_acting_did_and_both_backends_agree(core, on_tensorflow, on_jax):
     """One test, so that each core is compiled once."""
     run = small(core, adam_epsilon=1e-4)  # with less, Adam takes a whole step on a gradient that is only rounding
@@ -104,6 +105,25 @@ def test_a_policy_from_one_backend_scores_the_same_on_the_other(on_tensorflow, o
         for name, content in result["files"].items():
             (tmp_path / name).write_bytes(content)
         assert acts("score", tmp_path, small("gtrxl")) == result["end"].score
+
+
+@pytest.mark.parametrize("core", ["lstm", "gtrxl"])
+def test_a_plain_run_goes_on_from_a_fast_one_and_differs_only_by_rounding(core):
+    run = small(core)
+    fast = start(run)
+    fast.train()
+    plain = start(run.model_copy(update={"plain": True}), fast.checkpoint())
+    assert type(plain.network.towers[0].core) is core_class(core) is not type(fast.network.towers[0].core)
+    assert plain.train().replay_error < 1e-4 and fast.train().replay_error < 1e-4
+    np.testing.assert_allclose(plain.learned.weights.trainable, fast.learned.weights.trainable, atol=1e-3)
+
+
+def test_a_transformers_checkpoint_from_the_first_release_goes_on_as_it_did():
+    """That release saved this after one iteration, with the weights that it had after two."""
+    saved = Path(__file__).parents[3] / "released/gtrxl_checkpoint.npz"
+    trainer = start(small("gtrxl"), saved.read_bytes())
+    trainer.train()
+    np.testing.assert_allclose(trainer.learned.weights.trainable, np.load(saved)["next_weights"], atol=1e-3)
 
 
 def test_every_compiled_loop_has_a_known_trip_count(on_each_backend):
@@ -237,41 +257,6 @@ def test_a_time_limit_bootstraps_from_the_final_observation_and_the_old_memory(b
     np.testing.assert_allclose(target[2::3], 1 + 0.5 * values[3] * bootstraps, atol=1e-5)
 
 
-def test_microbatches_give_the_same_updates(monkeypatch):
-    # With so large an epsilon, Adam's step shows the gradient's scale too.
-    settings = {"normalize_advantages": "minibatch", "kl_coeff": 0.3, "adam_epsilon": 1.0, "grad_clip": 1e6, "lr": 0.1}
-    monkeypatch.setattr(microbatches, "FEWEST_STEPS", 12)
-    learned, sizes = [], []
-    for shortcuts in ([], ["microbatches"]):
-        trainer = FusedTrainer(spec("frame_stack", **settings), shortcuts=frozenset(shortcuts))
-        before = trainer.learned.weights.trainable
-        assert trainer.train().replay_error < 1e-4
-        learned.append(np.append(trainer.learned.weights.trainable - before, trainer.learned.kl_coeff))
-        sizes.append(trainer.programs.learner.microbatch_size)
-    forget_programs()
-    assert sizes == [4, 1] and np.abs(learned[0][:-1]).max() > 1e-2
-    np.testing.assert_allclose(*learned, atol=1e-5)
-
-
-@pytest.mark.parametrize("core", ["lstm", "gtrxl"])
-def test_a_plain_run_goes_on_from_a_fast_one_and_differs_only_by_rounding(core):
-    run = spec(core, options={"size": 8} | ({"memory_length": 4} if core == "gtrxl" else {}))
-    fast = start(run)
-    fast.train()
-    plain = start(run.model_copy(update={"plain": True}), fast.checkpoint())
-    assert type(plain.network.towers[0].core) is core_class(core) is not type(fast.network.towers[0].core)
-    assert plain.train().replay_error < 1e-4 and fast.train().replay_error < 1e-4
-    np.testing.assert_allclose(plain.learned.weights.trainable, fast.learned.weights.trainable, atol=1e-3)
-
-
-def test_a_transformers_checkpoint_from_the_first_release_goes_on_as_it_did():
-    """That release saved this after one iteration, with the weights that it had after two."""
-    saved = Path(__file__).parents[3] / "released/gtrxl_checkpoint.npz"
-    trainer = start(spec("gtrxl", options={"size": 8, "memory_length": 4}), saved.read_bytes())
-    trainer.train()
-    np.testing.assert_allclose(trainer.learned.weights.trainable, np.load(saved)["next_weights"], atol=1e-3)
-
-
 def test_a_compiled_time_limit_bootstraps_too():
     trajectory = start(spec(env={"id": "stateless_pendulum", "args": {"length": 5}})).collect()
     assert np.flatnonzero(trajectory.value_at_limit.numpy().all(axis=1)).tolist() == [4, 9, 14, 19]
@@ -379,6 +364,22 @@ def test_an_environment_error_keeps_its_cause_and_spares_the_next_run():
     with pytest.raises(KeyError, match="the simulator's own words"):
         start(spec(env={"id": "FusedCounter-v0", "args": {"breaks": True}})).train()
     assert start(spec(env={"id": "FusedCounter-v0"})).train().return_mean == 3
+
+
+def test_microbatches_give_the_same_updates(monkeypatch):
+    # With so large an epsilon, Adam's step shows the gradient's scale too.
+    settings = {"normalize_advantages": "minibatch", "kl_coeff": 0.3, "adam_epsilon": 1.0, "grad_clip": 1e6, "lr": 0.1}
+    monkeypatch.setattr(microbatches, "FEWEST_STEPS", 12)
+    learned, sizes = [], []
+    for shortcuts in ([], ["microbatches"]):
+        trainer = FusedTrainer(spec("frame_stack", **settings), shortcuts=frozenset(shortcuts))
+        before = trainer.learned.weights.trainable
+        assert trainer.train().replay_error < 1e-4
+        learned.append(np.append(trainer.learned.weights.trainable - before, trainer.learned.kl_coeff))
+        sizes.append(trainer.programs.learner.microbatch_size)
+    forget_programs()  # they hold the patched size; this test comes last, so that the others keep theirs
+    assert sizes == [4, 1] and np.abs(learned[0][:-1]).max() > 1e-2
+    np.testing.assert_allclose(*learned, atol=1e-5)
 
 
 @pytest.mark.gpu
