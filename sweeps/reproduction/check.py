@@ -13,6 +13,7 @@ from sweeps.reproduction.verdict import Verdict, judge
 from sweeps.search.first_release import going_on_with, was_begun_by_first_release
 from sweeps.search.sweep import run_sweep
 from sweeps.space.stored import results_folder
+from sweeps.summary import print_problems, read_sweep
 from sweeps.terminal import console, say, table
 
 MOST_MINUTES = 30  # of a target that `all` runs
@@ -54,7 +55,8 @@ def _check(name: str, out: Path | None, overrides: Sequence[str], reference: Pat
     if reference is not None:  # before training, so that a wrong path costs nothing
         options = protocol.target.reference.model_dump()
         logs = read_logs(reference, **options, warn=lambda message: say(f"warning: {message}", stderr=True))
-    folder = run_sweep(protocol.space, out, report=False, command=command).folder
+    folder = run_sweep(protocol.space, out, report=False, command=command, summary=False).folder
+    print_problems(read_sweep(folder))
     results = load(folder)
     verdict = judge(protocol, results)
     shown = shown_checkpoints(protocol.target, verdict.checkpoints)

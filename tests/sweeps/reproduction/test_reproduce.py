@@ -158,7 +158,8 @@ def test_a_users_target_trains_misses_and_is_resumed_by_all(tmp_path, capsys, mo
     logs = tmp_path / "logs.csv"
     logs.write_text("arch,env,seed,steps,return\na,b,0,2048,40\na,b,0,4096,50\n")
     assert main(["reproduce", target, "--out", str(tmp_path / "out"), "--reference", str(logs)]) == 1
-    assert "Not reproduced: 0 of 1 checkpoints" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Not reproduced: 0 of 1 checkpoints" in printed and "On tmaze" not in printed  # the sweep's own advice
     last = analysis.load(tmp_path / "out").curves.query("steps == 4096").return_mean
     assert pd.read_csv(tmp_path / "out/report/checkpoints.csv").ours.item() == pytest.approx(last.mean(), abs=1e-5)
     assert "&lt;b&gt;A" in (tmp_path / "out/report/index.html").read_text()
