@@ -1,5 +1,5 @@
 # Can a core name the card seen 31 steps ago, where POPGym's LSTM and GRU score about -0.3?
-# Cost: 36 runs, 14.4M steps; about 13 minutes on 2 cores.
+# Cost: 36 runs, 14.4M steps; about 8 minutes on 2 cores.
 #
 # That figure is second-hand: see the target popgym_table3. An answer is rewarded at once, so a short horizon suffices.
 name: popgym_medium

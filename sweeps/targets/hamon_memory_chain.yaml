@@ -2,8 +2,8 @@ title: Hamon's GTrXL on bsuite's memory chain
 citation: >-
   Gautier Hamon, TransformerXL PPO in JAX, github.com/Reytuag/transformerXL_PPO_JAX at 8ebbd9d (MIT): the logs in
   results_gymnax, 2 seeds.
-cost: 2 runs of 393k steps with a large network, and 2 controls; about 20 minutes on 2 cores
-minutes: 20
+cost: 2 runs of 393k steps with a large network, and 2 controls; about 15 minutes on 2 cores
+minutes: 15
 metric: return_mean
 definition: the mean return of the episodes that ended in an update.
 scope: first 6 of 152 updates
@@ -11,7 +11,7 @@ min_seeds: 2
 departures:
   - >-
     The published logs were made with a feed-forward block of one layer, without normalisation, whose output is the
-    second gate's stream. Ours is the paper's: two layers, and the attention gate's output as the stream.
+    second gate's stream. Ours is the paper's: two layers, and the attention gate's output as the stream. It learns sooner.
   - Each step attends to exactly the last 128 steps of its own episode, in acting and in training alike.
   - The encoder's and the core's initial weights have the author's variance, but memsweep's distributions.
 published:

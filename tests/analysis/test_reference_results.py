@@ -1,5 +1,6 @@
 """The committed stores must keep opening, and keep giving the tables committed beside them."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import analysis
 from analysis import store, tables
 
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
+FINDINGS = (REFERENCE.parents[1] / "docs" / "findings.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("path", sorted(REFERENCE.glob("*/scores.csv")), ids=lambda path: path.parent.name)
@@ -27,6 +29,24 @@ def test_the_throughput_page_quotes_the_committed_rows(folder, rows):
     page = (REFERENCE.parents[1] / "docs" / "throughput.md").read_text(encoding="utf-8")
     rates = analysis.load(REFERENCE / folder).throughput.steps_per_second
     assert len(rates) == rows and all(f"| {rate:,.0f} |" in page for rate in rates)
+
+
+def test_the_findings_quote_the_committed_leaderboard():
+    ranking = pd.read_csv(REFERENCE / "leaderboard/ranking.csv")
+    profile = pd.read_csv(REFERENCE / "leaderboard/memory_profile.csv").groupby("arch").score.agg(list)
+    assert len(ranking) == 17
+    for row in ranking.itertuples():
+        ranks = " to ".join(dict.fromkeys(map(str, (row.best_rank, row.worst_rank))))
+        kinds = " | ".join(f"{score:.2f}" for score in profile[row.arch])
+        assert f"| `{row.arch}` | {row.score:.2f} | {ranks} | {row.groups} | {kinds} | {row.seconds:.1f} |" in FINDINGS
+
+
+@pytest.mark.parametrize("study", ["gtrxl_vs_lstm", "memory_horizon", "popgym_medium", "gating", "conv_filters"])
+def test_the_findings_quote_each_cores_committed_mean(study):
+    (section,) = [section for section in FINDINGS.split("\n## ") if f"--space {study}" in section]
+    quoted = re.findall(r"\| (-?\d+\.?(\d*))", section)
+    for mean in pd.read_csv(REFERENCE / study / "scores.csv").query("arch != 'mlp'")["mean"]:
+        assert any(f"{mean:.{len(places)}f}" == number for number, places in quoted if places or mean > 10)
 
 
 def test_the_committed_results_stay_under_15_mb():
