@@ -11,7 +11,8 @@ min_seeds: 2
 departures:
   - >-
     The published logs were made with a feed-forward block of one layer, without normalisation, whose output is the
-    second gate's stream. Ours is the paper's: two layers, and the attention gate's output as the stream. It learns sooner.
+    second gate's stream (the author's transformerXL.py). Ours is the paper's: two layers, and the attention gate's
+    output as the stream. Ours learns sooner.
   - Each step attends to exactly the last 128 steps of its own episode, in acting and in training alike.
   - The encoder's and the core's initial weights have the author's variance, but memsweep's distributions.
 published:
