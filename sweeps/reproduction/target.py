@@ -90,6 +90,7 @@ class Protocol:
     target: Target
     space: Space
     changes: list[str]  # the keys in which `--set` made the runs differ from the target's
+    removed: list[CellKey]  # the judged cells that `--set` took out
 
 
 def shipped_targets() -> dict[str, Target]:
@@ -139,10 +140,10 @@ def load_protocol(name: str, overrides: Sequence[str], first_edition: bool = Fal
     if target.metric == "discounted_return" and not all(map(_logs_discounted_return, intended.cells)):
         raise InputError(f"{name}: metric: discounted_return needs `log_discounted_return: true` under space.train.")
     ours, theirs = (_settings(each, target) for each in (space, intended))
-    kept = {cell.key for cell in space.cells}
-    entries = [(cell, key) for cell, key in ours.keys() | theirs.keys() if cell in kept]
+    removed = sorted(target.judged - {cell.key for cell in space.cells})
+    entries = [(cell, key) for cell, key in ours.keys() | theirs.keys() if cell not in removed]
     differing = [entry for entry in entries if ours.get(entry) != theirs.get(entry)]
-    return Protocol(target, space, sorted({key for _, key in differing}))
+    return Protocol(target, space, sorted({key for _, key in differing}), removed)
 
 
 def _as_first_shipped(name: str, target: Target) -> Target:

@@ -43,12 +43,11 @@ def judge(protocol: Protocol, results: Results) -> Verdict:
     as_controls = [cell.model_copy(update={"arch": cell.control}) for cell in target.published if cell.control]
     controls = [_judged(target, cell, results) for cell in as_controls]
     table = pd.concat(cells, ignore_index=True)
-    planned_cells = {cell.key for cell in protocol.space.cells}
-    trained = [rows for rows in cells + controls if (rows.arch[0], rows.env[0]) in planned_cells]
+    trained = [rows for rows in cells + controls if (rows.arch[0], rows.env[0]) not in protocol.removed]
     seeds = min((int(rows.seeds.min()) for rows in trained), default=0)
     objections = []
-    if absent := sorted(target.judged - planned_cells):
-        objections.append(f"--set removed {listing(f'{arch} on {env}' for arch, env in absent)}.")
+    if protocol.removed:
+        objections.append(f"--set removed {listing(f'{arch} on {env}' for arch, env in protocol.removed)}.")
     elif seeds < planned:
         objections.append(
             f"Only {seeds} of {planned} seeds finished, and leaving the others out would flatter the mean."
