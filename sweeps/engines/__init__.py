@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from importlib import import_module
 
+from sweeps.engines.engine import Engine
+from sweeps.engines.fused_support import FusedEngine
 from sweeps.engines.protocol import Alone, Pack, Trainer
+from sweeps.engines.rllib.support import RLlibEngine
 from sweeps.spec import RunSpec
 
 # Variables for a process that trains. Each call of a program allocates its buffers anew, and by default glibc hands
 # them back to the system, to be faulted in again page by page.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20)}
-_ENGINES = {"fused": "sweeps.engines.fused.trainer", "rllib": "sweeps.engines.rllib.trainer"}
+ENGINES: dict[str, Engine] = {"fused": FusedEngine(), "rllib": RLlibEngine()}
 
 
 def start(spec: RunSpec, checkpoint: bytes | None = None) -> Trainer:
     """A trainer at the start of the run, or where `checkpoint` was taken."""
-    return import_module(_ENGINES[spec.config.engine]).start(spec, checkpoint)
+    return import_module(ENGINES[spec.config.engine].trainer).start(spec, checkpoint)
 
 
 def pack(runs: Sequence[Trainer], size: int) -> Pack:

@@ -3,11 +3,24 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sweeps.engines.engine import Engine
 from sweeps.engines.rllib.support import STOCK_CORE
+from sweeps.spec import RunConfig
 
 KeyPath = tuple[str | int, ...]
 
 _ONLY_VALUE: dict[KeyPath, Any] = {("train", "algorithm"): "ppo", ("train", "num_env_runners"): 0}
+
+
+class FusedEngine(Engine):
+    trainer = "sweeps.engines.fused.trainer"
+    process_bytes = 1024 * 2**20
+    uses_device = True
+    step_seconds = 0
+    run_seconds = 0
+
+    def samplers(self, config: RunConfig) -> int:
+        return 0
 
 
 def problems(settings: Mapping[KeyPath, tuple[Any, ...]], arch: str) -> Iterator[tuple[KeyPath, str]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from archs.options import Settings
 from archs.references import suggest
+from sweeps.engines.engine import Engine
 from sweeps.spec import RunConfig, Schedule
 
 STOCK_CORE = "rllib"
@@ -83,6 +84,17 @@ _OVERRIDES = {
     "train_batch_size": "rollout_length",
     "rollout_fragment_length": "rollout_length",
 }
+
+
+class RLlibEngine(Engine):
+    trainer = "sweeps.engines.rllib.trainer"
+    process_bytes = 1536 * 2**20
+    uses_device = False
+    step_seconds = 1e-3
+    run_seconds = 20
+
+    def samplers(self, config: RunConfig) -> int:
+        return config.train.num_env_runners
 
 
 def problems(config: RunConfig) -> list[Problem]:
