@@ -1,13 +1,5 @@
 """The results store, statistics and reports. Names load on first use, because pandas is slow to import."""
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-_HOMES = {"load": "analysis.loading"}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'analysis' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs={"loading": ["load"]})

@@ -18,7 +18,7 @@ WORTH_ASKING = (8, 12, 16, 24, 32)  # units in a cell; a gap that needs more is 
 MOST_STEPS = 3
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     why: str
     command: str | None
 
@@ -111,7 +111,7 @@ def score(findings: Findings, found: Recommendation) -> str:
     return f"median {median}" + (f", solved {solved}" if solved else "")
 
 
-def next_steps(findings: Findings, found: list[Recommendation]) -> list[Step]:
+def next_steps(findings: Findings, found: list[Recommendation]) -> list[NextStep]:
     """First mend the training of what is recommended, since more searches would only repeat its faults."""
     steps = [step for each in found if (step := _mend(findings, each))]
     results = findings.results
@@ -121,24 +121,26 @@ def next_steps(findings: Findings, found: list[Recommendation]) -> list[Step]:
         folder = as_argument(results.folders[store])
         if results.searched_once:
             why = "To compare the architectures, and not one configuration of each, repeat the searches."
-            steps.append(Step(why, _extension(folder, "search.repeats", SEARCHES)))
+            steps.append(NextStep(why, _extension(folder, "search.repeats", SEARCHES)))
         elif not steps:
-            steps.append(Step("Write the best configurations as a space.", shlex.join(["memsweep", "best", folder])))
+            steps.append(
+                NextStep("Write the best configurations as a space.", shlex.join(["memsweep", "best", folder]))
+            )
     return steps[:MOST_STEPS]
 
 
-def _mend(findings: Findings, found: Recommendation) -> Step | None:
+def _mend(findings: Findings, found: Recommendation) -> NextStep | None:
     results = findings.results
     cores = [arch for arch, env in findings.symptoms if env == found.env and not results.cells[arch, env].memoryless]
     arch = found.arch or next(iter(cores), "")
     for symptom in findings.symptoms.get((arch, found.env), ()):
         each = remedy(results, (arch, found.env), symptom)
         if each.command:
-            return Step(f"{findings.name(arch)} on {found.env} {WORDS[symptom]}. {each.cause}", each.command)
+            return NextStep(f"{findings.name(arch)} on {found.env} {WORDS[symptom]}. {each.cause}", each.command)
     return None
 
 
-def _settle(findings: Findings, found: Recommendation) -> Step | None:
+def _settle(findings: Findings, found: Recommendation) -> NextStep | None:
     """How many more units would likely decide against or for a contender, if that number is worth asking for."""
     results, arch, env = findings.results, found.arch or "", found.env
     if results.searched_once:  # more seeds of one configuration say no more of its architecture
@@ -157,8 +159,8 @@ def _settle(findings: Findings, found: Recommendation) -> Step | None:
             continue
         why = f"About {text.counted(wanted - gap.units, f'more {unit}')} would settle {question}."
         if runs.store.nunique() > 1 or (runs.source != "trained").any() or not _is_resumable(findings, store):
-            return Step(why, None)
-        return Step(why, _extension(as_argument(results.folders[store]), key, wanted))
+            return NextStep(why, None)
+        return NextStep(why, _extension(as_argument(results.folders[store]), key, wanted))
     return None
 
 

@@ -1,25 +1,24 @@
 """Networks: an encoder, a memory core and heads. Names load on first use, because TensorFlow is slow to import."""
 
-import sys
-from importlib import import_module
+from contextlib import nullcontext
 from typing import Any
+
+import lazy_loader
 
 from archs.quiet import without_backend_logs
 
-_HOMES = {
-    "Core": "archs.core",
-    "Encoder": "archs.encoder",
-    "check_core": "archs.conformance",
-    "load_policy": "archs.policy",
-    "scan": "archs.backend",
-}
-__all__ = list(_HOMES)
+_load, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "backend": ["scan"],
+        "conformance": ["check_core"],
+        "core": ["Core"],
+        "encoder": ["Encoder"],
+        "policy": ["load_policy"],
+    },
+)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'archs' has no attribute {name!r}")
-    if _HOMES[name] not in sys.modules:
-        with without_backend_logs():
-            import_module(_HOMES[name])
-    return getattr(import_module(_HOMES[name]), name)
+    with without_backend_logs() if name in __all__ else nullcontext():
+        return _load(name)

@@ -17,6 +17,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from archs.user_folders import user_folder
+
 MOST_BYTES = 256 * 2**20
 ROOT_VARIABLE = "MEMSWEEP_COMPILE_CACHE"  # another folder to keep them in
 
@@ -33,8 +35,7 @@ def enable(scratch: Path | None = None) -> None:
 
 
 def shared_folder() -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "memsweep")  # noqa: PTH111
-    return Path(os.environ.get(ROOT_VARIABLE) or usual, "compiled")
+    return Path(os.environ.get(ROOT_VARIABLE) or user_folder("cache"), "compiled")
 
 
 def jax_folder() -> Path:

@@ -26,7 +26,7 @@ TOLERANCE = 1e-3  # as a share of how much the outputs vary
 STARTS = 8  # initial weights to try, where some give outputs that are not finite
 
 
-class Setting(NamedTuple):
+class CoreUse(NamedTuple):
     """How a core is used. It need not work on another width, or on calls of another length than 1 and `length`."""
 
     width: int = 6
@@ -43,13 +43,13 @@ def check_core(core: str | type[Core], **options: Any) -> None:
     """Print each check that the core passes with these options. Raise AssertionError at the first that it fails."""
     with without_backend_logs():
         core_type = core_class(core) if isinstance(core, str) else core
-        subject = _finite_subject(core_type, options, Setting())
+        subject = _finite_subject(core_type, options, CoreUse())
         for name, check in (_ON_ANY_OUTPUTS | {"finite": _finite} | _ON_FINITE_OUTPUTS | _OF_GOOD_FORM).items():
             _run(name, check, subject)
             print(f"{core_type.__name__} passed '{name}': {check.__doc__}")
 
 
-def check_for_training(core_type: type[Core], options: dict[str, Any], setting: Setting) -> None:
+def check_for_training(core_type: type[Core], options: dict[str, Any], setting: CoreUse) -> None:
     """Raise BrokenContract if the core's scores could be wrong. One that is never finite is left to diverge."""
     subject = _finite_subject(core_type, options, setting)
     for name, check in (_ON_ANY_OUTPUTS | (_ON_FINITE_OUTPUTS if subject.is_finite else {})).items():
@@ -70,14 +70,14 @@ def check_encoder(reference: str, shape: tuple[int, ...]) -> None:
         def unroll(self, x: Tensor, first: Tensor, state: State) -> tuple[Tensor, State]:
             return self.encoder.apply(reshape(x, (*x.shape[:2], *shape))), state
 
-    check_for_training(Memoryless, {}, Setting(math.prod(shape), length=4, activation="sigmoid", least_steps=8))
+    check_for_training(Memoryless, {}, CoreUse(math.prod(shape), length=4, activation="sigmoid", least_steps=8))
 
 
 class _Subject:
     """A core with perturbed weights, so that none hides behind a zero, and sequences with resets inside."""
 
     def __init__(
-        self, core_type: type[Core], options: dict[str, Any], setting: Setting, seed: int = 0, noise: float = 0.05
+        self, core_type: type[Core], options: dict[str, Any], setting: CoreUse, seed: int = 0, noise: float = 0.05
     ) -> None:
         self.core_type, self.options, self.setting, self.seed, self.noise = core_type, options, setting, seed, noise
         backend.seed_everything(seed)
@@ -161,7 +161,7 @@ class _Subject:
         return backend.gradient(loss, weights)[0] if weights else []
 
 
-def _finite_subject(core_type: type[Core], options: dict[str, Any], setting: Setting) -> _Subject:
+def _finite_subject(core_type: type[Core], options: dict[str, Any], setting: CoreUse) -> _Subject:
     """Outputs that are not finite equal nothing, and would fail a check for the wrong reason. Checks the shapes."""
     for seed in range(STARTS):
         # The perturbation may itself be what takes a weight out of its range.

@@ -52,7 +52,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Code:
+class SavedCode:
     files: Files
     original: Path  # the folder whose data files the code may read
     is_own: bool = False  # whether the user has run or named that folder, so that its other modules may be imported
@@ -113,7 +113,7 @@ def recall(
     named: Path | None = None,
     accept_change: bool = False,
     is_harmless: Callable[[str], bool] = lambda _: False,
-) -> Code:
+) -> SavedCode:
     """The code behind the references, as it was. Raises Untrusted, or ValueError if it is lost or has changed.
 
     `named` is a folder that the user vouches for. With `accept_change`, today's files take the copy's place.
@@ -143,7 +143,7 @@ def recall(
             is_own = original in known or not (references or files) or _is_within(original, named)
             if named or is_own_edit:
                 trust.remember([*references, *keys, *_keys(digests_of(files))], original if is_own else place)
-            return Code(files, original, is_own, () if is_current else edited)
+            return SavedCode(files, original, is_own, () if is_current else edited)
         what = ascii(", ".join(strange))[1:-1]
         folder = Path(os.path.commonpath([place, *paths.values()]))
         refusal = refusal or Untrusted(f"It would run {what}, which you have not run on this machine.", folder)

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from archs.user_folders import user_folder
+
 _FOLDERS_KEPT = 8
 
 
@@ -30,5 +32,4 @@ def folders_of(key: str) -> list[Path]:
 
 
 def _entry(key: str) -> Path:
-    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111 (pathlib's can raise)
-    return Path(home, "memsweep", "trusted", hashlib.sha256(key.encode(errors="replace")).hexdigest())
+    return user_folder("state") / "trusted" / hashlib.sha256(key.encode(errors="replace")).hexdigest()

@@ -71,7 +71,7 @@ def read_text(path: Path, limit: int = MOST_FILE_BYTES) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class LogTable:
     """`rows` holds text. Its columns are numbered, because two may have one name, and its index is the line."""
 
     path: Path
@@ -143,12 +143,12 @@ def _decimal_marks(cells: pd.Series) -> set[str]:
     return {mark for mark, only in ((".", with_point & ~with_comma), (",", with_comma & ~with_point)) if only.any()}
 
 
-def read_table(path: Path, formats: Sequence[Any], options: Options) -> tuple[Any, Table]:
+def read_table(path: Path, formats: Sequence[Any], options: Options) -> tuple[Any, LogTable]:
     """The first of the formats for which a line `is_header`, and the table below that line."""
     lines = read_text(path).split("\n")
     for start, line in enumerate(lines[:_HEADER_WITHIN]):
         for separator in (each for each in ",;\t|" if 0 < line.count(each) < MOST_COLUMNS):
-            table = Table(path, separator, lines[:start], _fields(line, separator))
+            table = LogTable(path, separator, lines[:start], _fields(line, separator))
             if kind := next((kind for kind in formats if kind.is_header(table, options)), None):
                 # No trainer writes semicolons, so a spreadsheet has saved such a file since.
                 is_appended = (kind.APPENDED or path.stem.lower() == "progress") and separator != ";"
@@ -167,7 +167,7 @@ def _fields(line: str, separator: str) -> list[str]:
         return []
 
 
-def _rows(table: Table, lines: list[str], is_appended: bool, options: Options) -> pd.DataFrame:
+def _rows(table: LogTable, lines: list[str], is_appended: bool, options: Options) -> pd.DataFrame:
     separator, first_line = table.separator, len(table.preamble) + 2
     width = max(index for index, name in enumerate(table.header) if name) + 1
     # A resumed monitor writes its comment again, and a table copied from a chat ends in a fence.

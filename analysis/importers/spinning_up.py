@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from analysis.importers.files import Table, choose_return, read_settings, with_settings
+from analysis.importers.files import LogTable, choose_return, read_settings, with_settings
 from analysis.importers.runs import LoggedRun, Options, plain, points_of
 
 APPENDED = True
@@ -12,11 +12,11 @@ _STEPS = "totalenvinteracts"
 _RETURNS = ("averagetestepret", "averageepret")
 
 
-def is_header(table: Table, options: Options) -> bool:
+def is_header(table: LogTable, options: Options) -> bool:
     return _STEPS in map(_joined, table.header)
 
 
-def read(table: Table, options: Options) -> list[LoggedRun]:
+def read(table: LogTable, options: Options) -> list[LoggedRun]:
     path, table = table.path, replace(table, header=[_joined(name) for name in table.header])
     metric = choose_return(path, table.header, options.metric and _joined(options.metric), _RETURNS)
     points = points_of(*table.numbers(table.find(_STEPS), table.find(metric), table.find("time")))

@@ -19,7 +19,7 @@ from analysis.importers import are_told_apart, is_copy, rank, repeats_among
 from analysis.importers.cells import settled, with_names
 from analysis.importers.files import that_matter
 from analysis.importers.runs import CURVE_COLUMNS, LoggedRun, Options, grouped, holds, is_evaluation
-from analysis.store import Run, Store, StoreReader, writing
+from analysis.store import Store, StoredRun, StoreReader, writing
 
 Range = tuple[float, float]
 # What a later import needs to know of a run. It is kept in the `machine` column.
@@ -55,7 +55,7 @@ def store_runs(
     return outcomes, whole
 
 
-def _stored(store: StoreReader, row: Run) -> LoggedRun:
+def _stored(store: StoreReader, row: StoredRun) -> LoggedRun:
     config, origin = json.loads(row.config), json.loads(row.machine or "{}")
     reading, settings, path = config.get("import", {}), config.get("settings", {}), Path(origin.get("log", ""))
     points = store.curve(row.run_id, *CURVE_COLUMNS)
@@ -170,7 +170,7 @@ def _differs(run: LoggedRun, old: LoggedRun) -> bool:
     return facts[0] != facts[1] or len(ours) != len(theirs) or not np.allclose(ours, theirs, rtol=1e-6, atol=0)
 
 
-def _write(store: Store, runs: list[LoggedRun], rows: dict[str, Run], options: Options) -> list[str]:
+def _write(store: Store, runs: list[LoggedRun], rows: dict[str, StoredRun], options: Options) -> list[str]:
     """A run that is replaced keeps its id and its seed."""
     replaced = [rows[key] for run in runs for key in run.stored_as]
     ids, written = {row.run_id for row in store.runs()}, []

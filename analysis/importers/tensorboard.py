@@ -14,7 +14,15 @@ from tensorboard.compat.tensorflow_stub import errors, pywrap_tensorflow
 from tensorboard.util.tensor_util import make_ndarray
 
 from analysis.errors import InputError
-from analysis.importers.files import RETURNS, TUNE_PREFIX, Table, check_limit, choose_return, settings_in, with_settings
+from analysis.importers.files import (
+    RETURNS,
+    TUNE_PREFIX,
+    LogTable,
+    check_limit,
+    choose_return,
+    settings_in,
+    with_settings,
+)
 from analysis.importers.runs import FEWEST_IN_A_SAMPLE, LoggedRun, NotALog, Options, plain, points_of
 
 APPENDED = False
@@ -102,13 +110,13 @@ def _scalar(value: Any) -> float | None:
     return float(make_ndarray(value.tensor)) if is_number else None
 
 
-def is_header(table: Table, options: Options) -> bool:
+def is_header(table: LogTable, options: Options) -> bool:
     """With another column and another name, the file is a table that someone made, perhaps of several runs."""
     names = {plain(name) for name in table.header if name}
     return names >= set(_EXPORT_COLUMNS) and (len(names) == 3 or bool(_EXPORT_NAME.fullmatch(table.path.stem)))
 
 
-def read(table: Table, options: Options) -> list[LoggedRun]:
+def read(table: LogTable, options: Options) -> list[LoggedRun]:
     """An export holds one tag of one run, which only the file's name tells."""
     path, metric = table.path, None if plain(options.metric or "") == "value" else options.metric
     named = _EXPORT_NAME.fullmatch(path.stem)

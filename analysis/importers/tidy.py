@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import InputError
-from analysis.importers.files import RETURNS, Table, choose_return, may_be_a_return, seed_of
+from analysis.importers.files import RETURNS, LogTable, choose_return, may_be_a_return, seed_of
 from analysis.importers.runs import LoggedRun, NotALog, Options, plain, points_of
 
 APPENDED = False
@@ -38,13 +38,13 @@ _SETTING = re.compile(
 )
 
 
-def is_header(table: Table, options: Options) -> bool:
+def is_header(table: LogTable, options: Options) -> bool:
     roles, metric = _roles(table, options), plain(options.metric or "return")
     has_return = any(may_be_a_return(name) or plain(name) == metric for name in table.header)
     return len(table.header) > 1 and (bool(roles["steps"]) or sum(map(bool, roles.values())) + has_return > 1)
 
 
-def _roles(table: Table, options: Options) -> Roles:
+def _roles(table: LogTable, options: Options) -> Roles:
     """The columns that have each role, the foremost first."""
     names, given = set(map(plain, table.header)), {plain(name): role for name, role in options.columns.items()}
     roles = {role: [name for name in usual.split() if name not in given] for role, usual in _USUAL_NAMES.items()}
@@ -53,7 +53,7 @@ def _roles(table: Table, options: Options) -> Roles:
     return {role: [name for name in own if name in names] for role, own in roles.items()}
 
 
-def read(table: Table, options: Options) -> list[LoggedRun]:
+def read(table: LogTable, options: Options) -> list[LoggedRun]:
     path, roles = table.path, _roles(table, options)
     unknown = [name for name in table.header if plain(name) and not any(plain(name) in own for own in roles.values())]
     metric = choose_return(path, table.header, options.metric, ["return", *RETURNS], or_alike=True)
@@ -88,7 +88,7 @@ def read(table: Table, options: Options) -> list[LoggedRun]:
     return [_with_points(_named(run, own.iloc[0], roles), own, options) for _, own in rows.groupby("_run")]
 
 
-def _labels(table: Table, name: str, roles: Roles) -> pd.Series:
+def _labels(table: LogTable, name: str, roles: Roles) -> pd.Series:
     column = table.find(name) or 0
     labels = table.texts(column).str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
     spellings: dict[str, str] = {}
@@ -100,7 +100,7 @@ def _labels(table: Table, name: str, roles: Roles) -> pd.Series:
     return labels
 
 
-def _ask_if_it_sorts(table: Table, name: str, rows: pd.DataFrame, *, has_steps: bool) -> None:
+def _ask_if_it_sorts(table: LogTable, name: str, rows: pd.DataFrame, *, has_steps: bool) -> None:
     """Refuses a column that divides a run's rows into curves side by side, or a cell's runs into kinds."""
     rows = rows.assign(_value=table.texts(table.header.index(name))).dropna(subset="_return")
     are_words = rows._value.str.fullmatch(r"(?i)(?!nan$|inf$)[a-z_ ]+").all()  # a loss may also be `mse` or `huber`

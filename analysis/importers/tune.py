@@ -11,7 +11,7 @@ import numpy as np
 
 from analysis.errors import InputError
 from analysis.importers import files
-from analysis.importers.files import PROGRESS_RETURNS, Table, choose_return
+from analysis.importers.files import PROGRESS_RETURNS, LogTable, choose_return
 from analysis.importers.runs import LoggedRun, NotALog, Options, plain, points_of
 
 APPENDED = True
@@ -24,7 +24,7 @@ _EPISODES = ("env_runners/num_episodes", "episodes_this_iter")
 _IDS = ("trial_id", "experiment_id")
 
 
-def is_header(table: Table, options: Options) -> bool:
+def is_header(table: LogTable, options: Options) -> bool:
     """With a column that names runs, the file is a table that someone made of several logs."""
     names = set(map(plain, table.header))
     if not names & set(map(plain, _STEPS)) or names & {"arch", "algorithm", "model", "seed", "run"} or options.columns:
@@ -33,7 +33,7 @@ def is_header(table: Table, options: Options) -> bool:
     return is_sb3s or table.path.stem.lower() == "progress" or bool(names & {*_IDS, *_SECONDS})
 
 
-def read(table: Table, options: Options) -> list[LoggedRun]:
+def read(table: LogTable, options: Options) -> list[LoggedRun]:
     path = table.path
     if not options.metric and table.find(*LIFETIME_STEPS) is not None and table.find(*PROGRESS_RETURNS) is None:
         raise NotALog(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from analysis.errors import InputError
-from analysis.importers.files import RETURNS, Table, choose_return
+from analysis.importers.files import RETURNS, LogTable, choose_return
 from analysis.importers.runs import FEWEST_IN_A_SAMPLE, LoggedRun, Options, points_of
 
 APPENDED = False
@@ -19,14 +19,14 @@ _OWN_COUNTER = ("step", "_step")  # counts the calls of `wandb.log`, unless they
 _ITERATIONS = re.compile(r"iter|epoch|update", re.IGNORECASE)
 
 
-def is_header(table: Table, options: Options) -> bool:
+def is_header(table: LogTable, options: Options) -> bool:
     lines = [name for name in table.header if _JOINT in name]
     others = [name for name in table.header if name and _JOINT not in name]
     has_bands = any(name.lower().endswith(_BAND) for name in lines)
     return has_bands or (bool(lines) and any(map(_STEPS.search, others)) and (len(others) == 1 or len(lines) > 1))
 
 
-def read(table: Table, options: Options) -> list[LoggedRun]:
+def read(table: LogTable, options: Options) -> list[LoggedRun]:
     path, lines = table.path, _lines(table.header)
     logged = [name for columns in lines.values() for name in columns if not name.lower().endswith(_BAND)]
     metric = choose_return(path, logged, options.metric, RETURNS, or_alike=True)

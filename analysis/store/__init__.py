@@ -4,7 +4,7 @@
 """
 
 from analysis.store.opening import STORE_NAME, is_being_written, is_out_of_space, locked, reading, writing
-from analysis.store.reader import Checkpoint, Run, StoreReader
+from analysis.store.reader import Checkpoint, StoredRun, StoreReader
 from analysis.store.schema import FORMAT_VERSION
 from analysis.store.writer import Store
 
@@ -12,9 +12,9 @@ __all__ = [
     "FORMAT_VERSION",
     "STORE_NAME",
     "Checkpoint",
-    "Run",
     "Store",
     "StoreReader",
+    "StoredRun",
     "is_being_written",
     "is_out_of_space",
     "locked",

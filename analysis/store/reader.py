@@ -24,7 +24,7 @@ _ROW_ORDER = {
 }
 
 
-class Run(NamedTuple):
+class StoredRun(NamedTuple):
     """The columns of `runs` that a sweep or an import reads back. `config`, `draw` and `machine` are JSON text."""
 
     run_id: str
@@ -74,13 +74,13 @@ class StoreReader:
         rows = self.db.execute("SELECT arch, env, info FROM cells ORDER BY position")
         return {(arch, env): CellInfo.model_validate_json(info) for arch, env, info in rows}
 
-    def runs(self, **wanted: Any) -> list[Run]:
+    def runs(self, **wanted: Any) -> list[StoredRun]:
         """The runs whose columns have the wanted values, in the order in which they were first stored."""
         condition = " AND ".join(f"{column} = :{column}" for column in wanted) or "TRUE"
-        query = f"{self._select('runs', Run._fields)} WHERE {condition} ORDER BY rowid"
-        return [Run(*row) for row in self.db.execute(query, wanted)]
+        query = f"{self._select('runs', StoredRun._fields)} WHERE {condition} ORDER BY rowid"
+        return [StoredRun(*row) for row in self.db.execute(query, wanted)]
 
-    def run(self, run_id: str) -> Run:
+    def run(self, run_id: str) -> StoredRun:
         (run,) = self.runs(run_id=run_id)
         return run
 

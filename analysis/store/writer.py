@@ -9,7 +9,7 @@ from typing import Any
 
 from analysis.cells import CellInfo, CellKey, SearchKey
 from analysis.rules import UNFINISHED
-from analysis.store.reader import Checkpoint, Run, StoreReader
+from analysis.store.reader import Checkpoint, StoredRun, StoreReader
 
 LARGEST_CHECKPOINT = 900_000_000  # SQLite refuses a value of 1 GB
 
@@ -63,7 +63,7 @@ class Store(StoreReader):
         """Let the search runs of a cell that was once removed count again."""
         self.db.execute("UPDATE runs SET superseded = 0 WHERE arch = ? AND env = ? AND phase = 'search'", cell)
 
-    def supersede(self, runs: Iterable[Run]) -> None:
+    def supersede(self, runs: Iterable[StoredRun]) -> None:
         """These runs no longer count. Those that are unfinished are deleted."""
         for run in runs:
             if run.status in UNFINISHED:

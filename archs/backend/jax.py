@@ -114,7 +114,7 @@ def eagerly() -> AbstractContextManager[Any]:
     return jax.disable_jit()
 
 
-class Program:
+class JaxProgram:
     def __init__(self, function: Any) -> None:
         self._function = function
 
@@ -124,6 +124,9 @@ class Program:
 
     def call_flat(self, tensors: list[Tensor]) -> list[Tensor]:
         return jax.tree.leaves(self._function(*jax.tree.unflatten(self._nesting, tensors)))
+
+
+Program = JaxProgram
 
 
 def count_multiplications(function: Callable[[], Any]) -> int:

@@ -101,7 +101,7 @@ def eagerly() -> AbstractContextManager[Any]:
     return nullcontext()
 
 
-class Program:
+class TensorFlowProgram:
     """A pure function of nested tensors or arrays, made by `jit` or `trace`. All calls must have the same shapes.
 
     A call skips TensorFlow's matching of arguments to traces. What the function compiles is cached on disk.
@@ -128,6 +128,9 @@ class Program:
     def call_flat(self, tensors: list[Tensor]) -> list[Tensor]:
         """For a hot loop, after one ordinary call: flat arguments, unchecked, to flat results."""
         return self._traced.inference_fn.call_flat(*tensors, *self._captured)
+
+
+Program = TensorFlowProgram
 
 
 def count_multiplications(function: Callable[[], Any]) -> int:

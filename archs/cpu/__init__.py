@@ -11,13 +11,13 @@ from archs.network import Network, Substitutes
 from archs.spec import NetworkSpec
 
 
-class Target(NamedTuple):
+class Runtime(NamedTuple):
     backend: str
     is_gpu: bool
 
 
-def shortcuts_for(target: Target, plain: bool) -> frozenset[str]:
-    return frozenset(_table() if target == Target("tensorflow", is_gpu=False) and not plain else ())
+def shortcuts_for(runtime: Runtime, plain: bool) -> frozenset[str]:
+    return frozenset(_table() if runtime == Runtime("tensorflow", is_gpu=False) and not plain else ())
 
 
 def build_network(spec: NetworkSpec, shortcuts: frozenset[str]) -> Network:

@@ -5,4 +5,4 @@ import gymnasium
 from sweeps.envs.tasks import TASKS
 
 for _name in TASKS:
-    gymnasium.register(f"memsweep/{_name}-v0", entry_point="sweeps.envs.task_env:TaskEnv", kwargs={"task": _name})
+    gymnasium.register(f"memsweep/{_name}-v0", entry_point="sweeps.envs.tasks:built_in_env", kwargs={"task": _name})

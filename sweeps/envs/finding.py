@@ -49,7 +49,7 @@ def find_factory(env_id: str) -> Factory:
 def _defined_by(module_name: str, env_id: str) -> Factory:
     """Cached, so that another file that later registers the same name does not replace this one."""
     location, _, name = env_id.rpartition(":")
-    creator = rllib_style.registered_creator(name)
+    creator = rllib_style.registered_with_tune("ENV_CREATOR", name)
     if name.isidentifier():
         try:
             return partial(_call, resolve(env_id), env_id)

@@ -17,7 +17,7 @@ from sweeps.envs.layers import layers_of, stacked_frames
 from sweeps.envs.mending import hand_wrappers_copies, lift_shorter_time_limits, time_limit_of
 from sweeps.envs.score_ranges import known_score_range
 from sweeps.envs.seeding import seed_construction, seed_globals
-from sweeps.envs.task_env import TaskEnv
+from sweeps.envs.task import TaskEnv
 from sweeps.envs.tasks import task_class
 from sweeps.envs.wrappers import WRAPPERS
 from sweeps.spec import EnvConfig

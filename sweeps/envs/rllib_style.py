@@ -4,7 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 _CONFIG_NAME = re.compile(r"conf|cfg|context|ctx|^_$|^c$")
 
@@ -36,9 +36,10 @@ def config_parameter(factory: Callable) -> str | None:
     return named[0].name if len(named) == 1 or (is_required[0] and not any(is_required[1:])) else None
 
 
-def registered_creator(name: str) -> Callable | None:
-    """What `ray.tune.register_env` was given under this name. Tune has no public way to read it back."""
-    registry = sys.modules.get("ray.tune.registry")
-    if registry is None or not registry._global_registry.contains(registry.ENV_CREATOR, name):
+def registered_with_tune(kind: Literal["ENV_CREATOR", "RLLIB_MODEL"], name: str) -> Any:
+    """What `register_env` or `ModelCatalog` was given under this name, or None. Tune has no public way to read it."""
+    module = sys.modules.get("ray.tune.registry")
+    if module is None:
         return None
-    return registry._global_registry.get(registry.ENV_CREATOR, name)
+    registry, category = module._global_registry, getattr(module, kind)
+    return registry.get(category, name) if registry.contains(category, name) else None

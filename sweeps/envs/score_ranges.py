@@ -2,7 +2,7 @@
 
 import gymnasium
 
-from sweeps.envs.task_env import TaskEnv
+from sweeps.envs.task import TaskEnv
 from sweeps.spec import EnvConfig
 
 _REWARD_KEEPING_PACKAGES = ("popgym.wrappers", "gymnasium.wrappers.stateful_observation")

@@ -1,8 +1,9 @@
 """The contract of a task: an environment that can step inside the compiled program."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 from pydantic import ValidationError, model_validator
@@ -11,9 +12,6 @@ from analysis.cells import MemoryKind
 from archs.options import Settings
 from archs.references import suggest
 from sweeps.envs.arrays import NUMPY, Array, Namespace
-
-if TYPE_CHECKING:
-    import gymnasium
 
 State = tuple[Array, ...]
 Transition = tuple[State, Array, Array, Array]
@@ -68,9 +66,7 @@ class Task(ABC):
             self.observe = self.reveal  # type: ignore[method-assign]
 
     @classmethod
-    def as_env(cls, **args: Any) -> "gymnasium.Env":
-        from sweeps.envs.task_env import TaskEnv
-
+    def as_env(cls, **args: Any) -> gymnasium.Env:
         cls(**args)  # refuses `task` and `render_mode`, which TaskEnv would take
         return TaskEnv(cls, **args)
 
@@ -106,6 +102,34 @@ class Task(ABC):
 
         `action` is `[B, n]`: the index of each choice, or values from -1 to 1 that stand for a Box's bounds.
         """
+
+
+class TaskEnv(gymnasium.Env):
+    """A task as an ordinary Gymnasium environment."""
+
+    def __init__(self, task: type[Task], render_mode: None = None, **args: Any) -> None:
+        self.task = task(**args)
+        self.observation_space, self.action_space = self.task.observation_space, self.task.action_space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state = self.task.reset(NUMPY, self._noise())
+        return self._observe(), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        packed, space = np.array(action, np.float32).reshape(1, -1), self.action_space
+        if isinstance(space, spaces.Box):
+            packed = self.task.within_bounds(
+                NUMPY, 2 * (packed - space.low.ravel()) / (space.high - space.low).ravel() - 1
+            )
+        self._state, reward, terminated, truncated = self.task.step(NUMPY, self._state, packed, self._noise())
+        return self._observe(), float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
+
+    def _noise(self) -> np.ndarray:
+        return self.np_random.random((1, self.task.noise_size), np.float32)
+
+    def _observe(self) -> Any:
+        return self.task.as_observation(self.task.observe(NUMPY, self._state)[0])
 
 
 def sign(xp: Namespace, condition: Array, size: float = 1.0) -> Array:

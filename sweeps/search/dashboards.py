@@ -16,7 +16,7 @@ from optuna.storages.journal._file import BaseJournalFileLock
 from optuna.trial import TrialState
 
 from analysis.cells import SearchKey
-from analysis.store import Run, Store
+from analysis.store import Store, StoredRun
 from sweeps.engines.protocol import Diagnostics, Progress
 from sweeps.search.protocol import SearchPlan
 from sweeps.search.sampling import quiet_optuna
@@ -61,7 +61,7 @@ class Dashboards:
             self._studies[plan.key].add_trial(frozen)
         self._trials_copied[plan.key] = len(plan.history)
 
-    def begin_curve(self, run: Run) -> None:
+    def begin_curve(self, run: StoredRun) -> None:
         """Start the run's event file afresh, from the points that the store holds."""
         folder = self._folder(run)
         _remove_curve(folder)
@@ -98,7 +98,7 @@ class Dashboards:
                 self.begin_curve(run)
                 self.extend_curve(run.run_id, [], last=True)
 
-    def _folder(self, run: Run) -> Path:
+    def _folder(self, run: StoredRun) -> Path:
         role = f"trial{run.trial}" if run.phase == "search" else "test"
         role = f"search{run.repeat}-{role}" if run.repeat else role
         return self._store.folder / CURVES_FOLDER / _file_name(run.env) / _file_name(run.arch) / f"{role}-{run.run_id}"

@@ -12,7 +12,7 @@ from statistics import median
 
 from analysis import rules
 from analysis.rules import Phase, RunResult, SearchResults, Trial
-from analysis.store import Run, StoreReader
+from analysis.store import StoredRun, StoreReader
 from sweeps.search.messages import Thresholds
 from sweeps.search.sampling import TPE_STARTUP_TRIALS, Sampler
 from sweeps.space import Cell, Space
@@ -39,7 +39,7 @@ class SearchPlan(SearchResults):
         self._checks = pruning_checks(prune.grace_steps, prune.every_steps, cell.info.steps or 0) if prune else ()
         self.history: list[Trial] = []  # the finished trials in order, up to the first that is not
 
-    def read(self, store: StoreReader, run: Run) -> None:
+    def read(self, store: StoreReader, run: StoredRun) -> None:
         """Take note of a stored run. New results come this way too, so that a resumed sweep sees the same numbers."""
         self.draws.setdefault(run.trial, json.loads(run.draw))
         if run.status in rules.UNFINISHED:

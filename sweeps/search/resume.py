@@ -14,7 +14,7 @@ from analysis.cells import CellKey
 from analysis.errors import InputError
 from analysis.files import write_files
 from analysis.rules import BROKEN, ENDED_AS_PLANNED, UNFINISHED
-from analysis.store import STORE_NAME, Run, Store, StoreReader, reading
+from analysis.store import STORE_NAME, Store, StoredRun, StoreReader, reading
 from archs import saved_code
 from archs.saved_code import digests_of
 from sweeps import terminal
@@ -168,7 +168,9 @@ def _keep_code(space: Space, results: Path) -> str | None:
     return folder
 
 
-def _refuse_mixing(folder: Path, meta: dict[str, Any], runs: list[Run], space: Space, wanted: set[CellKey]) -> None:
+def _refuse_mixing(
+    folder: Path, meta: dict[str, Any], runs: list[StoredRun], space: Space, wanted: set[CellKey]
+) -> None:
     if runs and bool(meta.get("quick")) != space.quick:
         held = "a --quick run" if meta.get("quick") else "a full run"
         raise InputError(f"{folder} holds {held}, and quick and full results never mix. Choose another --out.")
@@ -186,13 +188,13 @@ def _refuse_mixing(folder: Path, meta: dict[str, Any], runs: list[Run], space: S
         )
 
 
-def _any_to_keep(runs: list[Run]) -> bool:
+def _any_to_keep(runs: list[StoredRun]) -> bool:
     """Runs that failed or diverged must not stand in the way of mending their settings."""
     return any(run.status in ENDED_AS_PLANNED for run in runs)
 
 
 def _compare_cell(
-    space: Space, plans: list[SearchPlan], runs: list[Run], before: dict[str, Any], changes: Changes
+    space: Space, plans: list[SearchPlan], runs: list[StoredRun], before: dict[str, Any], changes: Changes
 ) -> list[str]:
     """The differences that forbid going on with this cell. Runs that can simply be dropped are added to `changes`."""
     cell = plans[0].cell
@@ -213,7 +215,7 @@ def _compare_cell(
     return list(dict.fromkeys(differences))
 
 
-def _lowered_past(run: Run, plans: list[SearchPlan]) -> str | None:
+def _lowered_past(run: StoredRun, plans: list[SearchPlan]) -> str | None:
     """The count, and its value, that no longer reaches this run."""
     info = plans[0].info
     if run.repeat >= info.repeats:
@@ -225,7 +227,7 @@ def _lowered_past(run: Run, plans: list[SearchPlan]) -> str | None:
     return None
 
 
-def _config_differences(cell: Cell, runs: list[Run]) -> list[str]:
+def _config_differences(cell: Cell, runs: list[StoredRun]) -> list[str]:
     """What differs in the first run to which the space would now give another id."""
     configs = {draw: cell.config(json.loads(draw)) for draw in {run.draw for run in runs}}
     for run in runs:

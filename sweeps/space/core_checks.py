@@ -16,7 +16,7 @@ import keras
 
 import archs
 from archs import backend, compile_cache
-from archs.conformance import BrokenContract, Setting, check_encoder, check_for_training
+from archs.conformance import BrokenContract, CoreUse, check_encoder, check_for_training
 from archs.encoder import encoder_class
 from archs.local_imports import imported_files, referenced_files
 from archs.references import code_root
@@ -38,7 +38,7 @@ def check_user_code(spec: NetworkSpec) -> None:
     if spec.core not in CORE_NAMES:
         core_type, options = core_class(spec.core), spec.core_options
         activation = (model.fcnet_last_activation or model.fcnet_activation) if model.fcnet_hiddens else "linear"
-        setting = Setting(inputs.of_core, spec.max_seq_len, activation)
+        setting = CoreUse(inputs.of_core, spec.max_seq_len, activation)
         given = ", ".join(f"{key}={value}" for key, value in sorted(options.items()))
         name = f"The core {spec.core}" + f" with {given}" * bool(given)
         check = partial(check_for_training, core_type, options, setting)

@@ -15,6 +15,7 @@ from typing import Any
 
 from archs.references import CODE_ROOT_VARIABLE
 from archs.registry import CORE_NAMES
+from archs.user_folders import user_folder
 from sweeps.backends import DEFAULT_BACKEND, Backend, backend_variables, check_backend
 from sweeps.child import Child, ChildDied
 from sweeps.space.errors import Invalid
@@ -95,8 +96,7 @@ class _Cache:
         sources.append(here.parent / "engines" / "sizing.py")
         libraries = f"{version('keras')} {version('pydantic')}".encode()
         self._code_hash = hashlib.sha256(libraries + b"".join(path.read_bytes() for path in sources)).hexdigest()
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (pathlib's can raise)
-        self._path = Path(home) / "memsweep" / "cores.json"
+        self._path = user_folder("cache") / "cores.json"
         self.saved = self._read()
         self.new: dict[str, Any] = {}
 

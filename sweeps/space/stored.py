@@ -12,7 +12,7 @@ import gymnasium
 from analysis.errors import InputError
 from analysis.store import reading
 from archs.references import resolve
-from archs.saved_code import Code, Record, Untrusted, read_copy, recall
+from archs.saved_code import Record, SavedCode, Untrusted, read_copy, recall
 from sweeps import terminal
 from sweeps.space.document import Document
 from sweeps.space.errors import Problems
@@ -36,7 +36,7 @@ class StoredSpace:
     document: Document  # with `--set` and `--quick` already applied
     record: Record
 
-    def code(self, vouching: Vouching, references: Collection[str] | None = None) -> Code:
+    def code(self, vouching: Vouching, references: Collection[str] | None = None) -> SavedCode:
         if references is None:
             references = references_in(make_plan(self.document, Problems("")))
         return recall_code(f"The sweep in {self.folder}", references, self.record, vouching)
@@ -67,7 +67,7 @@ def read_stored_space(folder: Path) -> StoredSpace:
     return StoredSpace(folder, meta, document, replace(copy or Record(digests), original=original))
 
 
-def recall_code(owner: str, references: Collection[str], record: Record, vouching: Vouching) -> Code:
+def recall_code(owner: str, references: Collection[str], record: Record, vouching: Vouching) -> SavedCode:
     try:
         code = recall(references, record, vouching.code, vouching.accept_change, _is_installed_for_gymnasium)
     except Untrusted as refusal:

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 import archs
-from archs.conformance import Setting, check_encoder, check_for_training
+from archs.conformance import CoreUse, check_encoder, check_for_training
 from archs.registry import CORE_NAMES, core_class
 
 ROOT = Path(__file__).parents[2]
 USER_CORES = Path(__file__).with_name("user_cores.py")
-SHORT = Setting(length=16, least_steps=48)
+SHORT = CoreUse(length=16, least_steps=48)
 SMALL = {"size": 8, "layers": 2}
 WINDOWED = SMALL | {"memory_length": 5}
 OPTIONS = {

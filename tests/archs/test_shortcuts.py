@@ -116,9 +116,9 @@ def test_every_other_core_has_only_its_plain_definition():
 @pytest.mark.parametrize(
     ("target", "plain"),
     [
-        (cpu.Target("tensorflow", True), False),
-        (cpu.Target("jax", False), False),
-        (cpu.Target("tensorflow", False), True),
+        (cpu.Runtime("tensorflow", True), False),
+        (cpu.Runtime("jax", False), False),
+        (cpu.Runtime("tensorflow", False), True),
     ],
 )
 def test_a_gpu_jax_and_a_plain_run_get_no_shortcut(target, plain):

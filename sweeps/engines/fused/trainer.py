@@ -54,7 +54,7 @@ class FusedTrainer:
         """`shortcuts` is for measuring them one by one. By default the device and `spec.plain` decide."""
         self.spec, self.config, self.device = spec, spec.config, device or backend.default_device()
         if shortcuts is None:
-            shortcuts = cpu.shortcuts_for(cpu.Target(backend.NAME, backend.is_gpu(self.device)), spec.plain)
+            shortcuts = cpu.shortcuts_for(cpu.Runtime(backend.NAME, backend.is_gpu(self.device)), spec.plain)
         train = self.config.train
         self._shortcuts, copies = shortcuts, train.num_envs
         self.iteration, self.seconds = 0, 0.0

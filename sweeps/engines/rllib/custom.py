@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2
-from ray.tune.registry import RLLIB_MODEL, _global_registry
 
 from archs.references import resolve
 from sweeps.envs.make import make_env
+from sweeps.envs.rllib_style import registered_with_tune
 from sweeps.spec import RunConfig
 
 
@@ -22,8 +22,8 @@ def find_custom_model(config: RunConfig) -> type:
     else:
         with closing(make_env(config.env)):  # the environment's file may be what registers the name
             location, _, short_name = reference.rpartition(".")
-    if _global_registry.contains(RLLIB_MODEL, name):
-        found = _global_registry.get(RLLIB_MODEL, name)
+    if registered := registered_with_tune("RLLIB_MODEL", name):
+        found = registered
     elif location:
         found = resolve(reference if ":" in reference else f"{location}:{short_name}")
     else:

@@ -1,10 +1,11 @@
 """The built-in tasks by name, and the task behind an id."""
 
 from contextlib import suppress
+from typing import Any
 
 from archs.references import resolve
 from sweeps.envs.seeding import seed_globals
-from sweeps.envs.task import Task
+from sweeps.envs.task import Task, TaskEnv
 from sweeps.envs.tasks.bakker_tmaze import BakkerTMaze
 from sweeps.envs.tasks.bandit import Bandit
 from sweeps.envs.tasks.cards import Autoencode, CountRecall, RepeatFirst, RepeatPrevious
@@ -35,6 +36,11 @@ TASKS: dict[str, type[Task]] = {
     "count_recall": CountRecall,
     "bandit": Bandit,
 }
+
+
+def built_in_env(task: str, **args: Any) -> TaskEnv:
+    """What `gymnasium.make` calls."""
+    return TaskEnv(TASKS[task], **args)
 
 
 def task_class(env_id: str) -> type[Task] | None:
