@@ -1,11 +1,10 @@
 """Did training work? A score says something about memory only if it did. docs/diagnosis.md explains the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from analysis.baselines import baselines
 from analysis.cells import CellKey, RandomScore
 from analysis.results import Results
 from analysis.scale import STANDARD_ERRORS, ScoreRange, chance_error
@@ -13,6 +12,12 @@ from analysis.stats.verdicts import ALPHA, p_value
 
 Symptom = Literal["not_learning", "still_improving", "collapsed", "below_floor"]
 
+WORDS: dict[Symptom, str] = {
+    "not_learning": "did not learn",
+    "still_improving": "was still improving",
+    "collapsed": "collapsed in training",
+    "below_floor": "scored below the memoryless floor",
+}
 WORTHWHILE = 0.05  # of the scale; a smaller gap is no finding
 PARTS = 8  # into which a run's steps are cut
 FEWEST_POINTS = 4
@@ -31,14 +36,14 @@ class Curve(NamedTuple):
 
 def diagnose(results: Results) -> dict[CellKey, tuple[Symptom, ...]]:
     """The symptoms of each cell that has a score. A healthy one has none."""
-    by_env, symptoms = baselines(results), {}
+    symptoms = {}
     finished = results.seeds[results.seeds.status == "done"].groupby(["arch", "env"]).run_id.agg(list).to_dict()
     has_diverged, imported = (
         set(zip(runs.arch, runs.env, strict=True))
         for runs in map(results.seeds.query, ["status == 'diverged'", "source == 'imported'"])
     )
     for key, scores in results.samples.items():
-        own, span = by_env[key[1]], results.ranges[key[1]]
+        own, span = results.baselines[key[1]], results.ranges[key[1]]
         curves = [curve for run_id in finished.get(key, []) if (curve := curve_of(results, run_id))]
         floor = None if results.cells[key].memoryless else results.samples.get((own.floor or "", key[1]))
         highest_start = _low_end_of_logs(results, key[1]) if key in imported else np.inf
@@ -135,3 +140,30 @@ def summarise(steps: np.ndarray, returns: np.ndarray, episodes: np.ndarray) -> C
     # The first episodes to end are the shortest, which may be the best ones, so the lower of two readings is taken.
     start = min(returns[0], returns[share <= EARLY].mean()) if share[0] <= EARLY else np.nan
     return Curve(np.interp(np.arange(PARTS), filled, means), noise / np.sqrt(len(returns) / PARTS), start)
+
+
+def blind_cores(results: Results, env: str) -> Iterator[str]:
+    """A sentence for each core that could not see far enough back, since a verdict on it is about its settings.
+
+    Where the task's dependency is not known, its episodes in training stand for it.
+    """
+    for arch in (arch for arch, where in results.samples if where == env):
+        info = results.cells[arch, env]
+        if info.window == 0:  # it is meant to have no memory
+            continue
+        needs = f"the task needs {info.dependency} steps of memory"
+        if info.dependency and info.window and info.window < info.dependency:
+            yield f"{arch} was blind: {needs}, and it sees only {info.window}."
+        elif info.dependency and not info.window and info.sequence and info.sequence <= info.dependency:
+            yield f"{arch} was blind in training: {needs}, and its gradient reaches back only {info.sequence - 1}."
+        elif not info.dependency and info.window and (length := _episode_length(results, arch, env)) > info.window + 1:
+            how = "capped at" if "core_options.memory_length" in info.preset else "only"
+            yield f"The window of {arch} was {how} {info.window} steps, in episodes of {length}."
+
+
+def _episode_length(results: Results, arch: str, env: str) -> int:
+    """The longest that they became in the typical test run, since they may grow as the policy learns."""
+    runs = results.seeds_of(arch, env).run_id
+    lengths = results.curves.episode_length.to_numpy()
+    longest = [np.nan_to_num(lengths[results.curve_rows[run]]).max() for run in runs if run in results.curve_rows]
+    return round(np.median(longest or [0]))

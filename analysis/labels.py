@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from analysis.cells import CellInfo
-from analysis.grids import name_without
 from analysis.results import ALL, Results
+from analysis.tables.grids import name_without
 
 _COLUMNS = {"arch": ("arch", "arch_a", "arch_b"), "env": ("env", "rests_on")}
 

@@ -1,11 +1,18 @@
 """`analysis.load`: one or more results folders as DataFrames."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
+
+from analysis.cells import CellInfo, CellKey
 from analysis.combining import combine
-from analysis.results import ALL, Results, read_results
+from analysis.results import ALL, CellWithoutTop, Results
+from analysis.scale import attainable_range
+from analysis.store import reading
 
 
 def load(folder: str | Path, *more: str | Path, curves: bool = True) -> Results:
@@ -63,3 +70,43 @@ def _apart_from_aggregate(results: Results) -> Results:
         throughput=results.throughput.replace({"env": {ALL: name}}),
         cells={(arch, name if env == ALL else env): info for (arch, env), info in results.cells.items()},
     )
+
+
+def read_results(folder: Path, label: str = "", curves: bool = True) -> Results:
+    """One store, under the very names that it holds. `label` is what the `store` columns call it."""
+    with reading(folder) as store:
+        cells, runs = store.cells(), store.table("runs")
+        for (arch, env), last in runs[runs.superseded == 0].groupby(["arch", "env"])["repeat"].max().to_dict().items():
+            info = cells.get((arch, env), CellInfo(arch_family=arch, env_family=env))
+            cells[arch, env] = info.model_copy(update={"repeats": max(info.repeats, last + 1)})
+        meta = store.meta()
+        return Results(
+            runs=runs.assign(superseded=runs.superseded.astype(bool), store=label),
+            curves=store.table("curves", with_rows=curves),
+            evaluations=store.table("evaluations"),
+            throughput=store.table("throughput").assign(store=label),
+            launches=store.table("launches").assign(store=label),
+            cells=_with_attainable_tops(cells, runs, meta),
+            meta={label: meta},
+            folders={label: folder},
+        )
+
+
+def _with_attainable_tops(
+    cells: dict[CellKey, CellInfo], runs: pd.DataFrame, meta: Mapping[str, Any]
+) -> dict[CellKey, CellInfo]:
+    """A range that the space itself gave stays as it is."""
+    entries = [entry for entry in (meta.get("space") or {}).get("envs", []) if isinstance(entry, dict)]
+    given = {(entry.get("id"), *entry["score_range"]) for entry in entries if entry.get("score_range")}
+    ranges = {}
+    for run in runs[(runs.source == "trained") & (runs.superseded == 0)].drop_duplicates(["arch", "env"]).itertuples():
+        info, env = cells[run.arch, run.env], json.loads(run.config).get("env", {})
+        if info.score_range and not info.is_ceiling and (env.get("id"), *info.score_range) not in given:
+            ranges[run.env] = (attainable_range(env, info.score_range), info.score_range)
+    found = dict(cells)
+    for key, info in cells.items():
+        if key[1] in ranges:
+            attainable, bounds = ranges[key[1]]
+            facts = dict(info) | {"score_range": attainable}
+            found[key] = CellInfo(**facts) if attainable else CellWithoutTop(**facts, bounds=bounds)
+    return found

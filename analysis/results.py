@@ -1,4 +1,4 @@
-"""Stores read into DataFrames."""
+"""`Results`: the tables of one or more stores, and what counts in a comparison of them."""
 
 import json
 import re
@@ -12,21 +12,28 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from analysis.attainable import attainable_range
-from analysis.cells import DEFAULT_MARGIN, CellInfo, CellKey, SearchKey
+from analysis.cells import DEFAULT_MARGIN, CellInfo, CellKey, RandomScore, SearchKey
 from analysis.rules import UNFINISHED, RunResult, SearchResults, metric_value
 from analysis.scale import ScoreRange, scale_of
 from analysis.stats.intervals import Bounds
-from analysis.store import reading
 
 ALL = "all"  # in a column of environments, the aggregate over them
 _EXTENSION = re.compile(r"were added later: (\S+) went from (\d+)")  # as a sweep notes it in its launch
 
 
-class _CellWithoutTop(CellInfo):
+class CellWithoutTop(CellInfo):
     """Its environment's returns are bounded, but the best mean that a policy can reach is not known."""
 
     bounds: Bounds
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """An environment's scores lie between a random policy, the memoryless floor and the full-state ceiling."""
+
+    random: RandomScore | None
+    floor: str | None  # the best architecture without memory
+    ceiling: np.ndarray | None  # a score for each search or seed
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +159,7 @@ class Results:
         return {
             env: ends
             for (_, env), info in reversed(self.cells.items())
-            if (ends := info.bounds if isinstance(info, _CellWithoutTop) else info.score_range)
+            if (ends := info.bounds if isinstance(info, CellWithoutTop) else info.score_range)
         }
 
     @cached_property
@@ -211,6 +218,19 @@ class Results:
         samples = self.by_unit(self.counted, "score")
         return {key: scores for key, scores in samples.items() if self.cells[key].is_ceiling}
 
+    @cached_property
+    def baselines(self) -> dict[str, Baselines]:
+        """For each environment that has a score."""
+        randoms = {env: info.random for (_, env), info in self.cells.items() if info.random and not info.is_ceiling}
+        ceilings = {env: scores for (_, env), scores in self.ceilings.items()}
+        floors = [key for key in self.samples if self.cells[key].memoryless]
+        best_floors = {env: arch for arch, env in sorted(floors, key=lambda key: self.samples[key].mean())}
+        envs = dict.fromkeys(env for _, env in self.samples)
+        return {env: Baselines(randoms.get(env), best_floors.get(env), ceilings.get(env)) for env in envs}
+
+    def seeds_of(self, arch: str, env: str) -> pd.DataFrame:
+        return self.seeds[(self.seeds.arch == arch) & (self.seeds.env == env)]
+
     def curve(self, run_id: str, x: str = "steps") -> tuple[np.ndarray, np.ndarray] | None:
         """A run's training return against `x`: the mean of its last 100 episodes, where that was recorded."""
         rows = self.curve_rows.get(run_id, [])
@@ -242,43 +262,3 @@ def with_grid_columns(frame: pd.DataFrame, cells: Mapping[CellKey, CellInfo]) ->
 def _or_none(number: float) -> float | None:
     """pandas reads an empty value as NaN."""
     return None if np.isnan(number) else number
-
-
-def _with_attainable_tops(
-    cells: dict[CellKey, CellInfo], runs: pd.DataFrame, meta: Mapping[str, Any]
-) -> dict[CellKey, CellInfo]:
-    """A range that the space itself gave stays as it is."""
-    entries = [entry for entry in (meta.get("space") or {}).get("envs", []) if isinstance(entry, dict)]
-    given = {(entry.get("id"), *entry["score_range"]) for entry in entries if entry.get("score_range")}
-    ranges = {}
-    for run in runs[(runs.source == "trained") & (runs.superseded == 0)].drop_duplicates(["arch", "env"]).itertuples():
-        info, env = cells[run.arch, run.env], json.loads(run.config).get("env", {})
-        if info.score_range and not info.is_ceiling and (env.get("id"), *info.score_range) not in given:
-            ranges[run.env] = (attainable_range(env, info.score_range), info.score_range)
-    found = dict(cells)
-    for key, info in cells.items():
-        if key[1] in ranges:
-            attainable, bounds = ranges[key[1]]
-            facts = dict(info) | {"score_range": attainable}
-            found[key] = CellInfo(**facts) if attainable else _CellWithoutTop(**facts, bounds=bounds)
-    return found
-
-
-def read_results(folder: Path, label: str = "", curves: bool = True) -> Results:
-    """One store, under the very names that it holds. `label` is what the `store` columns call it."""
-    with reading(folder) as store:
-        cells, runs = store.cells(), store.table("runs")
-        for (arch, env), last in runs[runs.superseded == 0].groupby(["arch", "env"])["repeat"].max().to_dict().items():
-            info = cells.get((arch, env), CellInfo(arch_family=arch, env_family=env))
-            cells[arch, env] = info.model_copy(update={"repeats": max(info.repeats, last + 1)})
-        meta = store.meta()
-        return Results(
-            runs=runs.assign(superseded=runs.superseded.astype(bool), store=label),
-            curves=store.table("curves", with_rows=curves),
-            evaluations=store.table("evaluations"),
-            throughput=store.table("throughput").assign(store=label),
-            launches=store.table("launches").assign(store=label),
-            cells=_with_attainable_tops(cells, runs, meta),
-            meta={label: meta},
-            folders={label: folder},
-        )

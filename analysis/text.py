@@ -12,21 +12,6 @@ ABSENT = "\N{EN DASH}"
 MINUS = "\N{MINUS SIGN}"
 TIMES = "\N{MULTIPLICATION SIGN}"
 
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # after a row's \\ they would start its options
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    ABSENT: "--",
-    MINUS: "$-$",
-    TIMES: r"$\times$",
-}
-
 
 def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
@@ -102,10 +87,6 @@ def counted(count: int, noun: str) -> str:
 
 def one_line(text: str) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text).strip()
-
-
-def latex(text: str) -> str:
-    return one_line(text).replace("--", "-\0-").translate(str.maketrans({**_LATEX, "\0": "{}"}))
 
 
 def markdown(text: str) -> str:

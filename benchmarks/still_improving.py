@@ -10,9 +10,8 @@ from itertools import cycle, product
 import numpy as np
 from training import Trained, train_all
 
-from analysis.attainable import attainable_range
 from analysis.diagnosis import WORTHWHILE, is_still_improving, summarise
-from analysis.scale import ScoreRange
+from analysis.scale import ScoreRange, attainable_range
 from sweeps.space import Cell, load_space
 
 LEAST = 0.75

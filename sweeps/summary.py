@@ -39,7 +39,7 @@ class StoredSweep:
 
     def winner(self, cell: CellKey) -> Trial | None:
         """The trial that the report shows for a cell or, until a winner has been tested, the best so far."""
-        from analysis.recommendation import chosen_run
+        from analysis.findings.recommendation import chosen_run
 
         run, searches = chosen_run(self.results, *cell), self.cells[cell]
         if run is None:
@@ -50,7 +50,7 @@ class StoredSweep:
 
 def read_sweep(folder: Path) -> StoredSweep:
     meta = read_sweep_meta(folder)
-    from analysis.results import read_results
+    from analysis.loading import read_results
 
     results = read_results(folder, curves=False)
     imported = results.runs[results.runs.source == "imported"]
@@ -99,7 +99,7 @@ def print_summary(folder: Path) -> None:
 
 
 def print_ranking(findings: "Findings") -> None:
-    from analysis.ranking import possible_ranks, ranking
+    from analysis.findings.ranking import possible_ranks, ranking
 
     rows = [
         (row.rank, row.arch, text.score(row.score, 2), possible_ranks(row.best_rank, row.worst_rank), row.groups)
@@ -111,9 +111,9 @@ def print_ranking(findings: "Findings") -> None:
 
 
 def _print_answer(findings: "Findings") -> None:
-    from analysis import answer
-    from analysis.need import need_for_memory
-    from analysis.recommendation import recommendations
+    from analysis.findings import answer
+    from analysis.findings.answer import need_for_memory
+    from analysis.findings.recommendation import recommendations
 
     found = recommendations(findings)
     steps, lines = answer.next_steps(findings, found), []
@@ -133,7 +133,8 @@ def _print_answer(findings: "Findings") -> None:
 
 def _print_remedies(findings: "Findings", but: set[str]) -> None:
     """The first few diagnoses, grouped by the command that may mend them, unless it is one of `but`."""
-    from analysis.remedies import WORDS, remedy
+    from analysis.diagnosis import WORDS
+    from analysis.findings.remedies import remedy
 
     found = [(*cell, symptom) for cell, symptoms in findings.symptoms.items() for symptom in symptoms]
     by_command = defaultdict(list)

@@ -1,7 +1,7 @@
 """Other people's logs as runs with curves. An ordinary log is read, and an ambiguous one refused with the flag for it.
 
-This file finds the logs and keeps one for each run. A file for each format reads them, with the help of `files`. `runs`
-makes their curves, `cells` groups them, and only `store` touches a store.
+This file finds the logs and keeps one for each run. A file for each format reads them, with the help of `parsing`.
+`runs` makes their curves, `grouping` sorts them into cells, and only `store` touches a store.
 """
 
 import os
@@ -17,8 +17,8 @@ import numpy as np
 
 from analysis.errors import InputError
 from analysis.importers import evaluations, monitor, spinning_up, tensorboard, tidy, tune, wandb
-from analysis.importers.cells import is_evaluation_log, named_by_flags, named_by_paths, run_folder, settled
-from analysis.importers.files import read_table
+from analysis.importers.grouping import is_evaluation_log, named_by_flags, named_by_paths, run_folder, settled
+from analysis.importers.parsing import read_table
 from analysis.importers.runs import LoggedRun, NotALog, Options, grouped, holds, is_evaluation, with_curves
 from analysis.store import STORE_NAME
 

@@ -7,7 +7,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from analysis.errors import InputError
-from analysis.importers.files import MOST_FILE_BYTES, check_limit, choose_return, settings_in, with_settings
+from analysis.importers.parsing import MOST_FILE_BYTES, check_limit, choose_return, settings_in, with_settings
 from analysis.importers.runs import LoggedRun, NotALog, Options, points_of
 
 # The names under which the same means are logged.

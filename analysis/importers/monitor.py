@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import InputError
-from analysis.importers.cells import algorithms_in, read_label
-from analysis.importers.files import choose_return, read_table, settings_in, with_settings
+from analysis.importers.grouping import algorithms_in, read_label
+from analysis.importers.parsing import choose_return, read_table, settings_in, with_settings
 from analysis.importers.runs import LoggedRun, NotALog, Options, grouped, holds, is_evaluation, plain, points_of
 from analysis.text import listing
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import InputError
-from analysis.rules import Status
+from analysis.rules import Status, area_under_curve
 from analysis.text import listing, one_line
 
 CURVE_COLUMNS = ["steps", "seconds", "episodes", "return_mean", "return_last100"]
@@ -132,10 +132,8 @@ class LoggedRun:
 
     @property
     def auc(self) -> float:
-        """Each return weighs as much as the steps since the one before."""
-        steps, returns = self.known
-        weights = np.diff(steps, prepend=0)
-        return float(np.average(returns, weights=weights if weights.sum() else None))
+        area = area_under_curve(zip(*(column.tolist() for column in self.known), strict=True))
+        return float(self.known[1][0]) if area is None else area  # its only point is at step 0
 
 
 def grouped(runs: Iterable[LoggedRun], key: Callable[[LoggedRun], Hashable]) -> dict[Any, list[LoggedRun]]:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from analysis.importers.files import LogTable, choose_return, read_settings, with_settings
+from analysis.importers.parsing import LogTable, choose_return, read_settings, with_settings
 from analysis.importers.runs import LoggedRun, Options, plain, points_of
 
 APPENDED = True

@@ -16,8 +16,8 @@ import pandas as pd
 from analysis.cells import CellInfo
 from analysis.errors import InputError
 from analysis.importers import are_told_apart, is_copy, rank, repeats_among
-from analysis.importers.cells import settled, with_names
-from analysis.importers.files import that_matter
+from analysis.importers.grouping import settled, with_names
+from analysis.importers.parsing import that_matter
 from analysis.importers.runs import CURVE_COLUMNS, LoggedRun, Options, grouped, holds, is_evaluation
 from analysis.store import Store, StoredRun, StoreReader, writing
 

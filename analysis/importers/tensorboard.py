@@ -14,7 +14,7 @@ from tensorboard.compat.tensorflow_stub import errors, pywrap_tensorflow
 from tensorboard.util.tensor_util import make_ndarray
 
 from analysis.errors import InputError
-from analysis.importers.files import (
+from analysis.importers.parsing import (
     RETURNS,
     TUNE_PREFIX,
     LogTable,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import InputError
-from analysis.importers.files import RETURNS, LogTable, choose_return, may_be_a_return, seed_of
+from analysis.importers.parsing import RETURNS, LogTable, choose_return, may_be_a_return, seed_of
 from analysis.importers.runs import LoggedRun, NotALog, Options, plain, points_of
 
 APPENDED = False

@@ -10,8 +10,15 @@ from typing import Any
 import numpy as np
 
 from analysis.errors import InputError
-from analysis.importers import files
-from analysis.importers.files import PROGRESS_RETURNS, LogTable, choose_return
+from analysis.importers.parsing import (
+    PROGRESS_RETURNS,
+    LogTable,
+    choose_return,
+    leaves,
+    read_text,
+    settings_in,
+    with_settings,
+)
 from analysis.importers.runs import LoggedRun, NotALog, Options, plain, points_of
 
 APPENDED = True
@@ -57,7 +64,7 @@ def read_json(path: Path, options: Options) -> list[LoggedRun]:
     config: dict[str, Any] = {}
     for record in _records(path, options):
         config = record.pop("config") if isinstance(record.get("config"), dict) else config
-        flat = {key: value for key, value in files.leaves(record) if value is not None}
+        flat = {key: value for key, value in leaves(record) if value is not None}
         names |= {key: key in wanted or plain(key) == plain(options.metric or "") for key in flat if key not in names}
         records.append({key: value for key, value in flat.items() if names[key]})
     metric = choose_return(path, names, options.metric, [name for name in PROGRESS_RETURNS if name in names])
@@ -68,11 +75,11 @@ def read_json(path: Path, options: Options) -> list[LoggedRun]:
         raise NotALog(f"{path} has no count of steps, such as timesteps_total.")
     values = [np.array([_number(path, row, key) for row in records]) for key in (counter, metric, seconds, episodes)]
     ids = [str(record.get(id_key, "")) for record in records]
-    return [_run(path, counter, metric, values, ids, dict(files.leaves(config)))]
+    return [_run(path, counter, metric, values, ids, dict(leaves(config)))]
 
 
 def _records(path: Path, options: Options) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(re.finditer(r".*\n?", files.read_text(path)), 1):
+    for number, line in enumerate(re.finditer(r".*\n?", read_text(path)), 1):
         try:
             record = json.loads(line[0].strip() or "{}")
         except (ValueError, RecursionError):
@@ -109,4 +116,4 @@ def _run(path: Path, counter: str, metric: str, values: list, ids: list[str], co
     trial = next(filter(None, ids), "")
     run = LoggedRun(path, points, trial or path.parent.name, "sb3" if is_sb3 else "tune", metric)
     run = replace(run, unique=trial not in ("", "default"), counts="iterations" * (plain(counter) == _ITERATIONS))
-    return files.with_settings(run, files.settings_in(path.parent) or config)
+    return with_settings(run, settings_in(path.parent) or config)

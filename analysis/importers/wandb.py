@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from analysis.errors import InputError
-from analysis.importers.files import RETURNS, LogTable, choose_return
+from analysis.importers.parsing import RETURNS, LogTable, choose_return
 from analysis.importers.runs import FEWEST_IN_A_SAMPLE, LoggedRun, Options, points_of
 
 APPENDED = False

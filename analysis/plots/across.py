@@ -1,20 +1,24 @@
 """Normalised scores across the environments that all architectures share."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from analysis import tables
 from analysis.plots import marks, style
+from analysis.plots.per_task import COSTS
 from analysis.results import ALL, Results
 from analysis.stats.aggregates import interval, profile
 
 METRIC_NAMES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap"}
 MOST_ROWS = 12  # more pairs than this are drawn as a matrix
 MOST_BANDS = 6  # more bands than this hide each other
+_SCORE = "Mean normalised score"
 
 
 @style.styled
@@ -95,3 +99,49 @@ def _tasks(results: Results) -> dict[str, list[np.ndarray]]:
     if not (tasks := tables.shared_tasks(results)[1]):
         raise ValueError("No environment has both a scale and test scores of every architecture")
     return tasks
+
+
+@style.styled
+def ranks(results: Results, table: pd.DataFrame) -> Figure:
+    """Of the table that `ranking` gives."""
+    archs, looks = list(table.arch), style.looks(results)
+    figure, (of_scores, of_ranks) = style.panels([_SCORE, "Rank, and those it may have"], **style.row_sizes(archs))
+    for index, row in enumerate(table.itertuples()):
+        marks.row_bar(of_scores, index, row.score, row.low, row.high, looks[row.arch])
+        marks.row_bar(of_ranks, index, row.rank, row.best_rank - 0.4, row.worst_rank + 0.4, looks[row.arch])
+    for ax in (of_scores, of_ranks):
+        style.name_rows(ax, archs)
+        ax.use_sticky_edges = False
+        ax.margins(x=0.04)
+    of_ranks.xaxis.set_major_locator(ticker.FixedLocator(range(1, len(archs) + 1), nbins=9))
+    return figure
+
+
+@style.styled
+def ranks_against_cost(results: Results, table: pd.DataFrame, costs: Sequence[str]) -> Figure:
+    """Each point carries its rank, since colours alone do not tell so many apart."""
+    figure, axes = style.panels([""] * len(costs), y=_SCORE, height=2.8, sharey=True)
+    looks = {arch: look._replace(linestyle="") for arch, look in style.looks(results).items()}
+    for ax, cost in zip(axes, costs, strict=True):
+        for row, at in zip(table.itertuples(), table[cost], strict=True):
+            marks.with_intervals(ax, [at], [(row.score, row.low, row.high)], looks[row.arch])
+            ax.annotate(str(row.rank), (at, row.score), xytext=(4, 1), textcoords="offset points", size=6.5)
+        ax.set_xlabel(COSTS[cost])
+        style.log_scale(ax, "x", table[cost])
+        marks.draw_front(ax, table[cost].to_numpy(), table.score.to_numpy())
+    entries = {f"{row.rank}. {row.arch}": looks[row.arch] for row in table.itertuples()}
+    style.legend(figure, entries | {"Pareto front": marks.FRONT_LINE})
+    return figure
+
+
+@style.styled
+def memory_profile(results: Results, table: pd.DataFrame) -> Figure:
+    """A panel for each kind in `tables.memory_profile`."""
+    archs, kinds, looks = results.scored_archs, list(dict.fromkeys(table.kind)), style.looks(results)
+    figure, axes = style.panels([kind.capitalize() for kind in kinds], x="Normalised score", **style.row_sizes(archs))
+    for ax, kind in zip(axes, kinds, strict=True):
+        style.name_rows(ax, archs)
+        ax.set_xlim(min(table.score.min(), 0) - 0.03, max(table.score.max(), 1) + 0.03)
+        for row in table[table.kind == kind].itertuples():
+            marks.row_interval(ax, archs.index(row.arch), row.score, row.low, row.high, looks[row.arch])
+    return figure

@@ -1,4 +1,4 @@
-"""Learning curves of the test runs."""
+"""The test runs' learning curves and diagnostics."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,17 @@ from analysis.stats.intervals import on_common_grid, student_half_width
 
 X_LABELS = {"steps": "Environment steps", "seconds": "Training time (s)"}
 Curve = tuple[np.ndarray, np.ndarray]
+DIAGNOSTICS = {
+    "episode_length": "Episode length",
+    "entropy": "Entropy",
+    "value_loss": "Value loss",
+    "explained_variance": "Explained variance",
+    "approx_kl": "Approximate KL",
+    "clip_fraction": "Clip fraction",
+    "grad_norm": "Gradient norm",
+}
+_LOGARITHMIC = ("value_loss", "approx_kl", "grad_norm")
+_MOST_POINTS = 150
 
 
 @style.styled
@@ -31,7 +42,7 @@ def learning_curves(results: Results, envs: Sequence[str] | None = None, x: str 
     drawn = set()
     for ax, env in zip(axes, envs, strict=True):
         for arch in results.archs:
-            seeds = results.seeds[(results.seeds.env == env) & (results.seeds.arch == arch)]
+            seeds = results.seeds_of(arch, env)
             finished = _unit_curves(results, seeds[seeds.status == "done"], x)
             diverged = _curves(results, seeds[seeds.status == "diverged"], x)
             if finished:
@@ -78,3 +89,38 @@ def _unit_curves(results: Results, runs: pd.DataFrame, x: str) -> list[Curve]:
     by_unit = (_curves(results, own, x) for _, own in runs.groupby(np.array(results.unit_ids(runs)), sort=False))
     grids = (on_common_grid(curves, points=10_000) for curves in by_unit if curves)
     return [(grid, values.mean(axis=0)) for grid, values in grids if len(grid)]
+
+
+def recorded_diagnostics(results: Results, env: str) -> list[str]:
+    curves = _diagnostics_on(results, env)
+    return [column for column in DIAGNOSTICS if curves[column].notna().any()]
+
+
+@style.styled
+def diagnostics(results: Results, env: str) -> Figure:
+    """One panel for each diagnostic that was recorded, with each architecture's median over seeds."""
+    if not (columns := recorded_diagnostics(results, env)):
+        raise ValueError(f"No test run on {env} has diagnostics")
+    figure, axes = style.panels([DIAGNOSTICS[column] for column in columns], x="Environment steps", height=1.45)
+    looks = {arch: look._replace(marker="") for arch, look in style.looks(results).items()}
+    by_arch = dict(list(_diagnostics_on(results, env).groupby("arch")))
+    for arch, curves in by_arch.items():
+        medians = curves.groupby(pd.cut(curves.steps, _MOST_POINTS), observed=True)[["steps", *columns]].median()
+        for ax, column in zip(axes, columns, strict=True):
+            line = medians[["steps", column]].dropna()
+            ax.plot(line.steps, line[column], **looks[arch]._asdict(), linewidth=1)
+    for ax, column in zip(axes, columns, strict=True):
+        ax.set_xlim(left=0)
+        ax.locator_params(axis="x", nbins=4)
+        style.compact_ticks(ax.xaxis)
+        if column in _LOGARITHMIC and ax.dataLim.y1 > 0:
+            style.log_scale(ax, "y", [y for line in ax.lines for y in np.ravel(line.get_ydata())])
+        elif column == "explained_variance":
+            ax.set_ylim(-0.25, 1.05)
+    style.legend(figure, {arch: looks[arch] for arch in results.archs if arch in by_arch})
+    return figure
+
+
+def _diagnostics_on(results: Results, env: str) -> pd.DataFrame:
+    runs = results.seeds.loc[results.seeds.env == env, ["run_id", "arch"]]
+    return results.curves[["run_id", "steps", *DIAGNOSTICS]].merge(runs, on="run_id")

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
 from analysis import tables
-from analysis.baselines import Baselines
 from analysis.plots.style import INK, Look
-from analysis.results import Results
+from analysis.results import Baselines, Results
 from analysis.scale import ScoreRange
 from analysis.stats.intervals import mean_interval
 

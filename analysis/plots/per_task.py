@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from analysis import tables
-from analysis.baselines import baselines
 from analysis.plots import marks, style
 from analysis.results import Results
 
@@ -27,30 +26,21 @@ def scores(results: Results, envs: Sequence[str] | None = None) -> Figure:
     envs = marks.chosen_envs(results, envs)
     archs = [arch for arch in results.archs if any((arch, env) in results.cells for env in envs)]
     figure, axes = style.panels(envs, x="Test return", **style.row_sizes(archs))
-    looks, by_env = style.looks(results), baselines(results)
+    looks = style.looks(results)
     drawn: dict[str, style.Look] = {}
     for ax, env in zip(axes, envs, strict=True):
         style.name_rows(ax, archs)
-        drawn |= marks.mark_baselines(ax, by_env[env])
+        drawn |= marks.mark_baselines(ax, results.baselines[env])
         marks.mark_solved(ax, results.ranges[env], "x")
-        seeds = results.seeds[results.seeds.env == env]
         for row, arch in enumerate(archs):
             if (arch, env) not in results.samples:
                 absent = "no result" if (arch, env) in results.cells else "not run"
-                ax.text(
-                    0.5,
-                    row,
-                    absent,
-                    transform=ax.get_yaxis_transform(),
-                    color="#777777",
-                    size=7,
-                    ha="center",
-                    va="center",
-                )
+                across = ax.get_yaxis_transform()
+                ax.text(0.5, row, absent, transform=across, color="#777777", size=7, ha="center", va="center")
                 continue
             marks.row_interval(ax, row - 0.14, *marks.estimate(results, arch, env), looks[arch])
             ax.vlines(np.median(results.samples[arch, env]), row + 0.06, row + 0.38, style.INK, linewidth=0.8, zorder=3)
-            own = seeds[seeds.arch == arch]
+            own = results.seeds_of(arch, env)
             heights = row + 0.22 + np.linspace(-0.08, 0.08, len(own))
             for status, marker, size in (("done", "o", 2.6), ("diverged", "x", 4)):
                 if (chosen := (own.status == status).to_numpy()).any():

@@ -1,7 +1,10 @@
 """A table as LaTeX that fits one column of a paper."""
 
+import string
 from collections.abc import Sequence
 from itertools import groupby
+
+from pylatexenc.latexencode import unicode_to_latex
 
 from analysis import text
 
@@ -12,6 +15,22 @@ _CHARACTER_EMS = 0.52
 _GAP = 2  # characters between two columns
 # Without graphicx there is no \resizebox, and the table then stays as wide as it is.
 _SHRINK = r"\providecommand{\resizebox}[3]{#3}\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi"
+# Letters stay as they are, since the macros for most alphabets need packages of their own.
+_ESCAPES = {
+    **{mark: unicode_to_latex(mark, replacement_latex_protection="braces-after-macro") for mark in string.punctuation},
+    **{mark: f"{{{mark}}}" for mark in "[]*"},  # after a row's \\ they would start its options
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    text.ABSENT: "--",
+    text.MINUS: "$-$",
+    text.TIMES: r"$\times$",
+}
+
+
+def escaped(words: str) -> str:
+    return text.one_line(words).replace("--", "-\0-").translate(str.maketrans({**_ESCAPES, "\0": "{}"}))
 
 
 def booktabs(caption: str, header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[bool]) -> str:
@@ -23,7 +42,7 @@ def booktabs(caption: str, header: Sequence[str], rows: Sequence[Sequence[str]],
 
     def line(cells: Sequence[str]) -> str:
         texts = [
-            r"\raggedright " * (kind[0] == "p") + text.latex(cell)
+            r"\raggedright " * (kind[0] == "p") + escaped(cell)
             for kind, cell in zip(layout, cells[first:], strict=True)
         ]
         return " & ".join(texts) + (r" \tabularnewline" if layout[-1][0] == "p" else r" \\")
@@ -32,12 +51,12 @@ def booktabs(caption: str, header: Sequence[str], rows: Sequence[Sequence[str]],
     for index, (name, group) in enumerate(groups):
         if is_grouped:
             body += [r"\addlinespace"] * bool(index)
-            body.append(rf"\multicolumn{{{len(layout)}}}{{@{{}}l}}{{\emph{{{text.latex(name)}}}}} \\")
+            body.append(rf"\multicolumn{{{len(layout)}}}{{@{{}}l}}{{\emph{{{escaped(name)}}}}} \\")
         body += map(line, group)
     is_long = len(rows) > MOST_ROWS
     kind = "longtable" if is_long else "tabular"
     lines = [
-        f"% {text.latex(caption)}",
+        f"% {escaped(caption)}",
         f"% Needs \\usepackage{{booktabs,{'longtable' if is_long else 'graphicx'}}}",
         r"{\footnotesize\setlength{\tabcolsep}{4pt}" + ("%" if is_long else r"\sbox0{%"),
         rf"\begin{{{kind}}}{{@{{}}{''.join(layout)}@{{}}}}",

@@ -3,10 +3,10 @@
 import base64
 import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
@@ -19,6 +19,7 @@ from analysis.reporting.latex import booktabs
 
 _PIXELS_PER_INCH = 132  # on the page, so that a figure's text is about as large as the text around it
 _NUMERIC = re.compile(rf"[\[+<{text.MINUS}-]?\d[\d\s.,e%/\[\]+{text.MINUS}{text.TIMES}{text.ABSENT}-]*|\[.\d.*\]")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,14 @@ class Section:
 
     title: str
     blocks: Iterable[Block]
+
+
+def paged(
+    name: str, caption: str, panels: Sequence[T], draw: Callable[[Sequence[T]], Figure], most: int = 12
+) -> Iterator[Plot]:
+    """As many figures as it takes for each to fit on a sheet of paper; none without panels."""
+    for start in range(0, len(panels), most):
+        yield Plot(name, caption, draw(panels[start : start + most]))
 
 
 def write_page(title: str, sections: Iterable[Section], out: Path) -> Path:

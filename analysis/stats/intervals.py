@@ -59,11 +59,9 @@ def _gaffke_limit(scores: tuple[float, ...], end: float, quantile: float) -> flo
 
 def binomial_interval(successes: float, n: int) -> tuple[float, float]:
     """Clopper and Pearson's exact interval for a share; none for one seed. A search may succeed in part."""
-    if n < 2:
-        return NO_INTERVAL
-    low = special.betaincinv(successes, n - successes + 1, TAIL) if successes else 0.0
-    high = special.betaincinv(successes + 1, n - successes, 1 - TAIL) if successes < n else 1.0
-    return float(low), float(high)
+    from statsmodels.stats.proportion import proportion_confint  # slow to import
+
+    return proportion_confint(successes, n, 2 * TAIL, method="beta") if n > 1 else NO_INTERVAL
 
 
 def splits(normalised: np.ndarray) -> bool:

@@ -47,7 +47,10 @@ def least_p(m: int, n: int) -> float:
 
 
 def welch(tasks_a: Tasks, tasks_b: Tasks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean over tasks of A's mean less B's, its standard error, and Welch's degrees of freedom."""
+    """The mean over tasks of A's mean less B's, its standard error, and Welch's degrees of freedom.
+
+    SciPy's and statsmodels' take two samples, and so only one task.
+    """
     gap = np.mean([a.mean(axis=-1) - b.mean(axis=-1) for a, b in zip(tasks_a, tasks_b, strict=True)], axis=0)
     sizes = np.array([task.shape[-1] for task in (*tasks_a, *tasks_b)])
     variances = np.stack([task.var(axis=-1, ddof=1) for task in (*tasks_a, *tasks_b)], axis=-1) / sizes
@@ -101,7 +104,10 @@ def _order(task: int, deals: int, shuffles: int) -> np.ndarray:
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's (1979) adjusted p-values. A NaN is a test that was not made."""
+    """Holm's (1979) adjusted p-values. A NaN is a test that was not made.
+
+    The version in statsmodels runs the garbage collector at each call, which is too slow for simulations.
+    """
     made = np.count_nonzero(~np.isnan(p_values))
     order = np.argsort(p_values)[:made]
     adjusted = np.full(len(p_values), np.nan)

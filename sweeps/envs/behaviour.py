@@ -21,16 +21,13 @@ from pydantic import BaseModel
 
 from analysis.fingerprints import Fingerprint
 from archs.interface import Packed
-from sweeps.envs.copies import normalizers_of
 from sweeps.envs.gym_vector import GymVectorEnv
-from sweeps.envs.layers import wrapper_chain
 from sweeps.envs.make import make_env, with_args
-from sweeps.envs.mending import hands_copies, has_lifted_time_limit
-from sweeps.envs.own_returns import recorder_of
 from sweeps.envs.random_play import random_actions
 from sweeps.envs.task_vector import TaskVectorEnv
 from sweeps.envs.tasks import TASKS, compiled_task
 from sweeps.envs.vector import Episode, Setup, VectorEnv
+from sweeps.envs.wrapper_chain import hands_copies, has_lifted_time_limit, normalizers_of, recorder_of, wrapper_chain
 from sweeps.spec import EnvConfig, Habits
 
 SIGNALS = ("observations", "rewards", "episode ends")

@@ -10,13 +10,18 @@ from gymnasium.wrappers import OrderEnforcing
 from archs.interface import Packed
 from archs.references import suggest
 from sweeps.activity import moved
-from sweeps.envs.copies import share_a_layer, shared_object_message
-from sweeps.envs.finding import Place
 from sweeps.envs.make import interface_of, make_env
-from sweeps.envs.mending import copied
-from sweeps.envs.own_returns import recorder_of, reported_return, tally_of
+from sweeps.envs.registry import Place
 from sweeps.envs.seeding import seed_globals, seed_spaces
 from sweeps.envs.vector_base import Episode, Setup, Step, VectorEnv
+from sweeps.envs.wrapper_chain import (
+    copied,
+    recorder_of,
+    reported_return,
+    share_a_layer,
+    shared_object_message,
+    tally_of,
+)
 from sweeps.spec import EnvConfig
 
 

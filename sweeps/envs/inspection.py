@@ -1,12 +1,22 @@
 """All that checking a space needs to know about an environment. Finding it out builds several copies."""
 
+import random
+import tracemalloc
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
 from pydantic import BaseModel
 
 from analysis.cells import MemoryKind
 from archs.interface import Interface
-from sweeps.envs.copies import NORMALIZERS, compare_copies
-from sweeps.envs.make import describe_env
+from sweeps.envs import old_gym
+from sweeps.envs.make import describe_env, make_env
+from sweeps.envs.registry import Place
+from sweeps.envs.seeding import seed_construction
 from sweeps.envs.tasks import task_class
+from sweeps.envs.wrapper_chain import NORMALIZERS, normalizers_of, share_a_layer
 from sweeps.spec import EnvConfig
 
 
@@ -54,3 +64,49 @@ def normalizer_message(name: str, normalizers: tuple[str, ...]) -> str:
         f"{name} is wrapped in {' and '.join(normalizers)}, whose running statistics evaluation and saved policies "
         f"never get, so its scores are not to be trusted. Take that out and set {ours}, on the fused engine."
     )
+
+
+@dataclass(frozen=True)
+class CopyFacts:
+    is_shared: bool  # two copies hold the same object
+    normalizers: list[str]
+    draws_when_built: bool  # its constructor draws from the global random generators
+    has_private_args: bool  # registered with gym 0.19 or older, which kept its arguments in `_kwargs`
+    bytes_each: int
+
+
+def compare_copies(env: EnvConfig) -> CopyFacts:
+    """Builds it twice, to see whether its copies are independent and how much memory each takes.
+
+    The first copy is closed before the second is built, since some simulators allow one at a time.
+    """
+    first = make_env(env)
+    first.close()
+    seed_construction(0, 1)
+    untouched = _next_draws()
+    resident = psutil.Process().memory_info().rss
+    tracemalloc.start()
+    try:
+        second = make_env(env, 0, Place(vector_index=1))
+        # Tracing is exact for small objects, and the resident size sees what a native simulator allocates.
+        size = max(tracemalloc.get_traced_memory()[0], _native_growth(resident))
+    finally:
+        tracemalloc.stop()
+    with closing(second):
+        return CopyFacts(
+            is_shared=share_a_layer([first, second]),
+            normalizers=normalizers_of(second),
+            draws_when_built=_next_draws() != untouched,
+            has_private_args=old_gym.has_private_args(env.id),
+            bytes_each=size,
+        )
+
+
+def _next_draws() -> tuple[float, float]:
+    return random.random(), np.random.random()
+
+
+def _native_growth(resident_before: int) -> int:
+    """Growth of less than a few megabytes is ignored, since the allocator alone can cause that."""
+    growth = psutil.Process().memory_info().rss - resident_before - tracemalloc.get_tracemalloc_memory()
+    return growth if growth > 2**22 else 0

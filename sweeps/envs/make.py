@@ -12,15 +12,21 @@ from analysis.cells import MemoryKind
 from archs.interface import Interface
 from archs.references import resolve, suggest
 from sweeps.envs import old_gym
-from sweeps.envs.finding import Place, check_args, find_factory
-from sweeps.envs.layers import layers_of, stacked_frames
-from sweeps.envs.mending import hand_wrappers_copies, lift_shorter_time_limits, time_limit_of
-from sweeps.envs.score_ranges import known_score_range
+from sweeps.envs.registry import Place, check_args, find_factory
 from sweeps.envs.seeding import seed_construction, seed_globals
 from sweeps.envs.task import TaskEnv
 from sweeps.envs.tasks import task_class
+from sweeps.envs.wrapper_chain import (
+    hand_wrappers_copies,
+    layers_of,
+    lift_shorter_time_limits,
+    stacked_frames,
+    time_limit_of,
+)
 from sweeps.envs.wrappers import WRAPPERS
 from sweeps.spec import EnvConfig
+
+_REWARD_KEEPING_PACKAGES = ("popgym.wrappers", "gymnasium.wrappers.stateful_observation")
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ def describe_env(env: EnvConfig) -> EnvFacts:
         )
         interfaces = interface_of(made, env), interface_of(made, env, legacy=True)
         limits = filter(None, [time_limit_of(made), task.max_steps if task else None])
-        facts = EnvFacts(*interfaces, known_score_range(wrapped, env), min(limits, default=None), *declared)
+        facts = EnvFacts(*interfaces, _known_score_range(wrapped, env), min(limits, default=None), *declared)
     for changes in env.test_changes():
         try:
             changed = describe_env(with_args(env, changes))
@@ -116,3 +122,27 @@ def _as_gymnasium(made: Any, name: str) -> gymnasium.Env:
         if not hasattr(made, needed):
             raise ValueError(f"{name} returned a {type(made).__name__}, which has no {needed}. Return an environment.")
     return old_gym.OldGymEnv(made) if old_gym.is_old(made) else made
+
+
+def _known_score_range(made: gymnasium.Env, env: EnvConfig) -> tuple[float, float] | None:
+    bare = made.unwrapped
+    if env.wrappers and not _wrappers_keep_returns(made, len(env.wrappers)):
+        return None
+    if isinstance(bare, TaskEnv):
+        return bare.task.score_range
+    if env.id.startswith("popgym-"):
+        return (0.0, 1.0) if "cartpole" in env.id.lower() else (-1.0, 1.0)
+    if env.id.startswith("MiniGrid-"):
+        return (-1.0, 1.0) if "Dynamic-Obstacles" in env.id else (0.0, 1.0)
+    return None
+
+
+def _wrappers_keep_returns(made: gymnasium.Env, count: int) -> bool:
+    for _ in range(count):
+        only_transforms = isinstance(made, gymnasium.ObservationWrapper | gymnasium.ActionWrapper)
+        if not isinstance(made, gymnasium.Wrapper):
+            return False
+        if not only_transforms and not type(made).__module__.startswith(_REWARD_KEEPING_PACKAGES):
+            return False
+        made = made.env
+    return True

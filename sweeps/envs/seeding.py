@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sweeps.envs.layers import spaces_of
+from sweeps.envs.wrapper_chain import spaces_of
 
 _CONSTRUCTION, _SPACES = range(2)
 

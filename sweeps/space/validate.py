@@ -14,9 +14,9 @@ from sweeps.engines import fused_support
 from sweeps.engines.rllib import support as rllib_support
 from sweeps.engines.rllib.support import STOCK_CORE
 from sweeps.envs.behaviour import Behaviour, disturbance_message
-from sweeps.envs.copies import shared_object_message
 from sweeps.envs.inspection import Inspection, normalizer_message
 from sweeps.envs.random_play import RandomPlay
+from sweeps.envs.wrapper_chain import shared_object_message
 from sweeps.space.cell import Recipe
 from sweeps.space.clean import fields_of
 from sweeps.space.errors import Invalid, KeyPath, Problems

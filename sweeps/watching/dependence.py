@@ -4,9 +4,11 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from matplotlib import ticker
+from matplotlib.figure import Figure
 
 from analysis.files import write_file
-from analysis.plots import memory, style
+from analysis.plots import style
 from archs.dependence import dependence
 from archs.network import Inputs
 from archs.policy import Policy
@@ -19,7 +21,7 @@ COPIES, STEPS = 32, 128
 
 def write_dependence(policy: Policy, spec: RunSpec, path: Path) -> np.ndarray:
     changes = dependence(policy, _play(policy, spec))
-    png, pdf = style.render(memory.dependence(changes, f"{spec.arch} on {spec.env}"))
+    png, pdf = style.render(_draw(changes, f"{spec.arch} on {spec.env}"))
     write_file(path, pdf if path.suffix.lower() == ".pdf" else png)
     return changes
 
@@ -37,3 +39,12 @@ def _play(policy: Policy, spec: RunSpec) -> Inputs:
             now = Inputs(observation, action, reward.astype(np.float32), terminated | truncated)
     observations, *others = zip(*steps, strict=True)
     return Inputs(tuple(map(np.stack, zip(*observations, strict=True))), *map(np.stack, others))
+
+
+@style.styled
+def _draw(changes: np.ndarray, title: str) -> Figure:
+    figure, (ax,) = style.panels([title], x="Steps back", y="Change in the action")
+    ax.bar(np.arange(len(changes)), changes, color=style.COLOURS[0], linewidth=0)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(8, integer=True))
+    ax.set_ylim(bottom=0)
+    return figure

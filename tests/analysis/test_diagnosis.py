@@ -11,9 +11,9 @@ import analysis
 from analysis import tables
 from analysis.diagnosis import Curve, is_still_improving
 from analysis.findings import Findings
-from analysis.need import need_for_memory
-from analysis.recommendation import recommendations
-from analysis.remedies import remedy
+from analysis.findings.answer import need_for_memory
+from analysis.findings.recommendation import recommendations
+from analysis.findings.remedies import remedy
 from analysis.reporting import write_report
 from analysis.scale import ScoreRange
 from analysis.store import writing
@@ -110,6 +110,7 @@ def test_a_verdict_names_a_diagnosis_in_the_same_sentence_and_the_report_explain
         (dict.fromkeys(HEALTHY), "No diagnostic shows a fault", "steps=32000"),
     ],
 )
+@pytest.mark.usefixtures("one_probe")
 def test_a_cause_is_read_from_the_diagnostics_and_its_command_can_be_pasted(out, made_up, diagnostics, cause, change):
     folder = out / "it's here"
     found = remedy(write(folder, made_up, {"lstm": "flat"}, **diagnostics), ("lstm", "tmaze"), "not_learning")

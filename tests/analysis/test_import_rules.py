@@ -9,7 +9,7 @@ import pytest
 
 from analysis import tables
 from analysis.findings import Findings
-from analysis.recommendation import recommendations
+from analysis.findings.recommendation import recommendations
 
 NAMES = ("--arch", "a", "--env", "e")
 CELL = ("a", "e")

@@ -7,7 +7,7 @@ import pytest
 
 import analysis
 from analysis.findings import Findings
-from analysis.reporting.cautions import cautions
+from analysis.reporting.sections.method import cautions
 from analysis.store import STORE_NAME
 
 # Commit 5ddd17f imported each of these into the store beside them. Only the folder in its paths was changed since.

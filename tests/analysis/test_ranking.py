@@ -4,7 +4,7 @@ import pytest
 
 import analysis
 from analysis.findings import Findings
-from analysis.ranking import ranking
+from analysis.findings.ranking import ranking
 from analysis.reporting import write_report
 
 NOISE = np.array([-0.04, -0.02, 0, 0.02, 0.04])

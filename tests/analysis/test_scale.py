@@ -11,11 +11,11 @@ from scipy import stats
 
 import analysis
 from analysis import tables
-from analysis.attainable import attainable_range
 from analysis.findings import Findings
-from analysis.recommendation import recommendations
-from analysis.reporting.cautions import cautions
+from analysis.findings.recommendation import recommendations
 from analysis.reporting.sections import hyperparameters
+from analysis.reporting.sections.method import cautions
+from analysis.scale import attainable_range
 from analysis.store import writing
 from sweeps.cli import main
 from sweeps.envs.arrays import NUMPY

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis import grids, speed, tables, trials
-from analysis.pairs import compared_pairs
+from analysis import tables
 from analysis.store import writing
+from analysis.tables import grids, speed, trials
+from analysis.tables.comparisons import compared_pairs
 
 HIGH, LOW = [0.92, 0.95, 0.91, 0.97, 0.88], [0.2, 0.25, 0.22, 0.3, 0.21]
 

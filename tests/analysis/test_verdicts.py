@@ -8,11 +8,11 @@ import pytest
 from scipy import stats
 
 import analysis
-from analysis import answer, tables
-from analysis.findings import Findings
-from analysis.need import need_for_memory
-from analysis.ranking import ranking
-from analysis.recommendation import recommendations
+from analysis import tables
+from analysis.findings import Findings, answer
+from analysis.findings.answer import need_for_memory
+from analysis.findings.ranking import ranking
+from analysis.findings.recommendation import recommendations
 from analysis.stats.differences import Difference
 from analysis.store import writing
 from sweeps.search import resume

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis import answer, speed, text
-from analysis.findings import Findings
-from analysis.recommendation import Recommendation, as_table, recommendations
+from analysis import text
+from analysis.findings import Findings, answer
+from analysis.findings.recommendation import Recommendation, as_table, recommendations
 from analysis.reporting.page import Block, Bullets, Command, Paragraph, Table
+from analysis.tables import speed
 
 
 def blocks(findings: Findings) -> Iterator[Block]:

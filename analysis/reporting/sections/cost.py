@@ -8,8 +8,7 @@ import pandas as pd
 from analysis import text
 from analysis.findings import Findings
 from analysis.plots import per_task
-from analysis.reporting.figures import paged
-from analysis.reporting.page import Block, Table
+from analysis.reporting.page import Block, Table, paged
 
 _COSTS = {
     "params": "the whole network's parameters",

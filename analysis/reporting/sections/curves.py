@@ -5,8 +5,7 @@ from functools import partial
 
 from analysis.findings import Findings
 from analysis.plots.curves import envs_with_curves, learning_curves
-from analysis.reporting.figures import paged
-from analysis.reporting.page import Block
+from analysis.reporting.page import Block, paged
 
 _AGAINST = {"steps": "environment steps", "seconds": "training time, without compiling and evaluating"}
 

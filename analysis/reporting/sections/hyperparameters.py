@@ -1,4 +1,4 @@
-"""Grids, searches and their winners."""
+"""Grids, what the preset chose, and searches and their winners."""
 
 import json
 from collections.abc import Iterator
@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from analysis import grids, text, trials
+from analysis import text
 from analysis.findings import Findings
+from analysis.findings.recommendation import chosen_run
 from analysis.plots import settings
-from analysis.recommendation import chosen_run
-from analysis.reporting.figures import grid_plots, paged
-from analysis.reporting.page import Block, Paragraph, Plot, Table
-from analysis.reporting.sections import preset
+from analysis.reporting.page import Block, Paragraph, Plot, Table, paged
+from analysis.results import Results
+from analysis.tables import grids, trials
 
 
 def blocks(findings: Findings) -> Iterator[Block]:
@@ -22,7 +22,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     yield from grid_plots(results, "grid_env", grids.env_lines(results, delays=False))
     caption = "Mean test return and its 95% interval over two gridded keys. Colour spans the scale."
     yield from paged("grid_heatmap", caption, grids.heatmaps(results), partial(settings.grid_heatmaps, results))
-    yield from preset.blocks(findings)
+    yield from _preset(findings)
     if len(findings.winners):
         yield _winners(findings)
 
@@ -42,6 +42,13 @@ def blocks(findings: Findings) -> Iterator[Block]:
             f"There are too few trials to say which keys matter: that takes {trials.MIN_TRIALS} finished trials in "
             f"a cell, and {trials.TRIALS_PER_KEY} for each searched key."
         )
+
+
+def grid_plots(results: Results, name: str, by_key: dict[str, grids.Lines]) -> Iterator[Plot]:
+    for key, panels in by_key.items():
+        caption = f"Test return against {key}: the mean and its 95% interval. A dotted line marks solved."
+        draw = partial(settings.grid_lines, results, key)
+        yield from paged(f"{name}_{key}", caption, list(panels.items()), draw)
 
 
 def _winners(findings: Findings) -> Table:
@@ -86,3 +93,26 @@ def _importance(shares: pd.DataFrame) -> Table:
         "chance. It is rough at few trials, and leaves out interactions."
     )
     return Table("importance", caption, shares, pd.DataFrame(shown))
+
+
+def _preset(findings: Findings) -> Iterator[Table]:
+    rows = []
+    for env in findings.results.envs:
+        chosen = {arch: info.preset for (arch, where), info in findings.results.cells.items() if where == env}
+        for key in sorted({key for values in chosen.values() for key in values}):
+            by_value: dict[str, list[str]] = {}
+            for arch in (arch for arch in chosen if key in chosen[arch]):
+                by_value.setdefault(text.setting(chosen[arch][key]), []).append(arch)
+            rows += [
+                (env, "all" if archs == list(chosen) else ", ".join(archs), key, value)
+                for value, archs in by_value.items()
+            ]
+    if not rows:
+        return
+    table = pd.DataFrame(rows, columns=["env", "archs", "key", "value"])
+    settings = table.assign(setting=table.key.str.rpartition(".")[2] + "=" + table.value)
+    shown = settings.groupby(["env", "archs"], sort=False).setting.agg(", ".join).reset_index()
+    cells = [(env, arch, *each) for (arch, env), info in findings.results.cells.items() for each in info.preset.items()]
+    data = pd.DataFrame(cells, columns=["env", "arch", "key", "value"])
+    caption = "What the preset chose. Other keys were searched, were set by the space, or follow from a draw."
+    yield Table("preset", caption, data, shown.set_axis(["Environment", "Architectures", "Settings"], axis=1))

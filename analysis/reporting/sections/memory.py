@@ -6,11 +6,12 @@ from functools import partial
 import pandas as pd
 from matplotlib.figure import Figure
 
-from analysis import grids, tables, text
+from analysis import tables, text
 from analysis.findings import Findings
-from analysis.plots import memory, settings
-from analysis.reporting.figures import grid_plots, paged
-from analysis.reporting.page import Block, Plot, Table
+from analysis.plots import across, settings
+from analysis.reporting.page import Block, Plot, Table, paged
+from analysis.reporting.sections.hyperparameters import grid_plots
+from analysis.tables import grids
 
 _PROBES = {
     "memory_wipe": ("Steps between wipes", "never", "with their memory wiped every so many steps"),
@@ -53,7 +54,7 @@ def _profile(findings: Findings) -> Iterator[Block]:
             "Each architecture's profile: its mean normalised score on the tasks of each kind of memory, with a 95% "
             "interval. Tasks differ in how hard they are, so compare architectures within a kind."
         )
-        yield Plot("memory_profile", caption, memory.profile(findings.results, table))
+        yield Plot("memory_profile", caption, across.memory_profile(findings.results, table))
         shown = {"Architecture": findings.results.scored_archs}
         shown |= {
             str(kind).capitalize(): [text.number(score, 2) for score in own.score]

@@ -6,8 +6,8 @@ import pandas as pd
 
 from analysis import text
 from analysis.findings import Findings
-from analysis.plots import ranks
-from analysis.ranking import possible_ranks, ranking
+from analysis.findings.ranking import possible_ranks, ranking
+from analysis.plots import across
 from analysis.reporting.page import Block, Plot, Table
 
 
@@ -19,7 +19,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
         f"Across {len(results.shared_envs)} environments, with 95% intervals. An architecture may have any rank that "
         "the verdicts do not rule out. Other environments or a larger budget may give another order."
     )
-    yield Plot("ranking", caption, ranks.ranks(results, table))
+    yield Plot("ranking", caption, across.ranks(results, table))
     shown = {
         "Rank": [str(rank) for rank in table["rank"]],
         "Architecture": table.arch,
@@ -39,4 +39,4 @@ def blocks(findings: Findings) -> Iterator[Block]:
         caption = "The memory cores against the mean cost of a test run. The front is the best score at each cost."
         if "seconds" in costs and results.seeds.store.nunique() > 1:
             caption += " The times come from several folders, and compare only if one machine made them all."
-        yield Plot("ranking_cost", caption, ranks.against_cost(results, cores, costs))
+        yield Plot("ranking_cost", caption, across.ranks_against_cost(results, cores, costs))

@@ -8,10 +8,9 @@ import pandas as pd
 
 from analysis import tables, text
 from analysis.findings import Findings
-from analysis.need import need_for_memory
+from analysis.findings.answer import need_for_memory
 from analysis.plots import per_task
-from analysis.reporting.figures import paged
-from analysis.reporting.page import Block, Bullets, Table
+from analysis.reporting.page import Block, Bullets, Table, paged
 from analysis.results import ALL
 
 _EXTRAS = {

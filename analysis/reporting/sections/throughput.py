@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from analysis import speed, text
+from analysis import text
 from analysis.findings import Findings
 from analysis.plots import per_task
-from analysis.plots.scaling import scaling
-from analysis.reporting.figures import paged
-from analysis.reporting.page import Block, Table
+from analysis.plots.settings import scaling
+from analysis.reporting.page import Block, Table, paged
+from analysis.tables import speed
 
 _LABELS = ("Device", "Environment", "Engine", "Backend", "Precision", "Grid", "CPU", "GPU")
 

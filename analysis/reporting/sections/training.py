@@ -6,8 +6,8 @@ import pandas as pd
 
 from analysis import text
 from analysis.findings import Findings
-from analysis.plots import diagnostics
-from analysis.remedies import remedy
+from analysis.findings.remedies import remedy
+from analysis.plots.curves import diagnostics, recorded_diagnostics
 from analysis.reporting.page import Block, Code, Paragraph, Plot, Table
 
 MOST_PLOTS = 12
@@ -32,6 +32,6 @@ def blocks(findings: Findings) -> Iterator[Block]:
     elif findings.envs:
         yield Paragraph("No cell has a diagnosis.")
     for env in findings.envs[:MOST_PLOTS]:
-        if diagnostics.recorded(results, env):
+        if recorded_diagnostics(results, env):
             caption = f"The diagnostics of training on {env}: the median over test seeds at each iteration."
-            yield Plot(f"diagnostics_{env}", caption, diagnostics.diagnostics(results, env))
+            yield Plot(f"diagnostics_{env}", caption, diagnostics(results, env))

@@ -13,7 +13,7 @@ from archs.network import Inputs, Network
 from archs.policy import Policy, acting_step
 from archs.spec import NetworkSpec
 from archs.weights import Weights, using
-from sweeps.envs.noise import Noise
+from sweeps.envs.task_vector import Noise
 
 
 class PackPolicy:

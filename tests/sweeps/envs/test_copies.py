@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from sweeps.engines.evaluation import play
-from sweeps.envs.copies import compare_copies
+from sweeps.envs.inspection import compare_copies
 from sweeps.envs.make import describe_env, make_env
 from sweeps.envs.vector import Setup, make_vector_env
 from sweeps.spec import EnvConfig, RunConfig, RunSpec

@@ -12,7 +12,7 @@ from rich.live import Live
 
 from analysis import load
 from analysis.store import writing
-from analysis.trials import trials as tried
+from analysis.tables.trials import trials as tried
 from sweeps import run_sweep
 from sweeps.cli import main
 from sweeps.engines.protocol import Diverged, Progress

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sweeps.engines import start
-from sweeps.envs.noise import DRAWS_AHEAD, Noise
+from sweeps.envs.task_vector import DRAWS_AHEAD, Noise
 from sweeps.spec import RunConfig, RunSpec
 
 TINY = {"num_envs": 4, "rollout_length": 12, "max_seq_len": 6, "num_minibatches": 2, "num_epochs": 2}

@@ -1,16 +1,16 @@
-"""What the answer and the report's sections need, worked out once."""
+"""What the tables say. `Findings` works them out once, and the other files here turn them into advice."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from analysis import tables, text, trials
-from analysis.baselines import baselines
-from analysis.pairs import difference
-from analysis.remedies import WORDS
+from analysis import tables, text
+from analysis.diagnosis import WORDS
 from analysis.results import ALL, Results
 from analysis.stats import verdicts
+from analysis.tables import trials
+from analysis.tables.comparisons import difference
 
 _OPPOSITE = {"better": "worse", "worse": "better", "unclear": "unclear"}
 
@@ -20,7 +20,7 @@ class Findings:
         self.results = results
         self.scores = tables.scores(results)
         self.cells: dict[tuple[str, str], Any] = {(row.arch, row.env): row for row in self.scores.itertuples()}
-        self.baselines = baselines(results)
+        self.baselines = results.baselines
         self.symptoms = {key: row.diagnosis.split() for key, row in self.cells.items() if row.n}
         self.pairs = tables.pairs(results)
         self.trials = trials.trials(results)

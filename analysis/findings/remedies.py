@@ -15,12 +15,6 @@ from analysis.cells import CellKey
 from analysis.diagnosis import Symptom
 from analysis.results import Results
 
-WORDS: dict[Symptom, str] = {
-    "not_learning": "did not learn",
-    "still_improving": "was still improving",
-    "collapsed": "collapsed in training",
-    "below_floor": "scored below the memoryless floor",
-}
 LARGE_VALUE_LOSS = 100  # an error of 10, where a new critic's outputs are near 1
 LARGE_KL, SMALL_KL = 0.05, 2e-4
 SPENT_ENTROPY = 0.1  # of the first iteration's
@@ -35,7 +29,7 @@ class Remedy:
 
 
 def remedy(results: Results, cell: CellKey, symptom: Symptom) -> Remedy:
-    runs = results.seeds[(results.seeds.arch == cell[0]) & (results.seeds.env == cell[1])]
+    runs = results.seeds_of(*cell)
     store = runs.store.iloc[0]
     meta = results.meta[store]
     cause, changes = _Evidence(results, runs, meta.get("space") or {}).explain(symptom)

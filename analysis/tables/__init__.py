@@ -1,4 +1,4 @@
-"""The comparison as DataFrames: what `scores.csv` and `aggregate.csv` hold, and `pairs.csv` by way of `pairs.py`."""
+"""The comparison as DataFrames. This file has the scores and aggregates, and `comparisons.py` the pairs."""
 
 import json
 from itertools import product
@@ -7,15 +7,14 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from analysis.baselines import baselines
 from analysis.cells import MemoryKind
 from analysis.diagnosis import diagnose
-from analysis.pairs import pairs
 from analysis.results import Results, with_grid_columns
 from analysis.rules import BROKEN
 from analysis.scale import ScoreRange
 from analysis.stats import aggregates
 from analysis.stats.intervals import Bounds, binomial_interval, mean_interval
+from analysis.tables.comparisons import pairs
 
 __all__ = ["aggregate", "pairs", "scores"]
 
@@ -34,7 +33,7 @@ def scores(results: Results) -> pd.DataFrame:
     finished = results.seeds[results.seeds.status == "done"].astype({"params": float})
     seconds = results.by_unit(finished, "seconds")
     costs = {key: _costs(runs, seconds.get(key, np.empty(0))) for key, runs in finished.groupby(["arch", "env"])}  # type: ignore[arg-type]
-    symptoms, by_env, rows = diagnose(results), baselines(results), []
+    symptoms, rows = diagnose(results), []
     for arch, env in [(arch, env) for env in results.envs for arch in results.archs if (arch, env) in results.cells]:
         info, status = results.cells[arch, env], statuses.get((arch, env), [])
         runs = counted.get((arch, env), results.seeds[:0])
@@ -46,7 +45,7 @@ def scores(results: Results) -> pd.DataFrame:
         row["missing"] = max((info.repeats - lost) * info.test_seeds, len(status)) + lost - len(runs)
         row["diagnosis"] = " ".join(symptoms.get((arch, env), ()))
         if len(runs):
-            sample, span, own = results.samples[arch, env], results.ranges[env], by_env[env]
+            sample, span, own = results.samples[arch, env], results.ranges[env], results.baselines[env]
             row["random"] = own.random.mean if own.random else np.nan
             row["ceiling"] = np.nan if own.ceiling is None else own.ceiling.mean()
             row["mean"], row["median"] = sample.mean(), np.median(sample)

@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from analysis import tables, text
-from analysis.blindness import blind_cores
+from analysis.diagnosis import blind_cores
 from analysis.findings import Findings
-from analysis.pairs import difference
 from analysis.results import Results
+from analysis.tables.comparisons import difference
 
 Standing = Literal["better", "equivalent", "solved", "close", "unclear", "untested"]
 
@@ -205,7 +205,7 @@ def chosen_run(results: Results, arch: str, env: str) -> pd.Series | None:
 
 def _choose(findings: Findings, arch: str, env: str) -> Choice:
     results = findings.results
-    runs = results.seeds[(results.seeds.arch == arch) & (results.seeds.env == env)]
+    runs = results.seeds_of(arch, env)
     if (chosen := chosen_run(results, arch, env)) is None:
         return Choice(results.cells[arch, env].arch_grid, tables.mean_costs(runs[:0]))
     options = json.loads(chosen.config).get("core_options", {})
