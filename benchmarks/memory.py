@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from sweeps.search.messages import Options
+from sweeps.search.options import LaunchOptions
 from sweeps.search.resources import DRIVER_BYTES, estimate_memory
 from sweeps.space import load_space
 
@@ -94,7 +94,7 @@ def main() -> int:
             worker, whole = peaks(space)
             line = f"{name}: the worker took {worker / 1e9:.2f} GB and the sweep {whole / 1e9:.2f}"
             if name in ESTIMATED:
-                estimate = estimate_memory(load_space(space).cells[0], Options())
+                estimate = estimate_memory(load_space(space).cells[0], LaunchOptions())
                 line += f", against {estimate / 1e9:.2f} and {(estimate + DRIVER_BYTES) / 1e9:.2f} estimated"
                 ratios = estimate / worker, (estimate + DRIVER_BYTES) / whole
                 holds &= all(1 / MOST_ERROR <= ratio <= MOST_ERROR for ratio in ratios)

@@ -19,12 +19,11 @@ from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import psutil
 
 from analysis.errors import InputError
-from sweeps.engines.protocol import Diverged
 
 _GRACE_SECONDS = 10
 _KILL_SECONDS = 5
@@ -35,23 +34,12 @@ class ChildDied(ChildProcessError):
     """A process crashed or was killed, which need not happen again."""
 
 
-class Request(NamedTuple):
-    """A call in the other direction, which `receive` returns when the child uses `ask_parent` or `tell_parent`."""
-
-    method: str
-    args: tuple[Any, ...]
-    wants_answer: bool
-
-
-_RERAISED = {kind.__name__: kind for kind in (ChildDied, Diverged, InputError, ValueError)}
-
-
 class Child:
     """Builds `module:Class` from `args` in a new interpreter. The first `receive` waits for that.
-    `reference` may also name a function that never returns, and instead makes a `Request` whenever it needs us.
 
     `environment` replaces this process's environment variables, and `import_path` its `sys.path`. What the child prints
     goes to `log`, or else to our standard error. The folder `scratch` is removed when the child ends, in whatever way.
+    An error in the child is raised here as a RuntimeError, unless it is an InputError, a ValueError or one of `raises`.
     """
 
     def __init__(
@@ -62,7 +50,9 @@ class Child:
         import_path: Sequence[str] | None = None,
         log: logging.Logger | None = None,
         scratch: Path | None = None,
+        raises: Sequence[type[Exception]] = (),
     ) -> None:
+        self._raises = {kind.__name__: kind for kind in (ChildDied, InputError, ValueError, *raises)}
         self._connection, theirs = Pipe()
         self._scratch = scratch
         path = os.pathsep.join(filter(None, sys.path if import_path is None else import_path))
@@ -79,8 +69,9 @@ class Child:
                 env={"PYTHONHASHSEED": "0", **(environment or os.environ), "PYTHONPATH": path},
                 start_new_session=True,  # by which we find all that it starts
             )
+        self._copier = threading.Thread(target=_copy_lines, args=[self._process.stdout, log], daemon=True)
         if log:
-            threading.Thread(target=_copy_lines, args=[self._process.stdout, log], daemon=True).start()
+            self._copier.start()
         self._is_busy, self._is_gone = True, False
         self._write(args)
 
@@ -89,6 +80,7 @@ class Child:
         self._write((method, args))
 
     def receive(self) -> Any:
+        """The result of the last call or, before that, each thing that the child gave to `tell_parent`."""
         try:
             while not self._connection.poll(1):
                 if not self.alive and not self._connection.poll():  # a process that it forked holds the pipe open
@@ -97,11 +89,11 @@ class Child:
         except (EOFError, OSError):
             self.close()
             raise ChildDied(f"A child process died with exit code {self._process.returncode}.") from None
-        self._is_busy = isinstance(value, Request)
+        self._is_busy = False
         if failure is None:
             return value
         kind, message = failure
-        error = _RERAISED[kind](message) if kind in _RERAISED else RuntimeError(f"{kind}: {message}")
+        error = self._raises[kind](message) if kind in self._raises else RuntimeError(f"{kind}: {message}")
         error.add_note(f"In a child process:\n{value}")
         raise error
 
@@ -112,12 +104,6 @@ class Child:
     def call(self, method: str, *args: Any) -> Any:
         self.send(method, *args)
         return self.receive()
-
-    def serve(self, request: Request, server: object) -> None:
-        """Call the method of `server` that the child asked for."""
-        answer = getattr(server, request.method)(*request.args)
-        if request.wants_answer:
-            self._write(answer)
 
     @property
     def alive(self) -> bool:
@@ -143,6 +129,8 @@ class Child:
             self._is_gone = True
             self._process.wait()
             self._connection.close()
+            if self._copier.is_alive():
+                self._copier.join(1)  # its last lines may say why it died
 
     def _write(self, message: Any) -> None:
         with suppress(OSError):  # `receive` reports a dead child
@@ -200,14 +188,9 @@ _parent: Connection
 _is_fork = False
 
 
-def tell_parent(method: str, *args: Any) -> None:
-    """Have the parent call a method, without waiting for it."""
-    _parent.send((None, Request(method, args, wants_answer=False)))
-
-
-def ask_parent(method: str, *args: Any) -> Any:
-    _parent.send((None, Request(method, args, wants_answer=True)))
-    return _parent.recv()
+def tell_parent(news: Any) -> None:
+    """In the middle of a call."""
+    _parent.send((None, news))
 
 
 def rewind() -> None:
@@ -237,7 +220,7 @@ def main() -> None:
 
     def end_with_parent() -> None:
         while os.getppid() == int(parent_id):  # this changes when the parent dies, even by `kill -9`
-            time.sleep(0.5)
+            time.sleep(0.1)
         clean_up()
         os._exit(1)
 

@@ -10,10 +10,11 @@ import pytest
 
 from sweeps.backends import BACKENDS, backend_variables
 from sweeps.child import Child
-from sweeps.search.messages import Options
+from sweeps.search.options import LaunchOptions
 from sweeps.search.resources import ResourceRequest
 from sweeps.search.sweep import launch
 from sweeps.search.training import Runner
+from sweeps.search.worker import WorkerState
 from sweeps.space import Probe
 
 TESTS = Path(__file__).parent
@@ -94,8 +95,8 @@ def sweep_in_this_process(tmp_path_factory):
 
     def sweep(space, folder):
         assigned, scratch = [], tmp_path_factory.mktemp("scratch")
-        with launch(space, folder, Options(), "") as scheduler:
-            while job := scheduler.start_job(ResourceRequest("fused", 1, 0, 0)):
+        with launch(space, folder, LaunchOptions(), "") as scheduler:
+            while job := scheduler.start_job(ResourceRequest("fused", 1, 0, 0), WorkerState()):
                 assigned += job.runs
                 runner = Runner(job, scratch)
                 while scheduler.active:

@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from analysis.files import write_file
     from sweeps import terminal
+    from sweeps.search.summary import read_sweep
     from sweeps.space import dump_document, winners_document
     from sweeps.space.stored import read_stored_space
-    from sweeps.summary import read_sweep
 
     sweep = read_sweep(args.folder)
     meta, cells = sweep.meta, sweep.cells

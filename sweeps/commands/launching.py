@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from analysis.errors import SweepStopped
 from sweeps.backends import BACKENDS, DEFAULT_BACKEND
 
 
@@ -36,13 +37,10 @@ def resumable(work: Callable[[], int], command: str) -> int:
     """The exit code of `work`. If it stops early, print the command that resumes it."""
     resume = f"Finished runs are kept.\nTo resume, run: {command}"
     try:
-        from sweeps.search.messages import SweepStopped
-
-        try:
-            return work()
-        except SweepStopped as stop:
-            print(f"error: {stop} {resume}", file=sys.stderr)
-            return 1
+        return work()
+    except SweepStopped as stop:
+        print(f"error: {stop} {resume}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print(f"\nInterrupted. {resume}", file=sys.stderr)
         raise

@@ -60,7 +60,7 @@ def stored_space(
 def _earlier_options(folder: Path) -> dict[str, Any]:
     """Earlier releases recorded them only with each run, and without the share of a GPU."""
     from analysis.store import reading
-    from sweeps.search.messages import REMEMBERED_OPTIONS
+    from sweeps.search.options import REMEMBERED_OPTIONS
 
     with reading(folder) as store:
         trained = [run for run in store.runs(source="trained") if run.machine and '"fused"' in run.config]

@@ -14,7 +14,7 @@ def run(args: argparse.Namespace) -> int:
     from analysis.store import is_being_written
     from analysis.text import number
     from sweeps import terminal
-    from sweeps.summary import print_problems, read_sweep
+    from sweeps.search.summary import print_problems, read_sweep
 
     sweep, live = read_sweep(args.folder), is_being_written(args.folder)
     left = sum(search.runs_left for searches in sweep.cells.values() for search in searches)

@@ -18,7 +18,7 @@ from archs.saved_code import Record
 from sweeps import terminal
 from sweeps.comparing import plan
 from sweeps.comparing.request import Environment, draft_document
-from sweeps.search.messages import Options
+from sweeps.search.options import LaunchOptions
 from sweeps.search.resources import this_node
 from sweeps.search.sweep import SweepResult, run_sweep
 from sweeps.space import dump_document, read_document
@@ -52,7 +52,7 @@ def compare(
     The options are those of `memsweep compare`, and `launch` takes the rest of `run_sweep`'s.
     """
     stop_if_importing()
-    started, options = time.monotonic(), Options(**launch)
+    started, options = time.monotonic(), LaunchOptions(**launch)
     this_node(options)  # refuses bad options before the slow checks
     if not 0 < minutes < math.inf:
         raise InputError(f"--minutes must be a number above 0, not {minutes}.")

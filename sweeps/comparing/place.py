@@ -17,6 +17,7 @@ from archs.local_imports import files_run_by
 from archs.saved_code import link_the_rest
 from sweeps import terminal
 from sweeps.backends import DEFAULT_BACKEND
+from sweeps.search.summary import print_problems, print_ranking, read_sweep
 from sweeps.search.sweep import run_sweep
 from sweeps.space import load_space
 from sweeps.space.document import Document
@@ -24,7 +25,6 @@ from sweeps.space.errors import Problems
 from sweeps.space.expand import make_plan
 from sweeps.space.stored import StoredSpace, Vouching, read_stored_space, results_folder
 from sweeps.space.user_files import make_references_relative, references_in
-from sweeps.summary import print_problems, print_ranking, read_sweep
 
 
 def place(core: str, among: Path, name: str | None, out: Path | None, options: Sequence[str], **launch: Any) -> int:

@@ -12,7 +12,7 @@ from sweeps import terminal
 from sweeps.comparing.budget import Budget, Planner, Workload
 from sweeps.comparing.timing import Timing, time_cells
 from sweeps.search import resources
-from sweeps.search.messages import Options
+from sweeps.search.options import LaunchOptions
 from sweeps.space import Cell, Probe, Space, build_space, read_document
 from sweeps.space.document import Document, apply_overrides, put
 from sweeps.space.errors import Problems
@@ -21,7 +21,7 @@ from sweeps.space.suitability import endless_message, never_ends
 _SPLIT_KEYS = (("search", "repeats"), ("search", "trials"), ("test", "seeds"))
 
 
-def check(draft: Document, overrides: list[str], options: Options) -> Space:
+def check(draft: Document, overrides: list[str], options: LaunchOptions) -> Space:
     document, _, problems = read_document(draft, overrides)
     problems.source = "compare"
     with closing(Probe(Path.cwd(), options.backend)) as probe:
@@ -39,7 +39,7 @@ def check(draft: Document, overrides: list[str], options: Options) -> Space:
     return space
 
 
-def with_budget(space: Space, overrides: list[str], options: Options, deadline: float) -> Document:
+def with_budget(space: Space, overrides: list[str], options: LaunchOptions, deadline: float) -> Document:
     """The space's document with the steps and the split that will end by `deadline`, a reading of `monotonic`."""
     at_once = _runs_at_once(space, options)
     terminal.say(f"Timing {text.counted(len(space.cells), 'cell')} ...")
@@ -65,7 +65,7 @@ def with_budget(space: Space, overrides: list[str], options: Options, deadline: 
     return document
 
 
-def _runs_at_once(space: Space, options: Options) -> int:
+def _runs_at_once(space: Space, options: LaunchOptions) -> int:
     node = resources.this_node(options)
     counts = []
     for cell in space.cells:

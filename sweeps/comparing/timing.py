@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from analysis.errors import InputError
 from sweeps.search.logs import log
-from sweeps.search.messages import Assignment, Job, Options
+from sweeps.search.options import LaunchOptions
+from sweeps.search.training import Assignment, Job
 from sweeps.search.worker import Worker
 from sweeps.space import Cell, Space
 from sweeps.spec import RunSpec
@@ -22,7 +23,7 @@ class Timing(NamedTuple):
     per_step: float
 
 
-def time_cells(space: Space, options: Options, at_once: int) -> list[Timing]:
+def time_cells(space: Space, options: LaunchOptions, at_once: int) -> list[Timing]:
     """As many at once as the sweep will run, since they slow each other down."""
     with tempfile.TemporaryDirectory(prefix="memsweep") as scratch, ThreadPoolExecutor(at_once) as threads:
         variables = {} if options.gpus_per_run else {"CUDA_VISIBLE_DEVICES": ""}
@@ -35,7 +36,7 @@ def time_cells(space: Space, options: Options, at_once: int) -> list[Timing]:
                 worker.close()
 
 
-def _job(space: Space, cell: Cell, options: Options) -> Job:
+def _job(space: Space, cell: Cell, options: LaunchOptions) -> Job:
     config = cell.config(cell.typical_draw).model_copy(update={"steps": 10**12})
     spec = RunSpec(arch=cell.arch, env=cell.env, phase="search", trial=0, seed=0, config=config, plain=options.plain)
     return Job(

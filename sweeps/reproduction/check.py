@@ -11,9 +11,9 @@ from analysis.text import counted
 from sweeps.reproduction.page import shown_checkpoints, write_overview, write_report
 from sweeps.reproduction.target import load_protocol, shipped_targets
 from sweeps.reproduction.verdict import Verdict, judge
+from sweeps.search.summary import print_problems, read_sweep
 from sweeps.search.sweep import run_sweep
 from sweeps.space.stored import results_folder
-from sweeps.summary import print_problems, read_sweep
 from sweeps.terminal import console, say, table
 
 MOST_MINUTES = 30  # of a target that `all` runs

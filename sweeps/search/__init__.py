@@ -1,11 +1,10 @@
 """The sweep: deciding which runs to make, training them under Ray Tune, and storing their results.
 
-Four kinds of process take part, each started by the one before:
+`run_sweep` starts the first of three kinds of process, and each starts the next:
 
-    the driver              sweep -> scheduler, which asks protocol what may run and tells recorder what happened
-    the Ray process         tune, started by ray_process
+    the driver              protocol says what may run, scheduler what runs next; tune runs it, recorder stores it
     a Tune actor per CPU    worker
     its training process    training
 
-A `Job` travels down this list and `Update`s travel back up. Only the driver writes to the results folder.
+A `Job` travels down this list and `Update`s travel back up. Only the driver writes the store.
 """

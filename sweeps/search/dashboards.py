@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
-from optuna.storages.journal._file import BaseJournalFileLock
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import TrialState
 
 from analysis.cells import SearchKey
@@ -29,7 +28,7 @@ SCALARS = ("return_mean", "return_last100", "episode_length", *Diagnostics._fiel
 STATES = {"done": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
 
 
-class NoLock(BaseJournalFileLock):
+class NoLock(JournalFileOpenLock):
     """The store's lock already keeps other writers out, and Optuna's own lock file would outlive a kill."""
 
     def acquire(self) -> bool:
@@ -82,7 +81,7 @@ class Dashboards:
             return
         path = self._store.folder / STUDIES_NAME
         path.unlink(missing_ok=True)
-        storage = JournalStorage(JournalFileBackend(str(path), NoLock()))
+        storage = JournalStorage(JournalFileBackend(str(path), NoLock(str(path))))
         for plan in plans:
             name = f"{plan.cell.arch} on {plan.cell.env}" + f", search {plan.repeat}" * (plan.info.repeats > 1)
             with quiet_optuna():

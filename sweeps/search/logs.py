@@ -1,6 +1,7 @@
 """The sweep's log: the runs' starts, ends and tracebacks, and all that Ray and TensorFlow print."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
@@ -20,6 +21,11 @@ log.propagate = False
 class QuietLogFile(RotatingFileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk is reported once, by the store, and not for every line of chatter."""
+
+
+def log_to_parent() -> None:
+    """In the driver. Its caller writes the file, so that the last words of a crash reach it too."""
+    log.addHandler(logging.StreamHandler(sys.stderr))
 
 
 @contextmanager

@@ -1,11 +1,11 @@
-"""A sweep's progress: one live display on a terminal, and plain lines anywhere else."""
+"""A sweep's progress, as the driver sums it up and its caller shows it: live on a terminal, and in lines elsewhere."""
 
 import time
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import islice
-from statistics import fmean
 
 from rich.console import Group
 from rich.live import Live
@@ -16,6 +16,8 @@ from analysis.cells import CellKey
 from analysis.text import compact, number
 from sweeps import terminal
 from sweeps.activity import Stage
+from sweeps.estimate import TimeEstimate
+from sweeps.search.dry_run import work_left
 from sweeps.search.logs import describe
 from sweeps.search.scheduler import ActiveRun, Scheduler
 
@@ -24,107 +26,99 @@ HEARTBEAT_SECONDS = 60
 MOST_RUNS_SHOWN = 12
 
 
-class TimeEstimate:
-    """The time left, from each cell's training speed and what recent runs spent on compiling and evaluating."""
-
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
-        self._step_seconds: dict[CellKey, float] = {}
-        self._overheads: deque[float] = deque(maxlen=30)
-        self._workers = 1
-
-    def add(self, run: ActiveRun) -> None:
-        """Learn from a run that has just ended."""
-        if run.latest is not None and not run.resumed:
-            self._measure(run)
-            self._overheads.append(max((time.monotonic() - run.started) * run.share - run.latest.seconds, 0))
-
-    def seconds_left(self) -> float | None:
-        plans, active = self._scheduler.unfinished, self._scheduler.active.values()
-        steps_left: Counter[CellKey] = Counter()
-        for plan in plans.values():
-            steps_left[plan.cell.key] += plan.runs_left * (plan.info.steps or 0)
-        for run in active:
-            if run.latest is not None:
-                steps_left[run.spec.arch, run.spec.env] -= min(run.latest.steps, run.spec.config.steps)
-                if (run.spec.arch, run.spec.env) not in self._step_seconds:
-                    self._measure(run)
-        if not self._step_seconds:
-            return None
-        known = self._step_seconds
-        by_arch = {arch: cost for (arch, _), cost in known.items()}  # stands in for a cell that has not started
-        overall = fmean(known.values())
-        training = sum(left * known.get(cell, by_arch.get(cell[0], overall)) for cell, left in steps_left.items())
-        runs_left = sum(plan.runs_left for plan in plans.values())
-        self._workers = max(self._workers, round(sum(run.share for run in active)))
-        # The first runs also pay for importing the backend.
-        overheads = sorted(self._overheads)[: -self._workers] or [0.0]
-        return (training + runs_left * fmean(overheads)) / max(min(self._workers, runs_left), 1)
-
-    def _measure(self, run: ActiveRun) -> None:
-        assert run.latest is not None
-        cell, cost = (run.spec.arch, run.spec.env), run.latest.seconds / run.latest.steps
-        self._step_seconds[cell] = (self._step_seconds.get(cell, cost) + cost) / 2
+@dataclass(frozen=True)
+class Status:
+    finished: int
+    total: int
+    summary: str
+    ended: list[str]  # a line for each run that has ended since the last status
+    stages: Counter[Stage]  # of the runs under way
+    rows: list[tuple[str, ...]]  # for the first few of them
 
 
-class Display:
-    def __init__(self, scheduler: Scheduler, live: Live | None) -> None:
-        self._scheduler = scheduler
-        self._live = live
-        self._estimate = TimeEstimate(scheduler)
+class StatusReporter:
+    """In the driver. It sends a status when a run has ended, and otherwise twice a second."""
+
+    def __init__(self, scheduler: Scheduler, send: Callable[[Status], None]) -> None:
+        self._scheduler, self._send = scheduler, send
         self._total = sum(plan.run_count for plan in scheduler.plans.values())
-        self._started = self._last_shown = time.monotonic()
+        self._work, self._estimate = work_left(scheduler.plans.values()), TimeEstimate()
+        self._workers = 1
+        self._started, self._due = time.monotonic(), 0.0
 
     def refresh(self) -> None:
         now = time.monotonic()
         ended, self._scheduler.ended = self._scheduler.ended, []
+        if not ended and now < self._due:
+            return
+        self._due = now + REFRESH_SECONDS
+        lines = []
         for run, outcome in ended:
-            self._estimate.add(run)
-            if self._live is None:
-                score = "" if outcome.score is None else f", score {outcome.score:.4g}"
-                terminal.say(f"{self._summary()} | {describe(run.spec)}: {outcome.status}{score}")
-                self._last_shown = now
-        if self._live is not None and now - self._last_shown >= REFRESH_SECONDS:
-            self._live.update(self._picture(), refresh=True)
-            self._last_shown = now
-        elif now - self._last_shown >= HEARTBEAT_SECONDS:
-            stages = Counter(run.stage for run in self._scheduler.active.values())
-            doing = ", ".join(f"{count} {stage}" for stage, count in sorted(stages.items()))
-            terminal.say(f"{self._summary()} | {doing or 'waiting for workers'}")
-            self._last_shown = now
+            if run.latest is not None and not run.resumed:
+                self._estimate.add_speed(run.cell, run.latest.seconds / run.latest.steps)
+                self._estimate.add_overhead((now - run.started) * run.share - run.latest.seconds)
+            score = "" if outcome.score is None else f", score {outcome.score:.4g}"
+            lines.append(f"{describe(run.spec)}: {outcome.status}{score}")
+        left: Counter[CellKey] = Counter()
+        for plan in self._scheduler.unfinished.values():
+            left[plan.cell.key] += plan.runs_left
+        finished, active = self._total - left.total(), self._scheduler.active.values()
+        summary = f"{finished}/{self._total} runs in {terminal.duration(now - self._started)}"
+        if seconds := self._seconds_left(left):
+            summary += f", about {terminal.duration(seconds)} left"
+        rows = list(map(_row, islice(active, MOST_RUNS_SHOWN)))
+        self._send(Status(finished, self._total, summary, lines, Counter(run.stage for run in active), rows))
 
-    @property
-    def _finished(self) -> int:
-        return self._total - sum(plan.runs_left for plan in self._scheduler.unfinished.values())
-
-    def _summary(self) -> str:
-        left = self._estimate.seconds_left()
-        estimate = f", about {terminal.duration(left)} left" if left else ""
-        return f"{self._finished}/{self._total} runs in {terminal.duration(time.monotonic() - self._started)}{estimate}"
-
-    def _picture(self) -> Group:
-        heading = Table.grid(padding=(0, 2))
-        heading.add_row(ProgressBar(self._total, self._finished, width=30), terminal.plain(self._summary()))
+    def _seconds_left(self, runs_left: Counter[CellKey]) -> float:
         active = self._scheduler.active.values()
-        if not active:
-            return Group(heading, terminal.plain("Waiting for workers"))
-        rows = [
-            (
-                describe(run.spec),
-                f"{compact(run.latest.steps)} of {compact(run.spec.config.steps)}" if run.latest else "",
-                number(run.latest.return_last100) if run.latest else "",
-                "" if run.stage is Stage.TRAINING else run.stage,
+        steps_done: Counter[CellKey] = Counter()
+        for run in active:
+            if run.latest is not None:
+                steps_done[run.cell] += min(run.latest.steps, run.spec.config.steps)
+                if not self._estimate.has_timed(run.cell):
+                    self._estimate.add_speed(run.cell, run.latest.seconds / run.latest.steps)
+        self._workers = max(self._workers, round(sum(run.share for run in active)))
+        work = {
+            cell: replace(
+                each, runs=runs_left[cell], steps=each.steps * runs_left[cell] // each.runs - steps_done[cell]
             )
-            for run in islice(active, MOST_RUNS_SHOWN)
-        ]
-        return Group(heading, terminal.table([f"{len(active)} running", ">steps", ">return", ""], rows))
+            for cell, each in self._work.items()
+            if each.runs
+        }
+        seconds = sum(self._estimate.cpu_seconds(work, self._workers).values())
+        return seconds / max(min(self._workers, runs_left.total()), 1) if self._estimate.is_corrected else 0
+
+
+def _row(run: ActiveRun) -> tuple[str, ...]:
+    steps = f"{compact(run.latest.steps)} of {compact(run.spec.config.steps)}" if run.latest else ""
+    recent = number(run.latest.return_last100) if run.latest else ""
+    return describe(run.spec), steps, recent, "" if run.stage is Stage.TRAINING else str(run.stage)
 
 
 @contextmanager
-def showing_progress(scheduler: Scheduler) -> Iterator[Display]:
+def showing_progress() -> Iterator[Callable[[Status], None]]:
+    """In the driver's caller. Gives the function that shows a status."""
     console = terminal.console()
-    if not console.is_terminal or console.is_dumb_terminal:
-        yield Display(scheduler, None)
+    if console.is_terminal and not console.is_dumb_terminal:
+        with Live(console=console, auto_refresh=False, transient=True) as live:
+            yield lambda status: live.update(picture(status), refresh=True)
         return
-    with Live(console=console, auto_refresh=False, transient=True) as live:
-        yield Display(scheduler, live)
+    last_shown = time.monotonic()
+
+    def show_lines(status: Status) -> None:
+        nonlocal last_shown
+        if status.ended or time.monotonic() - last_shown >= HEARTBEAT_SECONDS:
+            doing = ", ".join(f"{count} {stage}" for stage, count in sorted(status.stages.items()))
+            for line in status.ended or [doing or "waiting for workers"]:
+                terminal.say(f"{status.summary} | {line}")
+            last_shown = time.monotonic()
+
+    yield show_lines
+
+
+def picture(status: Status) -> Group:
+    heading = Table.grid(padding=(0, 2))
+    heading.add_row(ProgressBar(status.total, status.finished, width=30), terminal.plain(status.summary))
+    if not status.rows:
+        return Group(heading, terminal.plain("Waiting for workers"))
+    return Group(heading, terminal.table([f"{status.stages.total()} running", ">steps", ">return", ""], status.rows))

@@ -13,8 +13,8 @@ from statistics import median
 from analysis import rules
 from analysis.rules import Phase, RunResult, SearchResults, Trial
 from analysis.store import StoredRun, StoreReader
-from sweeps.search.messages import Thresholds
 from sweeps.search.sampling import TPE_STARTUP_TRIALS, Sampler
+from sweeps.search.training import Thresholds
 from sweeps.space import Cell, Space
 from sweeps.spec import RunSpec
 

@@ -10,15 +10,18 @@ from operator import attrgetter
 from typing import Any
 
 from analysis.cells import SearchKey
-from analysis.files import replace_file
+from analysis.files import claim, replace_file
 from analysis.rules import area_under_curve
 from analysis.store import Checkpoint, Store
 from archs.saved_code import digests_of
+from sweeps import machine
 from sweeps.engines.protocol import Progress
-from sweeps.search.dashboards import Dashboards
-from sweeps.search.logs import describe, log
-from sweeps.search.messages import Outcome, RunUpdate
+from sweeps.search import resume
+from sweeps.search.dashboards import CURVE_FILES, STUDIES_NAME, Dashboards
+from sweeps.search.logs import LOG_PATH, describe, log
+from sweeps.search.options import LaunchOptions
 from sweeps.search.protocol import SearchPlan, read_stored_runs
+from sweeps.search.training import Outcome, RunUpdate
 from sweeps.space import Space
 from sweeps.spec import RunSpec
 
@@ -26,10 +29,23 @@ POLICY_FOLDER = "policies"
 _POINT_COLUMNS = [field.name for field in fields(Progress)]
 
 
+def growing_files(space: Space) -> list[str]:
+    """Patterns of what a sweep writes besides its store, its code and its report."""
+    studies = [STUDIES_NAME] if any(cell.info.trials for cell in space.cells) else []
+    return [LOG_PATH, f"{LOG_PATH}.1", CURVE_FILES, f"{POLICY_FOLDER}/r{'[0-9a-f]' * 15}/*", *studies]
+
+
 class Recorder:
-    def __init__(self, store: Store, launch: int, plans: Sequence[SearchPlan], space: Space) -> None:
-        """Takes over from earlier launches, and tells the plans about their runs."""
-        self._store, self._launch, self._copy = store, launch, store.meta()["code_copy"]
+    def __init__(
+        self, store: Store, space: Space, plans: Sequence[SearchPlan], options: LaunchOptions, command: str
+    ) -> None:
+        """Takes the folder over from earlier launches and tells the plans of their runs. May raise InputError."""
+        changes = resume.find_changes(store, space, plans, options)
+        claim(store.folder, growing_files(space))
+        self.notes = changes.notes
+        self._launch = store.add_launch(command, machine.versions(), machine.hardware(), self.notes)
+        resume.apply_changes(store, self._launch, space, changes, options)
+        self._store, self._copy = store, store.meta()["code_copy"]
         self._digests, self._fingerprints = digests_of(space.user_files), space.fingerprints
         self._plans: dict[SearchKey, SearchPlan] = {plan.key: plan for plan in plans}
         store.interrupt_running()

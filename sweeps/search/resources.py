@@ -1,23 +1,26 @@
 """The CPUs, GPUs and memory that a run needs, and how many runs fit on the machines that there are."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from analysis.errors import InputError
 from sweeps import machine
-from sweeps.backends import check_backend
-from sweeps.search.messages import Options
-from sweeps.space import Cell
+from sweeps.engines import ENGINES
+from sweeps.search.options import LaunchOptions
 from sweeps.spec import RunConfig
+
+if TYPE_CHECKING:  # each Tune actor imports this file, and reads no space
+    from sweeps.space import Cell
 
 MIB = 2**20
 DRIVER_BYTES = 640 * MIB  # with Ray's own processes
-WORKER_BYTES = {"fused": 1024 * MIB, "rllib": 1536 * MIB}
 HELPER_BYTES = 200 * MIB  # a process that steps environments
 SMALL_RUN_BYTES = 512 * MIB
-LARGEST_PACK = 65_536
 LARGEST_CHOSEN_PACK = 1024
 GPU_MEMORY_USED = 0.6  # of a worker's share, by a chosen pack; the rest allows for the estimate's error
 
@@ -28,30 +31,30 @@ class ResourceRequest:
 
     engine: str
     own_cpus: int
-    runners: int  # RLlib's samplers, with one CPU each
+    samplers: int  # the engine's further processes, with one CPU each
     gpus: float
 
     @classmethod
-    def of(cls, config: RunConfig, gpus: float) -> "ResourceRequest":
-        gpus = gpus if config.engine == "fused" else 0  # the rllib engine runs on CPUs
-        return cls(config.engine, 1 + config.env.workers, config.train.num_env_runners, gpus)
+    def of(cls, config: RunConfig, gpus: float) -> ResourceRequest:
+        engine = ENGINES[config.engine]
+        return cls(config.engine, 1 + config.env.workers, engine.samplers(config), gpus if engine.uses_device else 0)
 
     @classmethod
-    def typical(cls, cell: Cell, gpus: float) -> "ResourceRequest":
+    def typical(cls, cell: Cell, gpus: float) -> ResourceRequest:
         return cls.of(cell.config(cell.typical_draw), gpus)
 
     @property
     def cpus(self) -> int:
-        return self.own_cpus + self.runners
+        return self.own_cpus + self.samplers
 
     @property
     def least_memory(self) -> int:
-        return WORKER_BYTES[self.engine] * (1 + self.runners) + HELPER_BYTES * (self.own_cpus - 1)
+        return ENGINES[self.engine].process_bytes * (1 + self.samplers) + HELPER_BYTES * (self.own_cpus - 1)
 
     def bundles(self) -> list[dict[str, float]]:
         """The request as Tune takes it. Tune hands an idle actor to any trial that asks for the same resources, so
         each engine asks for its own token amount of memory. Otherwise one actor would hold the memory of both."""
-        token = MIB * (1 + list(WORKER_BYTES).index(self.engine))
+        token = MIB * (1 + list(ENGINES).index(self.engine))
         return [{"CPU": self.cpus, "GPU": self.gpus, "memory": token}]
 
 
@@ -66,7 +69,7 @@ class Node:
 class Capacity:
     """Whether there is room for another run. What a run needs in memory is estimated at first, and then measured."""
 
-    def __init__(self, cells: Iterable[Cell], options: Options) -> None:
+    def __init__(self, cells: Iterable[Cell], options: LaunchOptions) -> None:
         self.nodes: list[Node] = []
         self._cpu_limit = options.cpus or math.inf
         self._memory: dict[ResourceRequest, int] = {}
@@ -92,21 +95,14 @@ class Capacity:
         return most[request] > 0 and share <= 1 + 1e-9 and cpus <= self._cpu_limit
 
 
-def this_node(options: Options) -> Node:
+def this_node(options: LaunchOptions) -> Node:
     """What the options let a sweep use of this machine. Refuses options that are out of range."""
-    cpus, gpus_per_run, usable = options.cpus, options.gpus_per_run, machine.usable_cpus()
-    if not 0 <= gpus_per_run <= 1 or 0 < gpus_per_run < 0.01:
-        raise InputError(f"--gpus-per-run is a run's share of one GPU, from 0.01 to 1, not {gpus_per_run:g}.")
-    if cpus is not None and (cpus < 1 or (options.address is None and cpus > usable)):
-        raise InputError(f"--cpus {cpus} is out of range: this process may use from 1 to {usable}.")
-    if options.pack is not None and not 1 <= options.pack <= LARGEST_PACK:
-        raise InputError(f"--pack is how many runs train together, from 1 to {LARGEST_PACK:,}, not {options.pack}.")
-    check_backend(options.backend)
-    gpus = len(machine.visible_gpus()) if gpus_per_run else 0
+    options.check_ranges()
+    gpus = len(machine.visible_gpus()) if options.gpus_per_run else 0
     memory = machine.usable_memory() - DRIVER_BYTES
-    node = Node(cpus or usable, gpus, memory, memory_per_run=min(memory, machine.process_memory_limit()))
+    node = Node(options.cpus or machine.usable_cpus(), gpus, memory, min(memory, machine.process_memory_limit()))
     if options.address is None:
-        check_fit(ResourceRequest("fused", 1, 0, gpus_per_run), [node], "any space")
+        check_fit(ResourceRequest("fused", 1, 0, options.gpus_per_run), [node], "any space")
     return node
 
 
@@ -137,31 +133,30 @@ def runs_at_once(request: ResourceRequest, nodes: Sequence[Node], memory_per_run
     return total
 
 
-def pack_size(cell: Cell, most_runs_ready: int, options: Options) -> int:
+def pack_size(cell: Cell, most_runs_ready: int, options: LaunchOptions, gpu_bytes: float = math.inf) -> int:
     """Without `--pack`, runs are packed only where that gains: on a GPU under JAX, and on a compiled task."""
-    config = cell.config(cell.typical_draw)
-    if config.engine != "fused":
+    if not ENGINES[cell.config(cell.typical_draw).engine].uses_device:
         return 1
     if options.pack is not None:
         return options.pack
     if not (options.gpus_per_run and options.backend == "jax" and cell.is_compiled):
         return 1
-    fitting = int(GPU_MEMORY_USED * options.gpus_per_run * machine.gpu_memory() // cell.footprint.plain_size)
-    return max(min(fitting, most_runs_ready, LARGEST_CHOSEN_PACK), 1)
+    fitting = GPU_MEMORY_USED * options.gpus_per_run * gpu_bytes / cell.footprint.plain_size
+    return max(int(min(fitting, most_runs_ready, LARGEST_CHOSEN_PACK)), 1)
 
 
-def estimate_memory(cell: Cell, options: Options) -> int:
+def estimate_memory(cell: Cell, options: LaunchOptions) -> int:
     """The peak of the cell's largest job: its processes with the backend loaded, and what its settings add."""
     return ResourceRequest.of(cell.config(cell.footprint.draw), 0).least_memory + _array_bytes(cell, options)
 
 
-def fits_memory(cell: Cell, nodes: Sequence[Node], options: Options) -> bool:
+def fits_memory(cell: Cell, nodes: Sequence[Node], options: LaunchOptions) -> bool:
     """A small run is always tried: lowering its settings would gain little, and the estimate is only that."""
     is_small = _array_bytes(cell, options) < SMALL_RUN_BYTES
     return is_small or any(estimate_memory(cell, options) <= node.memory_per_run for node in nodes)
 
 
-def check_memory(cell: Cell, nodes: Sequence[Node], options: Options) -> None:
+def check_memory(cell: Cell, nodes: Sequence[Node], options: LaunchOptions) -> None:
     if not fits_memory(cell, nodes, options):
         most = max(0, *(node.memory_per_run for node in nodes))
         one_fits = fits_memory(cell, nodes, replace(options, pack=1))
@@ -173,7 +168,7 @@ def check_memory(cell: Cell, nodes: Sequence[Node], options: Options) -> None:
         )
 
 
-def _array_bytes(cell: Cell, options: Options) -> int:
+def _array_bytes(cell: Cell, options: LaunchOptions) -> int:
     """On the host. On a GPU a pack's arrays stay on the device."""
     if options.gpus_per_run:
         return cell.footprint.size

@@ -18,8 +18,8 @@ from analysis.store import STORE_NAME, Store, StoredRun, StoreReader, reading
 from archs import saved_code
 from archs.saved_code import digests_of
 from sweeps import terminal
-from sweeps.search.messages import REMEMBERED_OPTIONS, Options
 from sweeps.search.migration import Corrections, find_corrections
+from sweeps.search.options import REMEMBERED_OPTIONS, LaunchOptions
 from sweeps.search.protocol import SearchPlan, plans_of, read_stored_runs
 from sweeps.space import Cell, Space
 from sweeps.spec import RunSpec
@@ -59,7 +59,7 @@ class Changes:
         return notes
 
 
-def preview(space: Space, folder: Path, options: Options) -> list[SearchPlan]:
+def preview(space: Space, folder: Path, options: LaunchOptions) -> list[SearchPlan]:
     """The plans with the results that the folder holds. Refuses what a launch would, and writes nothing."""
     plans = plans_of(space)
     if (folder / STORE_NAME).exists():
@@ -68,7 +68,7 @@ def preview(space: Space, folder: Path, options: Options) -> list[SearchPlan]:
     return plans
 
 
-def find_changes(store: StoreReader, space: Space, plans: Sequence[SearchPlan], options: Options) -> Changes:
+def find_changes(store: StoreReader, space: Space, plans: Sequence[SearchPlan], options: LaunchOptions) -> Changes:
     """Compare a space with what is stored, changing nothing. Raises InputError if results would be altered or mixed."""
     meta, runs, wanted = store.meta(), store.runs(), {cell.key for cell in space.cells}
     _refuse_mixing(store.folder, meta, runs, space, wanted)
@@ -122,7 +122,7 @@ def how_to_finish(folder: Path) -> str:
     return f"To go on with that sweep as it began, run: {terminal.command('memsweep', 'resume', folder)}"
 
 
-def apply_changes(store: Store, launch: int, space: Space, changes: Changes, options: Options) -> None:
+def apply_changes(store: Store, launch: int, space: Space, changes: Changes, options: LaunchOptions) -> None:
     """Make the store that of this space. The caller commits."""
     meta, wanted = store.meta(), {cell.key for cell in space.cells}
     store.delete_runs(changes.stale_runs)

@@ -1,14 +1,13 @@
 """The scheduler decides what runs next: how many workers there are, and which runs each of them gets.
 
-Its choices affect speed and never results, which each `SearchPlan` alone decides. It knows nothing of Ray, whose
-process calls `set_nodes`, `open_slot`, `claim`, `report` and `lose`.
+Its choices affect speed and never results, which each `SearchPlan` alone decides. It knows nothing of Ray: `tune.py`
+calls `set_nodes`, `open_slot`, `claim`, `report` and `lose`.
 
 A slot is one Tune trial, which does one job. It is opened with only a request for resources, and gets its job once
 its worker is up. By then we know which programs that worker has compiled. And a worker with nothing to do can wait for
 a batch of trials to end, instead of being shut down.
 """
 
-import pickle
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
@@ -17,15 +16,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from analysis.cells import SearchKey
+from analysis.cells import CellKey, SearchKey
+from analysis.errors import SweepStopped
 from sweeps.activity import Stage
 from sweeps.backends import DEFAULT_BACKEND
+from sweeps.engines import ENGINES
 from sweeps.engines.protocol import Progress
 from sweeps.search.logs import log
-from sweeps.search.messages import Assignment, Job, Options, Outcome, RunUpdate, SweepStopped, Update
+from sweeps.search.options import LaunchOptions
 from sweeps.search.protocol import SearchPlan
 from sweeps.search.recorder import Recorder
 from sweeps.search.resources import Capacity, Node, ResourceRequest, check_memory, pack_size
+from sweeps.search.training import Assignment, Job, Outcome, RunUpdate, Update
+from sweeps.search.worker import WorkerState
 from sweeps.space import Space
 from sweeps.spec import RunSpec
 
@@ -38,9 +41,9 @@ MOST_QUEUED_RUNS = 32  # of one search, or a whole pack if that is more
 @dataclass
 class Slot:
     request: ResourceRequest
-    worker: str | None = None
+    shapes: tuple[str, ...] = ()  # those that its worker has compiled, or is about to
     run_ids: tuple[str, ...] = ()
-    idle_since: float = 0.0
+    ready_since: float | None = None  # None until its worker is up
 
 
 @dataclass
@@ -52,6 +55,10 @@ class ActiveRun:
     latest: Progress | None = None
     stage: Stage = Stage.STARTING
 
+    @property
+    def cell(self) -> CellKey:
+        return self.spec.arch, self.spec.env
+
 
 class RunGroup(NamedTuple):
     """Runs between which the scheduler has no preference. Those of one shape share a compiled program."""
@@ -59,7 +66,7 @@ class RunGroup(NamedTuple):
     search: SearchKey
     phase: str
     shape: str
-    pack: int
+    pack: int  # the most places that it may have
     alone: bool  # whether each must have a pack to itself
 
     def packs_with(self, other: "RunGroup") -> bool:
@@ -80,18 +87,17 @@ class RunQueue:
         self.per_search[group.search] += 1
         self.per_request[request] += 1
 
-    def take(self, request: ResourceRequest, priority: Callable[[RunGroup, int], Any]) -> list[RunSpec]:
-        """A pack of the oldest runs of the group with the highest priority, which may depend on the group's size.
-
-        Other searches' runs fill any places that are left.
-        """
+    def best(self, request: ResourceRequest, priority: Callable[[RunGroup, int], Any]) -> RunGroup | None:
+        """The group with the highest priority, which may depend on its number of runs."""
         groups = self._groups[request]
-        if not groups:
-            return []
-        first = max(groups, key=lambda each: priority(each, len(groups[each])))
+        return max(groups, key=lambda each: priority(each, len(groups[each])), default=None)
+
+    def take(self, request: ResourceRequest, first: RunGroup, places: int) -> list[RunSpec]:
+        """A group's oldest runs. Other searches' runs fill any places that are left."""
+        groups = self._groups[request]
         specs: list[RunSpec] = []
         for group in dict.fromkeys([first, *filter(first.packs_with, groups)]):
-            while groups[group] and len(specs) < (1 if first.alone else first.pack):
+            while groups[group] and len(specs) < places:
                 specs.append(groups[group].popleft())
                 self.per_search[group.search] -= 1
             if not groups[group]:
@@ -101,18 +107,16 @@ class RunQueue:
 
 
 class Scheduler:
-    def __init__(self, space: Space, plans: Sequence[SearchPlan], recorder: Recorder, options: Options) -> None:
+    def __init__(self, space: Space, plans: Sequence[SearchPlan], recorder: Recorder, options: LaunchOptions) -> None:
         self.plans = {plan.key: plan for plan in plans}
         self.unfinished = dict(self.plans)
         self.active: dict[str, ActiveRun] = {}
         self.ended: list[tuple[ActiveRun, Outcome]] = []  # until the display takes them
-        self._space, self._recorder, self._options = space, recorder, options
-        self._working_folder = str(Path.cwd())
+        self.slots: dict[str, Slot] = {}  # by the id of the Tune trial
+        self._space, self.recorder, self.options = space, recorder, options
         self._pack_sizes = {plan.key: pack_size(plan.cell, plan.most_runs_ready, options) for plan in plans}
         self._queue = RunQueue()
-        self._slots: dict[str, Slot] = {}
         self._just_freed: list[Slot] = []
-        self._compiled: dict[str | None, tuple[str, ...]] = {}  # the shapes that each worker holds
         self._deaths: Counter[str] = Counter()
         self._failed_starts = 0
         for plan in plans:
@@ -124,35 +128,34 @@ class Scheduler:
     def set_nodes(self, nodes: Sequence[Node]) -> None:
         if nodes and not self._capacity.nodes:
             for plan in self.unfinished.values():
-                check_memory(plan.cell, nodes, self._options)
+                check_memory(plan.cell, nodes, self.options)
         self._capacity.set_nodes(nodes)
 
-    def open_slot(self, slot_id: str) -> list[dict[str, float]] | None:
-        """The resources of a new slot, if one is wanted and fits."""
-        request = self._wanted_request()
-        if request is None:
+    def open_slot(self, slot_id: str) -> ResourceRequest | None:
+        """What a new slot asks for, if one is wanted and fits."""
+        slot = self._wanted_slot()
+        if slot is None:
             return None
-        self._slots[slot_id] = Slot(request)
-        return request.bundles()
+        self.slots[slot_id] = slot
+        return slot.request
 
-    def claim(self, slot_id: str, worker: str) -> bytes | bool:
-        """A pickled job for the slot's worker. If there is none, whether the worker should wait for one."""
-        slot = self._slots[slot_id]
-        if slot.worker is None:
-            slot.worker, slot.idle_since, self._failed_starts = worker, time.monotonic(), 0
+    def claim(self, slot_id: str, worker: WorkerState) -> Job | None:
+        """A job for the slot's worker. Without one the worker waits, unless this has closed its slot."""
+        slot = self.slots[slot_id]
+        slot.shapes = worker.shapes
+        if slot.ready_since is None:
+            slot.ready_since, self._failed_starts = time.monotonic(), 0
         if job := self.start_job(slot.request, worker):
             slot.run_ids = tuple(run.spec.run_id for run in job.runs)
-            return pickle.dumps(job)
+            slot.shapes += (job.config.shape_key(),)
+            return job
         others_need_the_room = any(self._queue.per_request.values())
-        if others_need_the_room or time.monotonic() - slot.idle_since > IDLE_SECONDS:
-            del self._slots[slot_id]
-            self._compiled.pop(worker, None)
-            return False
-        return True
+        if others_need_the_room or time.monotonic() - slot.ready_since > IDLE_SECONDS:
+            del self.slots[slot_id]
+        return None
 
-    def report(self, slot_id: str, pickled_update: bytes) -> None:
-        update: Update = pickle.loads(pickled_update)  # from our own worker
-        slot = self._slots[slot_id]
+    def report(self, slot_id: str, update: Update) -> None:
+        slot = self.slots[slot_id]
         self._capacity.expect_memory(slot.request, update.resident_bytes)
         if update.stop is not None:
             raise SweepStopped(update.stop)
@@ -162,69 +165,65 @@ class Scheduler:
                 run.stage = update.stage
         else:
             self._retry(slot, update.lost)
-        self._compiled[slot.worker] = update.shapes
         if update.is_last:
-            self._just_freed.append(self._slots.pop(slot_id))
+            self._just_freed.append(self.slots.pop(slot_id))
 
     def lose(self, slot_id: str, reason: str) -> None:
         """The slot's worker died, or never started."""
-        slot = self._slots.pop(slot_id, None)
+        slot = self.slots.pop(slot_id, None)
         if slot is None:
             return
-        self._compiled.pop(slot.worker, None)
         if slot.run_ids:
             self._retry(slot, reason)
-        elif slot.worker is None:
+        elif slot.ready_since is None:
             self._failed_starts += 1
-            if self._failed_starts > max(MOST_FAILED_STARTS, 2 * len(self._slots)):
+            if self._failed_starts > max(MOST_FAILED_STARTS, 2 * len(self.slots)):
                 raise SweepStopped("Ray's workers do not start. Every node needs this version of memsweep installed.")
 
-    def _wanted_request(self) -> ResourceRequest | None:
-        taken = [slot.request for slot in self._slots.values()]
+    def _wanted_slot(self) -> Slot | None:
+        taken = [slot.request for slot in self.slots.values()]
         if self._just_freed:  # Tune shuts a worker down, with its compiled programs, unless a slot asks for it now
             freed = self._just_freed.pop()
             if self.unfinished and self._capacity.has_room(freed.request, taken):
-                return freed.request
-            self._compiled.pop(freed.worker, None)
-        waiting_slots = Counter(slot.request for slot in self._slots.values() if not slot.run_ids)
+                return Slot(freed.request, freed.shapes)
+        waiting_slots = Counter(slot.request for slot in self.slots.values() if not slot.run_ids)
         for request in self._queue.per_request - waiting_slots:
             if self._capacity.has_room(request, taken):
-                return request
+                return Slot(request)
         return None
 
     # Runs: from the queue to the store.
 
-    def start_job(self, request: ResourceRequest, worker: str = "") -> Job | None:
+    def start_job(self, request: ResourceRequest, worker: WorkerState) -> Job | None:
         """Start the queued runs that suit the worker best."""
-        specs = self._queue.take(request, self._priority_for(worker))
-        if not specs:
+        group = self._queue.best(request, self._priority_for(worker))
+        if group is None:
             return None
-        runs = []
-        for spec, checkpoint in zip(specs, self._recorder.start(specs), strict=True):
+        pack = pack_size(self.plans[group.search].cell, group.pack, self.options, worker.gpu_bytes)
+        specs, runs = self._queue.take(request, group, 1 if group.alone else pack), []
+        for spec, checkpoint in zip(specs, self.recorder.start(specs), strict=True):
             self.active[spec.run_id] = ActiveRun(spec, resumed=checkpoint is not None, share=1 / len(specs))
             thresholds = self.plans[spec.search].pruning_thresholds(spec)
-            how = {"plain": self._options.plain, "habits": self.plans[spec.search].cell.behaviour.habits}
+            how = {"plain": self.options.plain, "habits": self.plans[spec.search].cell.behaviour.habits}
             run = Assignment(spec.model_copy(update=how), pruning_thresholds=thresholds)
             runs.append(run.resumed_from(*checkpoint) if checkpoint else run)
         self._queue_next_runs(specs)
 
-        compiled = self._compiled.get(worker, ())
-        self._compiled[worker] = (*compiled, specs[0].config.shape_key())
         job = Job(
             tuple(runs),
             self._space.checkpoint_seconds,
-            pack=self._pack_sizes[specs[0].search],
-            backend=self._options.backend if request.engine == "fused" else DEFAULT_BACKEND,
-            user_files={} if compiled else self._space.user_files,  # a worker keeps them from its first job
+            pack=pack,
+            backend=self.options.backend if ENGINES[request.engine].uses_device else DEFAULT_BACKEND,
+            user_files={} if worker.shapes else self._space.user_files,  # a worker keeps them from its first job
             needs_gpu=request.gpus > 0,
             stall_seconds=self._space.stall_seconds,
         )
-        if self._options.address is None:
-            job = replace(job, space_folder=str(self._space.folder), working_folder=self._working_folder)
+        if self.options.address is None:
+            job = replace(job, space_folder=str(self._space.folder), working_folder=str(Path.cwd()))
         return job
 
     def record(self, update: Update) -> None:
-        self._recorder.record([(self.active[run_id].spec, news) for run_id, news in update.runs.items()])
+        self.recorder.record([(self.active[run_id].spec, news) for run_id, news in update.runs.items()])
         ended = []
         for run_id, news in update.runs.items():
             if news.points:
@@ -234,18 +233,17 @@ class Scheduler:
         self.ended += ended
         self._queue_next_runs(run.spec for run, _ in ended)
 
-    def _priority_for(self, worker: str) -> Callable[[RunGroup, int], tuple[Any, ...]]:
+    def _priority_for(self, worker: WorkerState) -> Callable[[RunGroup, int], tuple[Any, ...]]:
         """Compiling a shape takes about as long as a short run. So a worker prefers a shape that it has compiled,
         then one that no worker has, and takes another worker's only to avoid standing idle."""
-        own_shapes = self._compiled.get(worker, ())
-        known_shapes = set().union(*self._compiled.values())
+        known_shapes = {shape for slot in self.slots.values() for shape in slot.shapes}
         # We work on a few cells at a time: enough that no worker waits for a batch of trials to end, and so few that
         # the first results come early. The search with most trials left goes first.
-        current = set(islice(self.unfinished, 2 * max(len(self._slots), 1) * self._space.search.repeats))
+        current = set(islice(self.unfinished, 2 * max(len(self.slots), 1) * self._space.search.repeats))
 
         def priority(group: RunGroup, size: int) -> tuple[Any, ...]:
             urgency = self.plans[group.search].trial_runs_left if group.search in current else -1
-            if group.shape in own_shapes:
+            if group.shape in worker.shapes:
                 return (2, group.phase == "search", urgency)
             return (0, size) if group.shape in known_shapes else (1, urgency)
 
@@ -259,7 +257,7 @@ class Scheduler:
         failure = RunUpdate(outcome=Outcome("failed", error=f"Its process died {RETRIES + 1} times. {reason}"))
         self.record(Update({run_id: failure for run_id in run_ids if self._deaths[run_id] > RETRIES}))
         again = [self.active.pop(run_id).spec for run_id in run_ids if run_id in self.active]
-        self._recorder.interrupt(spec.run_id for spec in again)
+        self.recorder.interrupt(spec.run_id for spec in again)
         for spec in again:  # one run's Gymnasium environment may be to blame, and must not cost the others
             self._enqueue(spec, alone=not self.plans[spec.search].cell.is_compiled)
 
@@ -276,5 +274,5 @@ class Scheduler:
             self.unfinished.pop(plan.key, None)
 
     def _enqueue(self, spec: RunSpec, alone: bool = False) -> None:
-        request = ResourceRequest.of(spec.config, self._options.gpus_per_run)
+        request = ResourceRequest.of(spec.config, self.options.gpus_per_run)
         self._queue.add(spec, request, self._pack_sizes[spec.search], alone)

@@ -1,38 +1,61 @@
-"""`run_sweep`: from a space to a report."""
+"""`run_sweep`: from a space to a report. It starts the driver, which trains the runs and stores them.
+
+The driver is a child of the command, script or notebook that asked for the sweep. Ray takes over signal handlers, reads
+its settings at import and prints freely, and in a child it does none of that to the caller. Whichever of the two is
+killed, the other ends Ray and removes its files.
+"""
 
 import os
+import secrets
+import sysconfig
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from analysis.errors import InputError
-from analysis.files import check_unclaimed, claim, has_claims, report_folder
+from analysis.cells import CellKey
+from analysis.errors import InputError, SweepStopped
+from analysis.files import check_unclaimed, has_claims, report_folder
 from analysis.store import STORE_NAME, is_out_of_space, reading, writing
 from analysis.text import counted
-from sweeps import machine, terminal
+from sweeps import terminal
 from sweeps.backends import DEFAULT_BACKEND, Backend
+from sweeps.child import Child, ChildDied, tell_parent
 from sweeps.search import resources, resume
-from sweeps.search.dashboards import CURVE_FILES, STUDIES_NAME
 from sweeps.search.dry_run import print_forecast
-from sweeps.search.logs import LOG_PATH, logging_to
-from sweeps.search.messages import Options, SweepStopped
-from sweeps.search.progress import showing_progress
+from sweeps.search.logs import LOG_PATH, log, log_to_parent, logging_to
+from sweeps.search.options import LaunchOptions
+from sweeps.search.progress import Status, StatusReporter, showing_progress
 from sweeps.search.protocol import plans_of
-from sweeps.search.ray_process import RayProcess, check_address
-from sweeps.search.recorder import POLICY_FOLDER, Recorder
+from sweeps.search.recorder import Recorder, growing_files
 from sweeps.search.resources import Node, ResourceRequest
 from sweeps.search.scheduler import Scheduler
+from sweeps.search.summary import print_summary
 from sweeps.space import Probe, Space, build_space, read_document
 from sweeps.space.stored import Vouching, results_folder
-from sweeps.summary import print_summary
+
+LONGEST_TEMP_FOLDER = 24  # Ray adds about 80 characters, and a socket's path may have 103
+RAY_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_COLOR_PREFIX": "0",
+    "RAY_ROTATION_MAX_BYTES": "10000000",
+    "RAY_ROTATION_BACKUP_COUNT": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e12",
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
+    "TUNE_RESULT_BUFFER_LENGTH": "1",
+    "PYTHONUNBUFFERED": "1",
+}
 
 
 @dataclass(frozen=True)
 class SweepResult:
     folder: Path
-    missing: tuple[tuple[str, str], ...] = ()  # the (arch, env) cells without a result
+    missing: tuple[CellKey, ...] = ()  # the (arch, env) cells without a result
     report: Path | None = None
 
     @property
@@ -64,10 +87,10 @@ def run_sweep(
 
     Raises InputError before any training, and SweepStopped or KeyboardInterrupt once all workers have gone.
     """
-    options = Options(cpus, gpus_per_run, address, retry_failed, accept_code_change, plain, backend, pack)
+    options = LaunchOptions(cpus, gpus_per_run, address, retry_failed, accept_code_change, plain, backend, pack)
     node = resources.this_node(options)
-    if address is not None and not dry_run:
-        check_address(address)
+    if not dry_run:
+        options.check_address()
     if not isinstance(space, Space):
         vouching = Vouching(None if code is None else Path(code), accept_code_change, command)
         document, root, problems = read_document(space, overrides, vouching)
@@ -90,18 +113,7 @@ def run_sweep(
         print_forecast(resume.preview(space, folder, options), node, options)
         return SweepResult(folder)
 
-    with launch(space, folder, options, command or f"run_sweep({space.name!r})") as scheduler:
-        plans = scheduler.plans.values()
-        left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
-        terminal.say(f"{space.name}: {counted(len(space.cells), 'cell')}, {left} of {total} runs to do, in {folder}")
-        if scheduler.unfinished:
-            with closing(RayProcess(address, node, folder)) as ray, showing_progress(scheduler) as display:
-                while scheduler.unfinished:
-                    ray.serve_request(scheduler)
-                    display.refresh()
-
-    scored = {plan.cell.key for plan in plans if plan.has_result}
-    missing = tuple(cell.key for cell in space.cells if cell.key not in scored)
+    missing = _train(space, folder, options, node, command or f"run_sweep({space.name!r})")
     if summary:
         print_summary(folder)
     if not report:
@@ -117,23 +129,92 @@ def run_sweep(
     return SweepResult(folder, missing, page)
 
 
+def _train(space: Space, folder: Path, options: LaunchOptions, node: Node, command: str) -> tuple[CellKey, ...]:
+    """Start the driver, and show what it tells us. Returns the cells without a result."""
+    with closing(_start_driver(options)) as driver:
+        driver.receive()
+        notes, left, total = driver.call("drive", space, folder, options, node, command)
+        for note in notes:
+            terminal.say(f"The report will say: {note}", stderr=True)
+        terminal.say(f"{space.name}: {counted(len(space.cells), 'cell')}, {left} of {total} runs to do, in {folder}")
+        with _stopping_on_a_full_disk(folder), logging_to(folder), showing_progress() as show:
+            try:
+                while isinstance(news := driver.receive(), Status):
+                    show(news)
+            except BaseException as error:
+                driver.kill()
+                with suppress(InputError), writing(folder) as store:
+                    store.abandon()
+                if isinstance(error, ChildDied | RuntimeError):
+                    log.exception("The driver ended")
+                    raise SweepStopped(f"Ray stopped unexpectedly. {folder / LOG_PATH} may say why.") from None
+                raise
+            driver.kill()  # it has closed the store, and Ray is slow to shut down
+    return news
+
+
+class Driver:
+    """The process that holds the store, the scheduler and Tune. Ray's own files go in `scratch`."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        log_to_parent()
+
+    def drive(
+        self, space: Space, folder: Path, options: LaunchOptions, node: Node, command: str
+    ) -> tuple[CellKey, ...]:
+        """Tells its parent what there is to do, and then each `Status`. Returns the cells without a result."""
+        with launch(space, folder, options, command) as scheduler:
+            plans = scheduler.plans.values()
+            left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
+            tell_parent((scheduler.recorder.notes, left, total))
+            if left:
+                from sweeps.search.tune import run_experiment  # which loads Ray
+
+                reporter = StatusReporter(scheduler, tell_parent)
+                reporter.refresh()
+                run_experiment(scheduler, node, self._scratch, reporter.refresh)
+        scored = {plan.cell.key for plan in plans if plan.has_result}
+        return tuple(cell.key for cell in space.cells if cell.key not in scored)
+
+    def close(self) -> None:
+        """`Child` calls this when the parent has gone."""
+
+
 @contextmanager
-def launch(space: Space, folder: Path, options: Options, command: str) -> Iterator[Scheduler]:
+def launch(space: Space, folder: Path, options: LaunchOptions, command: str) -> Iterator[Scheduler]:
     """Take the folder over for this space, and leave it fit to resume whatever happens."""
     plans = plans_of(space)
     with _stopping_on_a_full_disk(folder), writing(folder) as store:
-        changes = resume.find_changes(store, space, plans, options)
-        claim(folder, _growing_files(space))
-        number = store.add_launch(command, machine.versions(), machine.hardware(), changes.notes)
-        resume.apply_changes(store, number, space, changes, options)
-        for note in changes.notes:
-            terminal.say(f"The report will say: {note}", stderr=True)
-        with logging_to(folder):
-            try:
-                yield Scheduler(space, plans, Recorder(store, number, plans, space), options)
-            except BaseException:
-                store.abandon()
-                raise
+        recorder = Recorder(store, space, plans, options, command)
+        try:
+            yield Scheduler(space, plans, recorder, options)
+        except BaseException:
+            store.abandon()
+            raise
+
+
+def _start_driver(options: LaunchOptions) -> Child:
+    short_enough = len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMP_FOLDER
+    scratch = Path(tempfile.mkdtemp(prefix="ms", dir=None if short_enough else "/tmp"))
+    # A private Ray listens on loopback alone. With a token for this launch, it writes none into the home folder.
+    private = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "TMPDIR": str(scratch),
+    }
+    # PYTHONPATH, with our packages first if they are in a clone. Unlike `sys.path`, not the user's own folder.
+    path = [str(Path(entry).resolve()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    home = Path(__file__).resolve().parents[2]
+    return Child(
+        f"{__name__}:Driver",
+        scratch,
+        environment=os.environ | RAY_SETTINGS | ({} if options.address else private),
+        import_path=path if home == Path(sysconfig.get_path("purelib")).resolve() else [str(home), *path],
+        log=log,
+        scratch=scratch,
+        raises=[SweepStopped],
+    )
 
 
 @contextmanager
@@ -151,21 +232,15 @@ def _offering_to_resume(folder: Path) -> Iterator[None]:
         raise
 
 
-def _growing_files(space: Space) -> list[str]:
-    """Patterns of what a sweep writes besides its store, its code and its report."""
-    studies = [STUDIES_NAME] if any(cell.info.trials for cell in space.cells) else []
-    return [LOG_PATH, f"{LOG_PATH}.1", CURVE_FILES, f"{POLICY_FOLDER}/r{'[0-9a-f]' * 15}/*", *studies]
-
-
 def _refuse_files_in_the_way(space: Space, folder: Path) -> None:
     if os.path.isfile(folder / STORE_NAME) and not has_claims(folder):  # noqa: PTH113 (pathlib's raises on a long name)
         with reading(folder) as store:
             if "plans" in store.meta():  # an earlier release wrote them, or the manifest was not copied
                 return
-    check_unclaimed(folder, _growing_files(space))
+    check_unclaimed(folder, growing_files(space))
 
 
-def _refuse_what_cannot_fit(space: Space, folder: Path, node: Node, options: Options) -> None:
+def _refuse_what_cannot_fit(space: Space, folder: Path, node: Node, options: LaunchOptions) -> None:
     """Memory matters only where runs are left, so a sweep that a larger machine finished can be opened here."""
     if not all(resources.fits_memory(cell, [node], options) for cell in space.cells):
         for plan in resume.preview(space, folder, options):

@@ -1,30 +1,112 @@
-"""The training process: it carries out a job with an engine, about a second at a time. It knows nothing of Ray."""
+"""The training process: it carries out a `Job` with an engine, and gives an `Update` about once a second.
+
+It knows nothing of Ray. Jobs and updates hold files as bytes, because the driver may be on another machine.
+"""
 
 import math
 import os
 import time
 import traceback
 from contextlib import chdir, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from analysis.rules import Ending
 from analysis.store import is_out_of_space
 from archs import compile_cache
 from archs.references import using_code_root
 from archs.saved_code import unpack
 from sweeps import engines, machine
-from sweeps.backends import install_command
+from sweeps.activity import Stage
+from sweeps.backends import DEFAULT_BACKEND, Backend, install_command
 from sweeps.child import ChildDied, rewind
-from sweeps.engines.protocol import Diverged, Evaluation, Pack, Progress, Trainer, attempt
-from sweeps.search.messages import Assignment, Job, Outcome, RunUpdate, Update
-from sweeps.spec import RunConfig
+from sweeps.engines.protocol import Diverged, Evaluation, ExtraScore, Pack, Progress, Trainer, attempt
+from sweeps.spec import RunConfig, RunSpec
 
 UPDATE_SECONDS = 1.0
 LONGEST_ERROR = 2000
 RESTART_NOTE = "Resumed from a checkpoint. The environment could not be saved, so its episodes started again there."
+
+Thresholds = tuple[tuple[int, float], ...]  # (steps, return): a run whose recent return there is lower is pruned
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One of a job's runs, and where it goes on from."""
+
+    spec: RunSpec
+    checkpoint: bytes | None = None
+    pruning_thresholds: Thresholds = ()
+
+    def resumed_from(self, steps: int, checkpoint: bytes) -> "Assignment":
+        still_ahead = tuple((at, lowest) for at, lowest in self.pruning_thresholds if at > steps)
+        return replace(self, checkpoint=checkpoint, pruning_thresholds=still_ahead)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Runs of one shape and phase, to train in a pack that has `pack` places."""
+
+    runs: tuple[Assignment, ...]
+    checkpoint_seconds: float
+    pack: int = 1
+    backend: Backend = DEFAULT_BACKEND
+    user_files: dict[str, bytes] = field(default_factory=dict)  # empty for a worker that has had them before
+    needs_gpu: bool = False
+    stall_seconds: float | None = None
+    # Only on the driver's own machine, where an environment expects to find its data files.
+    space_folder: str | None = None
+    working_folder: str | None = None
+
+    @property
+    def config(self) -> RunConfig:
+        """The first run's. The others differ from it only in settings that need no new program."""
+        return self.runs[0].spec.config
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Ending
+    score: float | None = None
+    extras: tuple[ExtraScore, ...] = ()
+    notes: tuple[str, ...] = ()
+    policy_files: dict[str, bytes] = field(default_factory=dict)
+    error: str | None = None
+    traceback: str | None = None
+
+
+@dataclass
+class RunUpdate:
+    """What a run did since its last update. A checkpoint belongs to the last of the points."""
+
+    points: list[Progress] = field(default_factory=list)
+    checkpoint: bytes | None = None
+    outcome: Outcome | None = None
+    params: int | None = None
+    machine: dict[str, Any] | None = None
+
+
+@dataclass
+class Update:
+    """What a job did since its last update."""
+
+    runs: dict[str, RunUpdate] = field(default_factory=dict)  # by id
+    stage: Stage = Stage.TRAINING
+    resident_bytes: int = 0
+    lost: str | None = None  # how one of the job's processes died; its unfinished runs are then tried again
+    stop: str | None = None  # why the sweep cannot go on, if the fault is the machine's and not a run's
+
+    @property
+    def all_ended(self) -> bool:
+        """An update that has any run has every one that had not ended before."""
+        return bool(self.runs) and all(run.outcome is not None for run in self.runs.values())
+
+    @property
+    def is_last(self) -> bool:
+        return self.all_ended or self.lost is not None
 
 
 @dataclass(eq=False)

@@ -1,15 +1,12 @@
-"""The Ray Tune experiment, in the process that `ray_process` starts.
-
-It decides nothing itself. Each Tune trial is one of the scheduler's slots, and `ask_parent` and `tell_parent` call the
-methods of the `Scheduler` in the driver.
-"""
+"""The Ray Tune experiment, which the driver runs. Each Tune trial is one of the scheduler's slots, and does one job."""
 
 import os
-import pickle
 import signal
 import time
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray import tune
@@ -19,12 +16,91 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from analysis.errors import InputError
-from sweeps.child import ask_parent, tell_parent
 from sweeps.search.resources import MIB, Node
+from sweeps.search.training import Job
 from sweeps.search.worker import Worker
+
+if TYPE_CHECKING:  # each actor imports this file, and needs neither Optuna nor the store
+    from sweeps.search.scheduler import Scheduler
 
 WAIT_SECONDS = 0.05
 NODE_CHECK_SECONDS = 2.0
+
+
+def run_experiment(scheduler: "Scheduler", node: Node, scratch: Path, on_step: Callable[[], None]) -> None:
+    """Train until no run is left, on a private Ray on `node` or on the options' cluster. Ray ends with this process."""
+    address = scheduler.options.address
+    _connect(address, node, scratch)
+    try:
+        tune.run(
+            WorkerActor,
+            name="sweep",
+            search_alg=SlotSearcher(scheduler, _live_nodes if address else lambda: [node], on_step),
+            scheduler=LiveTrialScheduler(),
+            callbacks=[JobCallback(scheduler)],
+            stop=lambda trial_id, result: trial_id not in scheduler.slots,
+            num_samples=-1,
+            reuse_actors=True,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            storage_path=str(scratch / "tune"),
+            trial_dirname_creator=lambda trial: trial.trial_id,
+            verbose=0,
+        )
+    except LeaveTune as leaving:
+        if leaving.error is None:
+            return
+        raise leaving.error from None
+    raise RuntimeError("Tune has ended the experiment.")
+
+
+class SlotSearcher(Searcher):
+    """Opens a Tune trial whenever the scheduler has work and room for one. Tune asks it after every event."""
+
+    def __init__(self, scheduler: "Scheduler", nodes: Callable[[], list[Node]], on_step: Callable[[], None]) -> None:
+        super().__init__()
+        self._scheduler, self._nodes, self._on_step = scheduler, nodes, on_step
+        self._next_node_check = 0.0
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        with _leaving_on_error():
+            self._on_step()
+            if not self._scheduler.unfinished:
+                raise LeaveTune
+            if time.monotonic() >= self._next_node_check:
+                self._scheduler.set_nodes(self._nodes())
+                self._next_node_check = time.monotonic() + NODE_CHECK_SECONDS
+            request = self._scheduler.open_slot(trial_id)
+        return None if request is None else {"bundles": request.bundles()}
+
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        """Results reach the scheduler through `JobCallback`."""
+
+    def save_to_dir(self, checkpoint_dir: str, session_str: str = "") -> None:
+        """The store holds all that a resume needs."""
+
+
+class JobCallback(tune.Callback):
+    """Gives a job to an actor that is ready for one, and has each update stored."""
+
+    def __init__(self, scheduler: "Scheduler") -> None:
+        self._scheduler = scheduler
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
+    ) -> None:
+        # Tune would keep for good whatever stays in the result.
+        update, actor, worker = (result.pop(key, None) for key in ("update", "actor", "worker"))
+        with _leaving_on_error():
+            if update is not None:
+                self._scheduler.report(trial.trial_id, update)
+            elif not result["done"] and (job := self._scheduler.claim(trial.trial_id, worker)):
+                actor.assign.remote(job)  # an actor takes calls in order, so this precedes the next step
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        out_of_memory = OutOfMemoryError.__name__ in str(trial.get_error())
+        reason = "The machine ran out of memory." if out_of_memory else "It crashed, was killed, or lost its node."
+        with _leaving_on_error():
+            self._scheduler.lose(trial.trial_id, reason)
 
 
 class WorkerActor(tune.Trainable):
@@ -38,6 +114,7 @@ class WorkerActor(tune.Trainable):
         if not config["bundles"][0]["GPU"]:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._worker = Worker(Path(self.logdir).parent / f"code{os.getpid()}")
+        self._handle = ray.get_runtime_context().current_actor
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -48,72 +125,20 @@ class WorkerActor(tune.Trainable):
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
         return tune.PlacementGroupFactory(config["bundles"])
 
-    def assign(self, pickled_job: bytes) -> None:
-        self._worker.assign(pickle.loads(pickled_job))
+    def assign(self, job: Job) -> None:
+        self._worker.assign(job)
         self._has_job = True
 
     def step(self) -> dict[str, Any]:
-        if not self._has_job:
+        if self._has_job:
+            update = self._worker.advance()
+            return {"update": update, "done": update.is_last}
+        if self.iteration:  # it has asked before
             time.sleep(WAIT_SECONDS)
-            return {}
-        update = self._worker.advance()
-        return {"update": pickle.dumps(update), "done": update.is_last}
+        return {"actor": self._handle, "worker": self._worker.state}
 
     def cleanup(self) -> None:
         self._worker.close()
-
-
-class SlotSearcher(Searcher):
-    """Opens a Tune trial whenever the scheduler wants another slot."""
-
-    def __init__(self, local_node: Node | None) -> None:
-        super().__init__()
-        self._local_node = local_node
-        self._next_node_check = 0.0
-
-    def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        if time.monotonic() >= self._next_node_check:
-            tell_parent("set_nodes", [self._local_node] if self._local_node else _live_nodes())
-            self._next_node_check = time.monotonic() + NODE_CHECK_SECONDS
-        bundles = ask_parent("open_slot", trial_id)
-        return None if bundles is None else {"bundles": bundles}
-
-    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        """Results reach the scheduler through `Relay`."""
-
-    def save_to_dir(self, checkpoint_dir: str, session_str: str = "") -> None:
-        """The store holds all that a resume needs."""
-
-
-class Relay(tune.Callback):
-    """Hands jobs from the scheduler to the actors, and their updates back."""
-
-    def __init__(self) -> None:
-        self.dismissed: set[str] = set()
-
-    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._claim(trial)
-
-    def on_trial_result(
-        self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
-    ) -> None:
-        if "update" in result:
-            tell_parent("report", trial.trial_id, result.pop("update"))  # or Tune would keep it for good
-        elif trial.trial_id not in self.dismissed:
-            self._claim(trial)
-
-    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        out_of_memory = OutOfMemoryError.__name__ in str(trial.get_error())
-        reason = "The machine ran out of memory." if out_of_memory else "It crashed, was killed, or lost its node."
-        tell_parent("lose", trial.trial_id, reason)
-
-    def _claim(self, trial: Trial) -> None:
-        actor: Any = trial.temporary_state.ray_actor
-        answer = ask_parent("claim", trial.trial_id, actor._actor_id.hex())
-        if isinstance(answer, bytes):
-            actor.assign.remote(answer)  # an actor takes calls in order, so this precedes the next step
-        elif not answer:
-            self.dismissed.add(trial.trial_id)
 
 
 class LiveTrialScheduler(FIFOScheduler):
@@ -123,40 +148,38 @@ class LiveTrialScheduler(FIFOScheduler):
         return next((trial for trial in tune_controller.get_live_trials() if trial.status == Trial.PENDING), None)
 
 
-def run_experiment(scratch: Path, address: str | None, local_node: Node) -> NoReturn:
-    """Runs until the driver ends this process."""
+class LeaveTune(BaseException):
+    """Ends `tune.run` at once. After an `Exception` or a proper end, Tune waits for actors and saves every trial."""
+
+    def __init__(self, error: Exception | None = None) -> None:
+        self.error = error
+
+
+@contextmanager
+def _leaving_on_error() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise LeaveTune(error) from None
+
+
+def _connect(address: str | None, node: Node, scratch: Path) -> None:
     (scratch / "empty").mkdir()
-    os.chdir(scratch / "empty")  # Ray puts this folder on its workers' path, where a user's analysis.py would hide ours
-    if address is None:
-        ray.init(
-            address="local",
-            num_cpus=int(local_node.cpus),
-            num_gpus=int(local_node.gpus),
-            object_store_memory=256 * MIB,
-            include_dashboard=False,
-            _temp_dir=str(scratch),
-        )
-    else:
+    with chdir(scratch / "empty"):  # Ray puts this folder on its workers' path, where an analysis.py would hide ours
+        if address is None:
+            ray.init(
+                address="local",
+                num_cpus=int(node.cpus),
+                num_gpus=int(node.gpus),
+                object_store_memory=256 * MIB,
+                include_dashboard=False,
+                _temp_dir=str(scratch),
+            )
+            return
         try:
             ray.init(address=address)
         except ConnectionError as error:
             raise InputError(f"--address {address}: {error}") from error
-    relay = Relay()
-    tune.run(
-        WorkerActor,
-        name="sweep",
-        search_alg=SlotSearcher(local_node if address is None else None),
-        scheduler=LiveTrialScheduler(),
-        callbacks=[relay],
-        stop=lambda trial_id, result: trial_id in relay.dismissed,
-        num_samples=-1,
-        reuse_actors=True,
-        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-        storage_path=str(scratch / "tune"),
-        trial_dirname_creator=lambda trial: trial.trial_id,
-        verbose=0,
-    )
-    raise RuntimeError("Tune has ended the experiment.")
 
 
 def _live_nodes() -> list[Node]:

@@ -5,23 +5,32 @@ import re
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from logging import Logger
 from pathlib import Path
 
 import psutil
 
+from sweeps import machine
 from sweeps.activity import STACK_SIGNAL, Activity
 from sweeps.backends import backend_variables
 from sweeps.child import Child, ChildDied
-from sweeps.engines import KEEP_FREED_MEMORY
-from sweeps.search.messages import Job, Outcome, RunUpdate, Update
-from sweeps.search.resources import MIB, WORKER_BYTES
+from sweeps.engines import ENGINES, KEEP_FREED_MEMORY
+from sweeps.search.resources import MIB
+from sweeps.search.training import Job, Outcome, RunUpdate, Update
 
 POLL_SECONDS = 0.25
 MOST_GROWTH = 768 * MIB  # beyond this, a process is replaced
 MOST_REWINDS = 4  # for any one shape
 _FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
+
+
+@dataclass(frozen=True)
+class WorkerState:
+    """What the scheduler should know of a worker before it picks its job."""
+
+    shapes: tuple[str, ...] = ()  # those whose programs its training process holds
+    gpu_bytes: int = 0
 
 
 class Worker:
@@ -34,9 +43,14 @@ class Worker:
         self._scratch = scratch.resolve()
         self._activity = Activity(scratch / "activity")
         self._child: Child | None = None
-        self._idle_bytes: int | None = None  # the child's size after its last run
+        self._first_bytes: int | None = None  # the child's size at its first update
+        self._idle_bytes: int | None = None  # and after its last run
         self._shapes: list[str] = []  # those that the child has compiled
         self._rewinds: Counter[str] = Counter()
+
+    @property
+    def state(self) -> WorkerState:
+        return WorkerState(tuple(self._shapes), machine.gpu_memory())
 
     def assign(self, job: Job) -> None:
         self._job, self._job_is_new = job, True
@@ -52,13 +66,16 @@ class Worker:
         update.stage = self._stage = self._activity.stage
         if update.lost is not None:
             self.close()
-        update.shapes = tuple(self._shapes)
         return update
 
     def close(self) -> None:
         if self._child is not None:
             self._child.kill()  # it holds nothing to save, and TensorFlow is slow to shut down
-        self._child, self._idle_bytes, self._shapes = None, None, []
+        self._child = None
+        self._forget_child()
+
+    def _forget_child(self) -> None:
+        self._first_bytes, self._idle_bytes, self._shapes = None, None, []
 
     def _next_update(self) -> Update:
         child = self._started_child()
@@ -73,6 +90,7 @@ class Worker:
         self._is_waiting = False
         update: Update = child.receive()
         size = self._resident_bytes(child)
+        self._first_bytes = self._first_bytes or size
         update.resident_bytes = size + psutil.Process().memory_info().rss
         if update.all_ended:
             self._recycle_between_runs(size)
@@ -111,7 +129,8 @@ class Worker:
         if needs_rewind and max(self._rewinds.values(), default=0) < MOST_REWINDS:
             child.call("rewind")
             self._rewinds[shape] += 1
-            self._has_forked, self._idle_bytes, self._shapes = True, None, []
+            self._has_forked = True
+            self._forget_child()
         self._shapes.append(shape)
 
     def _has_stalled(self) -> bool:
@@ -147,9 +166,10 @@ class Worker:
     def _recycle_between_runs(self, size: int) -> None:
         """End the child if another run that grows as much as the last would make it too large.
 
-        It grows because compiled programs are never freed, and because some environments leak.
+        It grows because compiled programs are never freed, and because some environments leak. What it needs from the
+        start, such as CUDA's libraries, is no growth.
         """
-        fresh = WORKER_BYTES[self._job.config.engine]
+        fresh = max(ENGINES[self._job.config.engine].process_bytes, self._first_bytes or 0)
         growth = max(size - (self._idle_bytes or fresh), 0)
         self._idle_bytes = size
         if size + growth > fresh + MOST_GROWTH:

@@ -20,7 +20,7 @@ from analysis.store import writing
 from sweeps.cli import main
 from sweeps.envs.arrays import NUMPY
 from sweeps.envs.tasks import TASKS
-from sweeps.summary import read_sweep
+from sweeps.search.summary import read_sweep
 
 NOISE = np.array([-2, -1, 0, 1, 2])
 

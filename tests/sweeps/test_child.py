@@ -12,7 +12,7 @@ from sweeps.child import Child, ChildDied
 
 SERVED = """
 import os, subprocess, sys
-from sweeps.child import ask_parent
+from sweeps.child import tell_parent
 
 class Served:
     def start_an_orphan(self):
@@ -20,8 +20,9 @@ class Served:
         script = "import subprocess; print(subprocess.Popen(['sleep', '60'], stdout=2, process_group=0).pid)"
         return int(subprocess.check_output([sys.executable, "-c", script]))
 
-    def ask(self):
-        return ask_parent("upper") + "!"
+    def count(self):
+        tell_parent("one")
+        return "two"
 
     def die(self):
         os._exit(7)
@@ -43,11 +44,10 @@ def is_alive(pid):
     return False
 
 
-def test_a_child_can_ask_its_parent_and_its_death_ends_only_its_own_orphans():
+def test_a_child_can_tell_its_parent_and_its_death_ends_only_its_own_orphans():
     with closing(Child("served:Served")) as child, closing(Child("served:Served")) as sibling:
         assert child.receive() is sibling.receive() is None
-        child.serve(child.call("ask"), "yes")
-        assert child.receive() == "YES!"
+        assert (child.call("count"), child.receive()) == ("one", "two")
         own, other = child.call("start_an_orphan"), sibling.call("start_an_orphan")
         with pytest.raises(ChildDied, match="exit code 7"):
             child.call("die")

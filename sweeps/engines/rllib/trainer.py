@@ -7,7 +7,7 @@ from typing import Any
 
 from archs.references import CODE_ROOT_VARIABLE, code_root
 from sweeps.child import Child
-from sweeps.engines.protocol import Evaluation, Progress
+from sweeps.engines.protocol import Diverged, Evaluation, Progress
 from sweeps.engines.rllib.support import problems
 from sweeps.spec import RunSpec
 
@@ -41,7 +41,7 @@ def child_environment() -> dict[str, str]:
 class _Host:
     def __init__(self) -> None:
         self.code_root, self.runs = code_root(), 0
-        self.child = Child("sweeps.engines.rllib.run:Host", environment=child_environment())
+        self.child = Child("sweeps.engines.rllib.run:Host", environment=child_environment(), raises=[Diverged])
         self.child.receive()
 
 

@@ -7,8 +7,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import analysis
 from sweeps.search.messages import Options
+
+import analysis
 from sweeps.search.resources import ResourceRequest
 from sweeps.search.sweep import launch
 from sweeps.search.training import Runner

@@ -1,7 +1,6 @@
 """A sweep without Ray: the real store, plans, scheduler and runner, with workers that act in a random order."""
 
 import math
-import pickle
 import random
 from contextlib import closing
 from itertools import count
@@ -12,10 +11,12 @@ import pytest
 from analysis.store import reading
 from sweeps import engines
 from sweeps.engines.protocol import Alone, Evaluation, ExtraScore, Progress
-from sweeps.search.messages import Options
+from sweeps.search.logs import logging_to
+from sweeps.search.options import LaunchOptions
 from sweeps.search.resources import Node
 from sweeps.search.sweep import launch
 from sweeps.search.training import Runner
+from sweeps.search.worker import WorkerState
 from sweeps.space import Probe, build_space, read_document
 
 SPACE = {
@@ -81,7 +82,8 @@ class Bench:
         """Sweep until nothing is left, or as if killed after some events. Returns the plans."""
         chance, ids = random.Random(order), map(str, count())
         self.started, self.jobs, idle, slots, runners = [], [], [], {}, {}
-        with launch(space, self.root / out, Options(**options), "memsweep run --space demo") as scheduler:
+        folder, command = self.root / out, "memsweep run --space demo"
+        with launch(space, folder, LaunchOptions(**options), command) as scheduler, logging_to(folder):
             scheduler.set_nodes([Node(cpus, 0, 1e12)])
             while scheduler.unfinished and events > 0:
                 events -= 1
@@ -89,23 +91,19 @@ class Bench:
                     slots[slot] = idle.pop() if idle else f"worker{slot}"
                 slot = chance.choice(list(slots))
                 if slot not in runners:
-                    answer = scheduler.claim(slot, slots[slot])
-                    if isinstance(answer, bytes):
-                        job = pickle.loads(answer)
+                    shapes = {run.spec.config.shape_key() for by, run in self.started if by == slots[slot]}
+                    if job := scheduler.claim(slot, WorkerState(tuple(shapes))):
                         self.jobs.append(job)
                         self.started += [(slots[slot], run) for run in job.runs]
                         runners[slot] = job, Runner(job, self.root / "workers" / slots[slot])
-                    elif not answer:
+                    elif slot not in scheduler.slots:
                         del slots[slot]
                 elif dies(runners[slot][0].runs[0]):
                     scheduler.lose(slot, "It was killed.")
                     del slots[slot], runners[slot]
                 else:
                     update = runners[slot][1].advance()
-                    update.shapes = tuple(
-                        {run.spec.config.shape_key() for by, run in self.started if by == slots[slot]}
-                    )
-                    scheduler.report(slot, pickle.dumps(update))
+                    scheduler.report(slot, update)
                     if update.is_last:
                         idle.append(slots.pop(slot))
                         del runners[slot]

@@ -8,10 +8,9 @@ from dataclasses import replace
 import pytest
 
 from analysis import load
-from analysis.errors import InputError
+from analysis.errors import InputError, SweepStopped
 from analysis.store import Store, writing
 from sweeps.engines.protocol import Diverged
-from sweeps.search.messages import SweepStopped
 
 ONE_CELL = {"archs": {"m": {"core": "none"}}}
 COUNTED = "SELECT trial, COUNT(*) FROM runs WHERE phase = 'test' AND NOT superseded GROUP BY trial"

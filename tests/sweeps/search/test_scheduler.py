@@ -6,25 +6,25 @@ from dataclasses import replace
 
 import pytest
 
-from analysis.errors import InputError
-from sweeps import machine
-from sweeps.search.messages import Job, Options, SweepStopped, Update
+from analysis.errors import InputError, SweepStopped
+from sweeps.search.options import LaunchOptions
 from sweeps.search.resources import Node, ResourceRequest, pack_size
 from sweeps.search.sweep import launch
-from sweeps.search.training import Runner, unpack_user_files
+from sweeps.search.training import Job, Runner, Update, unpack_user_files
+from sweeps.search.worker import WorkerState
 
 GIB = 2**30
 
 
 @contextmanager
 def scheduling(bench, space, nodes, **options):
-    with launch(space, bench.root / "out", Options(**options), "") as scheduler:
+    with launch(space, bench.root / "out", LaunchOptions(**options), "") as scheduler:
         scheduler.set_nodes(nodes)
         yield scheduler
 
 
 def open_all(scheduler, prefix=""):
-    return [bundles for slot in range(100) if (bundles := scheduler.open_slot(f"{prefix}{slot}"))]
+    return [request for slot in range(100) if (request := scheduler.open_slot(f"{prefix}{slot}"))]
 
 
 @pytest.mark.parametrize(
@@ -44,14 +44,14 @@ def test_cpus_memory_and_gpus_each_limit_the_runs_at_once(bench, nodes, options,
     with scheduling(bench, bench.space(), nodes, **options) as scheduler:
         opened = open_all(scheduler)
     assert len(opened) == expected
-    assert opened[0][0]["GPU"] == options.get("gpus_per_run", 0)
+    assert opened[0].bundles()[0]["GPU"] == options.get("gpus_per_run", 0)
 
 
 def test_measured_memory_replaces_the_estimate(bench):
     with scheduling(bench, bench.space(), [Node(1, 0, 9 * GIB)]) as scheduler:
         open_all(scheduler)
-        scheduler.claim("0", "worker")
-        scheduler.report("0", pickle.dumps(Update(resident_bytes=4 * GIB)))
+        scheduler.claim("0", WorkerState())
+        scheduler.report("0", Update(resident_bytes=4 * GIB))
         scheduler.set_nodes([Node(8, 0, 9 * GIB)])
         assert len(open_all(scheduler, "more")) == 1
 
@@ -117,9 +117,9 @@ def test_a_gpu_that_tensorflow_cannot_see_stops_the_sweep(bench, monkeypatch):
     monkeypatch.setattr("tensorflow.config.list_logical_devices", lambda kind: [])
     with scheduling(bench, bench.space(), [Node(1, 1, 9 * GIB)], gpus_per_run=0.5) as scheduler:
         open_all(scheduler)
-        update = Runner(pickle.loads(scheduler.claim("0", "worker")), bench.root / "worker").advance()
+        update = Runner(scheduler.claim("0", WorkerState()), bench.root / "worker").advance()
         with pytest.raises(SweepStopped, match="sees no GPU"):
-            scheduler.report("0", pickle.dumps(update))
+            scheduler.report("0", update)
     assert bench.rows("SELECT * FROM runs WHERE status = 'failed'") == []
 
 
@@ -163,15 +163,17 @@ def test_a_run_that_kills_its_process_does_not_cost_its_packmates_on_gymnasium(b
     assert {job.pack for job in bench.jobs} == {3}
 
 
-def test_a_pack_is_chosen_to_fit_the_gpu_and_the_runs_that_are_ready(bench, monkeypatch):
-    task, _, gymnasium, _ = sorted(
-        bench.space(envs=["tmaze", "CartPole-v1"]).cells, key=lambda cell: cell.env != "tmaze"
-    )
-    monkeypatch.setattr(machine, "gpu_memory", lambda: 100 * task.footprint.plain_size + 1000)
-    on_gpu = Options(gpus_per_run=0.5, backend="jax")
-    assert [pack_size(task, ready, on_gpu) for ready in (8, 500)] == [8, 30]
+def test_a_pack_is_chosen_to_fit_the_workers_gpu_and_the_runs_that_are_ready(bench):
+    space = bench.space("search.trials=40", "search.sampler=random", envs=["tmaze"], archs={"mlp": {"core": "none"}})
+    (task,), gymnasium = space.cells, bench.space(envs=["CartPole-v1"]).cells[0]
+    small, large = (WorkerState(gpu_bytes=runs * task.footprint.plain_size + 1000) for runs in (100, 10_000))
+    with scheduling(bench, space, [Node(2, 2, 9 * GIB)], gpus_per_run=0.5, backend="jax") as scheduler:
+        open_all(scheduler)
+        jobs = [scheduler.claim("0", small), scheduler.claim("1", large)]
+    assert [(job.pack, len(job.runs)) for job in jobs] == [(30, 30), (40, 10)]
+    on_gpu = LaunchOptions(gpus_per_run=0.5, backend="jax")
     assert pack_size(task, 8, replace(on_gpu, pack=64)) == 64
-    assert pack_size(gymnasium, 8, on_gpu) == pack_size(task, 8, Options(backend="jax")) == 1
+    assert pack_size(gymnasium, 8, on_gpu) == pack_size(task, 8, LaunchOptions(backend="jax")) == 1
 
 
 def test_a_pack_that_cannot_fit_names_the_flag(bench):

@@ -8,7 +8,6 @@ import pytest
 import tensorflow as tf
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from rich.console import Console
-from rich.live import Live
 
 from analysis import load
 from analysis.store import writing
@@ -17,10 +16,12 @@ from sweeps import run_sweep
 from sweeps.cli import main
 from sweeps.engines.protocol import Diverged, Progress
 from sweeps.search import progress
-from sweeps.search.messages import Options, Outcome, RunUpdate, Update
+from sweeps.search.options import LaunchOptions
 from sweeps.search.protocol import plans_of
 from sweeps.search.resources import ResourceRequest
 from sweeps.search.sweep import launch
+from sweeps.search.training import Outcome, RunUpdate, Update
+from sweeps.search.worker import WorkerState
 from sweeps.space import build_space, read_document
 
 
@@ -81,16 +82,16 @@ def test_a_dry_run_counts_what_is_left_and_writes_nothing(bench, capsys):
 
 def test_the_display_estimates_the_time_left_from_the_speed_so_far(bench, monkeypatch):
     monkeypatch.setattr(progress, "REFRESH_SECONDS", 0)
-    space, screen = bench.space(), io.StringIO()
-    live = Live(console=Console(file=screen, force_terminal=True, width=100), auto_refresh=False)
-    with launch(space, bench.root / "out", Options(), "") as scheduler, live:
-        first, second = (scheduler.start_job(ResourceRequest("fused", 1, 0, 0)).runs[0].spec.run_id for _ in range(2))
-        shown = progress.Display(scheduler, live)
+    space, screen = bench.space(archs={"mlp": {"core": "none"}}, search={"trials": 16}), io.StringIO()
+    console, request = Console(file=screen, force_terminal=True, width=100), ResourceRequest("fused", 1, 0, 0)
+    with launch(space, bench.root / "out", LaunchOptions(), "") as scheduler:
+        first, second = (scheduler.start_job(request, WorkerState()).runs[0].spec.run_id for _ in range(2))
+        reporter = progress.StatusReporter(scheduler, lambda status: console.print(progress.picture(status)))
         scheduler.record(Update({first: RunUpdate([Progress(512, 30.0, 1, 0.25, 0.25, 0.0)])}))
-        shown.refresh()
+        reporter.refresh()
         scheduler.record(Update({second: RunUpdate(outcome=Outcome("failed"))}))
-        shown.refresh()
-    # A run takes 60 s, and two workers share 17.5 of them, and then 16.5.
+        reporter.refresh()
+    # A run takes 60 s, and two workers share 17.5 of them, and then 16.5, with 12 s of compiling.
     assert re.search(r"0/18 runs in \d+ s, about 9 min left.*1/18 runs in \d+ s, about 8 min", screen.getvalue(), re.S)
     assert re.search(r"mlp on repeat_previous, trial 0 +512 of 1.024k +0.25", screen.getvalue())
 

@@ -8,8 +8,8 @@ import pytest
 
 from archs.compile_cache import shared_folder
 from sweeps.activity import Stage
-from sweeps.search.messages import Assignment, Job
 from sweeps.search.resources import MIB
+from sweeps.search.training import Assignment, Job
 from sweeps.search.worker import MOST_REWINDS, Worker
 from sweeps.spec import RunConfig, RunSpec
 
@@ -22,8 +22,9 @@ LEAKED = []
 class Simulator(gym.Env):
     observation_space = action_space = gym.spaces.Discrete(2)
 
-    def __init__(self, seconds=0, leak=0, dies=False):
+    def __init__(self, seconds=0, leak=0, dies=False, ballast=0):
         self.seconds, self.leak, self.dies = seconds, leak, dies
+        LEAKED[:1] = LEAKED[:1] or [b"x" * ballast]
 
     def reset(self, seed=None, options=None):
         return 0, {}
@@ -57,9 +58,14 @@ def run_on(worker, iterations=1, stall_seconds=None, engine="fused", epochs=1, *
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    with closing(Worker(tmp_path_factory.mktemp("worker"))) as worker:
-        yield partial(run_on, worker)
+def worker(tmp_path_factory):
+    with closing(Worker(tmp_path_factory.mktemp("worker"))) as shared:
+        yield shared
+
+
+@pytest.fixture
+def run(worker):
+    return partial(run_on, worker)
 
 
 def points_of(updates):
@@ -80,14 +86,17 @@ def test_a_slow_simulator_is_safe_and_a_hung_one_costs_its_run(run):
     assert outcome_of(slow).status == "done"
     assert {Stage.COMPILING, Stage.TRAINING, Stage.EVALUATING} <= {update.stage for update in slow}
     hung = outcome_of(run(seconds=10**6, stall_seconds=4))
-    assert hung.status == "failed" and "while training, in step (simulator.py, line 16)" in hung.error
+    assert hung.status == "failed" and "while training, in step (simulator.py, line 17)" in hung.error
     assert not psutil.pid_exists(*processes_of(slow))
 
 
-def test_a_process_is_kept_until_it_has_grown_too_much(run):
-    first, leaking, after = (run(iterations, leak=2 * MIB) for iterations in (1, 11, 1))
-    assert processes_of(first) == processes_of(leaking) != processes_of(after)
-    assert first[-1].shapes and not leaking[-1].shapes
+def test_a_process_that_starts_large_is_kept_until_it_has_grown_too_much(run, worker):
+    args = {"leak": 2 * MIB, "ballast": 1024 * MIB}  # as large from the start as CUDA makes it
+    first = run(1, **args)
+    assert worker.state.shapes
+    leaking = run(11, **args)
+    assert processes_of(first) == processes_of(leaking)
+    assert not worker.state.shapes and not psutil.pid_exists(*processes_of(first))
 
 
 def test_a_shape_that_comes_back_is_loaded_from_disk_and_in_the_end_kept(tmp_path):
@@ -100,7 +109,8 @@ def test_a_shape_that_comes_back_is_loaded_from_disk_and_in_the_end_kept(tmp_pat
         again = [run_on(worker, epochs=epochs, iterations=epochs) for epochs in (2, 3) * (MOST_REWINDS - 2) + (2,)]
         assert saved and entries() == saved
         assert len({process for updates in first + again for process in processes_of(updates)}) == len(first + again)
-        assert len(run_on(worker, epochs=3)[-1].shapes) == 2
+        run_on(worker, epochs=3)
+        assert len(worker.state.shapes) == 2
 
 
 def test_a_run_that_leaks_goes_on_from_a_checkpoint_in_a_new_process(run):

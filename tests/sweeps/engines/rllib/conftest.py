@@ -4,6 +4,7 @@ import pytest
 
 from archs.references import using_code_root
 from sweeps.child import Child
+from sweeps.engines.protocol import Diverged
 from sweeps.engines.rllib.trainer import child_environment, close_idle_children
 from sweeps.spec import RunConfig, RunSpec
 
@@ -22,7 +23,7 @@ def user_files():
 def insider(user_files):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(HERE)
-        child = Child("rllib_insider:Insider", environment=child_environment())
+        child = Child("rllib_insider:Insider", environment=child_environment(), raises=[Diverged])
     child.receive()
     yield child.call
     child.close()

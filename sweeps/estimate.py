@@ -1,0 +1,72 @@
+"""How long runs will take: a guess from their settings, which the runs that have trained then correct."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+from analysis.cells import CellKey
+from sweeps.engines import ENGINES
+
+START_SECONDS = 20.0  # of a sweep
+COMPILE_SECONDS = 6.0
+FLOPS_PER_SECOND = 30e9
+HOST_STEP_SECONDS = 25e-6
+
+
+@dataclass(frozen=True)
+class CellWork:
+    """The runs that one cell has left."""
+
+    engine: str
+    runs: int
+    steps: int = 0  # of all of them
+    shapes: int = 1  # the programs that they compile
+    params: int = 0
+    epochs: int = 1
+    is_compiled: bool = True  # the environment steps inside the program
+
+    @property
+    def step_seconds(self) -> float:
+        """On one CPU. Each weight costs 2 operations to act, and 6 in each epoch."""
+        stepping = ENGINES[self.engine].step_seconds or (0 if self.is_compiled else HOST_STEP_SECONDS)
+        return self.params * (2 + 6 * self.epochs) / FLOPS_PER_SECOND + stepping
+
+    @property
+    def overhead_seconds(self) -> float:
+        """An engine either starts every run afresh, or compiles each shape once."""
+        return self.runs * ENGINES[self.engine].run_seconds or min(self.shapes, self.runs) * COMPILE_SECONDS
+
+
+class TimeEstimate:
+    def __init__(self) -> None:
+        self._step_seconds: dict[CellKey, float] = {}
+        self._overheads: deque[float] = deque(maxlen=30)
+
+    @property
+    def is_corrected(self) -> bool:
+        return bool(self._step_seconds)
+
+    def has_timed(self, cell: CellKey) -> bool:
+        return cell in self._step_seconds
+
+    def add_speed(self, cell: CellKey, step_seconds: float) -> None:
+        self._step_seconds[cell] = (self._step_seconds.get(cell, step_seconds) + step_seconds) / 2
+
+    def add_overhead(self, seconds: float) -> None:
+        """What a run that has ended spent on anything but training."""
+        self._overheads.append(max(seconds, 0))
+
+    def cpu_seconds(self, work: Mapping[CellKey, CellWork], workers: int = 1) -> dict[CellKey, float]:
+        """By cell. One that has not been timed is taken to miss its guess as its architecture did, or as all did."""
+        timed = self._step_seconds
+        misses = {cell: seconds / work[cell].step_seconds for cell, seconds in timed.items()}
+        by_arch = {arch: miss for (arch, _), miss in misses.items()}
+        overall = fmean(misses.values() or [1])
+        overheads = sorted(self._overheads)[:-workers]  # each worker's first run also pays for importing the backend
+        per_run = fmean(overheads) if overheads else None
+        return {
+            cell: each.steps * timed.get(cell, each.step_seconds * by_arch.get(cell[0], overall))
+            + (each.overhead_seconds if per_run is None else each.runs * per_run)
+            for cell, each in work.items()
+        }

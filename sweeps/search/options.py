@@ -1,0 +1,48 @@
+"""The options of `memsweep run` that hold for one launch, and are no part of the space."""
+
+import socket
+from dataclasses import dataclass
+
+from analysis.errors import InputError
+from sweeps import machine
+from sweeps.backends import DEFAULT_BACKEND, Backend, check_backend
+
+REMEMBERED_OPTIONS = ("backend", "pack", "plain", "gpus_per_run")  # which `memsweep resume` takes from the folder
+LARGEST_PACK = 65_536
+
+
+@dataclass(frozen=True)
+class LaunchOptions:
+    cpus: int | None = None
+    gpus_per_run: float = 0
+    address: str | None = None
+    retry_failed: bool = False
+    accept_code_change: bool = False
+    plain: bool = False
+    backend: Backend = DEFAULT_BACKEND
+    pack: int | None = None
+
+    def check_ranges(self) -> None:
+        cpus, gpus_per_run, usable = self.cpus, self.gpus_per_run, machine.usable_cpus()
+        if not 0 <= gpus_per_run <= 1 or 0 < gpus_per_run < 0.01:
+            raise InputError(f"--gpus-per-run is a run's share of one GPU, from 0.01 to 1, not {gpus_per_run:g}.")
+        if cpus is not None and (cpus < 1 or (self.address is None and cpus > usable)):
+            raise InputError(f"--cpus {cpus} is out of range: this process may use from 1 to {usable}.")
+        if self.pack is not None and not 1 <= self.pack <= LARGEST_PACK:
+            raise InputError(f"--pack is how many runs train together, from 1 to {LARGEST_PACK:,}, not {self.pack}.")
+        check_backend(self.backend)
+
+    def check_address(self) -> None:
+        """Ray would go on trying a wrong address for minutes."""
+        address = self.address
+        if address is None or address == "auto":
+            return
+        host, _, port = address.rpartition(":")
+        if "/" in address or not host or not port.isdecimal() or int(port) > 65535:
+            raise InputError(
+                f"--address takes the head node's HOST:PORT or `auto`, on a node of the cluster: not {address}."
+            )
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"--address {address}: no Ray cluster answers there ({error}).") from None
