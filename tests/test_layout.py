@@ -62,15 +62,15 @@ for command in sweeps.cli.COMMANDS:
     assert not loaded_by(code) & {*TENSORFLOW, "ray", "pandas", "optuna", "scipy", "matplotlib"}
 
 
-def test_the_driver_loads_neither_tensorflow_nor_ray():
+def test_a_sweeps_caller_loads_neither_tensorflow_nor_ray():
     code = "import sweeps; sweeps.run_sweep({'envs': ['tmaze'], 'archs': {'m': {'core': 'none'}}}, dry_run=True)"
     loaded = loaded_by(code)
     assert "optuna" in loaded and not loaded & {*TENSORFLOW, "ray", "torch"}
 
 
-def test_the_process_that_runs_tune_loads_no_tensorflow():
+def test_a_tune_actor_loads_neither_tensorflow_nor_optuna():
     loaded = loaded_by("import sweeps.search.tune")
-    assert "ray" in loaded and not loaded & TENSORFLOW
+    assert "ray" in loaded and not loaded & {*TENSORFLOW, "optuna"}
 
 
 def test_a_users_own_analysis_module_does_not_hide_ours(tmp_path):

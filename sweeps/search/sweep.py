@@ -145,7 +145,7 @@ def _train(space: Space, folder: Path, options: LaunchOptions, node: Node, comma
                 driver.kill()
                 with suppress(InputError), writing(folder) as store:
                     store.abandon()
-                if isinstance(error, ChildDied | RuntimeError):
+                if isinstance(error, ChildDied | RuntimeError | ValueError):
                     log.exception("The driver ended")
                     raise SweepStopped(f"Ray stopped unexpectedly. {folder / LOG_PATH} may say why.") from None
                 raise

@@ -36,9 +36,8 @@ def run_experiment(scheduler: "Scheduler", node: Node, scratch: Path, on_step: C
             WorkerActor,
             name="sweep",
             search_alg=SlotSearcher(scheduler, _live_nodes if address else lambda: [node], on_step),
-            scheduler=LiveTrialScheduler(),
+            scheduler=SlotScheduler(scheduler),
             callbacks=[JobCallback(scheduler)],
-            stop=lambda trial_id, result: trial_id not in scheduler.slots,
             num_samples=-1,
             reuse_actors=True,
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
@@ -141,10 +140,18 @@ class WorkerActor(tune.Trainable):
         self._worker.close()
 
 
-class LiveTrialScheduler(FIFOScheduler):
-    """Tune's own scheduler goes through every trial that there has ever been, at each event."""
+class SlotScheduler(FIFOScheduler):
+    """Stops a trial whose slot has been closed."""
+
+    def __init__(self, scheduler: "Scheduler") -> None:
+        super().__init__()
+        self._slots = scheduler.slots
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        return self.CONTINUE if trial.trial_id in self._slots else self.STOP
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """Tune's own goes through every trial that there has ever been, at each event."""
         return next((trial for trial in tune_controller.get_live_trials() if trial.status == Trial.PENDING), None)
 
 
