@@ -80,13 +80,12 @@ def _lasting_probe(_private_cache):
 @pytest.fixture
 def one_probe(_lasting_probe, monkeypatch):
     """Each new probe imports TensorFlow, so questions that name no file of the user's all go to the same one."""
+    ask = Probe.ask
 
-    class Sharing(Probe):
-        def ask(self, question, within=None, **arguments):
-            return (super() if ".py" in str(arguments) else _lasting_probe).ask(question, within, **arguments)
+    def shared(probe, question, within=None, **arguments):
+        return ask(probe if ".py" in str(arguments) else _lasting_probe, question, within, **arguments)
 
-    for module in ("space", "space.load", "search.sweep", "reproduction.target", "speed.points"):
-        monkeypatch.setattr(f"sweeps.{module}.Probe", Sharing)
+    monkeypatch.setattr(Probe, "ask", shared)
 
 
 @pytest.fixture(scope="session")

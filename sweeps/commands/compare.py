@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _read_pairs(flag: str, pairs: list[str]) -> dict[str, Any]:
     """Each value is read as in a space file."""
-    from sweeps.space.errors import Problems
+    from sweeps.space.problems import Problems
     from sweeps.space.yaml import read_text
 
     problems, values = Problems(flag), {}

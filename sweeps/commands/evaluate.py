@@ -7,7 +7,7 @@ import math
 import os
 import statistics
 import sys
-from contextlib import closing, nullcontext, redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -204,25 +204,18 @@ def _with_habits(
     """Also refuses an environment that has changed. It is played in a new process, as it was before training."""
     from analysis.fingerprints import differ
     from sweeps.engines.evaluation import with_env_args
-    from sweeps.envs.behaviour import Behaviour, needs_playing
-    from sweeps.space import Probe
+    from sweeps.envs.behaviour import needs_playing
+    from sweeps.space.environments import behaviours_of
 
     if not needs_playing(spec.config.env):
         return spec, []
-    with closing(Probe(root)) as probe:
-
-        def behaviour_of(each: "RunSpec") -> Behaviour:
-            env = with_env_args(each, {}).config.env.model_dump(mode="json")
-            with suppress(ValueError):  # the evaluation itself shows the fault
-                return Behaviour.model_validate(probe.ask("behaviour", env=env, shares_a_process=False))
-            return Behaviour()
-
-        if fingerprint and differ(fingerprint, behaviour_of(trained).fingerprint):
-            raise InputError(
-                f"The behaviour of {spec.env} has changed since this policy was scored. Has a data file or an "
-                "installed package changed? Undo that, or pass --accept-code-change to score it as it is now."
-            )
-        behaviour = behaviour_of(spec)
+    played = [trained, spec] if fingerprint else [spec]
+    *as_trained, behaviour = behaviours_of([with_env_args(each, {}).config.env for each in played], root)
+    if fingerprint and differ(fingerprint, as_trained[0].fingerprint):
+        raise InputError(
+            f"The behaviour of {spec.env} has changed since this policy was scored. Has a data file or an "
+            "installed package changed? Undo that, or pass --accept-code-change to score it as it is now."
+        )
     return spec.model_copy(update={"habits": spec.habits | behaviour.habits}), behaviour.notes(spec.env)
 
 
@@ -233,7 +226,7 @@ def _with_options(spec: "RunSpec", args: argparse.Namespace) -> "RunSpec":
 
 
 def _parse_argument(text: str) -> tuple[str, Any]:
-    from sweeps.space.errors import Problems
+    from sweeps.space.problems import Problems
     from sweeps.space.yaml import read_text
 
     key, equals, value = text.partition("=")

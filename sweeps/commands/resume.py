@@ -2,17 +2,11 @@
 
 import argparse
 import json
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sweeps.backends import DEFAULT_BACKEND, Backend
+from sweeps.backends import DEFAULT_BACKEND
 from sweeps.commands.launching import add_launch_arguments, launch_options, resumable
-
-if TYPE_CHECKING:
-    from sweeps.space import Space
-    from sweeps.space.stored import Vouching
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from sweeps.search.sweep import run_sweep
+    from sweeps.space import stored_space
     from sweeps.space.stored import Vouching
 
     given = {name: value for name, value in launch_options(args).items() if value is not None}
@@ -37,24 +32,6 @@ def run(args: argparse.Namespace) -> int:
         lambda: run_sweep(space, args.folder, command=args.command_line, **options).exit_code,
         _command_without_set(args.folder, given),
     )
-
-
-def stored_space(
-    folder: Path, overrides: list[str], backend: Backend = DEFAULT_BACKEND, vouching: "Vouching | None" = None
-) -> "Space":
-    """The stored document already has `--set` and `--quick` applied, so it is read as it is and not shrunk again."""
-    from analysis.store import reading
-    from sweeps.space import Probe, build_space, read_document
-    from sweeps.space.stored import Vouching, read_stored_space
-
-    stored = read_stored_space(folder)
-    root = stored.code(vouching or Vouching()).root()
-    document, _, problems = read_document(stored.document, overrides)
-    problems.source, problems.is_lenient = f"The space in {folder}", stored.meta["quick"]
-    with reading(folder) as store:
-        cells = store.cells()
-    with closing(Probe(root, backend)) as probe:
-        return replace(build_space(document, root, problems, probe, stored=cells), quick=stored.meta["quick"])
 
 
 def _earlier_options(folder: Path) -> dict[str, Any]:

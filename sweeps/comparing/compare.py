@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,10 @@ from sweeps.comparing.request import Environment, draft_document
 from sweeps.search.options import LaunchOptions
 from sweeps.search.resources import this_node
 from sweeps.search.sweep import SweepResult, run_sweep
-from sweeps.space import dump_document, read_document
+from sweeps.space import Probe, Space, dump_document, load_space
 from sweeps.space.document import Document
-from sweeps.space.errors import Problems
-from sweeps.space.expand import make_plan
+from sweeps.space.expand import expand
+from sweeps.space.load import read_document
 from sweeps.space.stored import Vouching, recall_code
 from sweeps.space.user_files import references_in
 
@@ -63,11 +63,13 @@ def compare(
     mark = f"{_MARK}: r{hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:15]}"
     folder = Path(out) if out is not None else Path("results", draft["name"])
 
+    planned: Space | Path = folder / SPACE_NAME
     if _holds_plan(folder, mark):
         _refuse_strange_code(folder, draft, overrides, Vouching(None if code is None else Path(code), True, command))
         terminal.say(f"Going on with the plan in {folder / SPACE_NAME}.")
     else:
-        space = plan.check(draft, list(overrides), options)
+        with closing(Probe(Path.cwd(), options.backend)) as probe:
+            space = plan.check(draft, list(overrides), probe)
         for warning in space.warnings if dry_run else ():
             terminal.say(f"warning: {warning}", stderr=True)
         with nullcontext() if dry_run else locked(folder):
@@ -77,8 +79,10 @@ def compare(
                 return SweepResult(folder)
             if not is_planned:
                 _write_plan(folder, document, mark)
+                with closing(probe):  # it has its answers, so nothing is imported or played again
+                    planned = load_space(folder / SPACE_NAME, probe=probe)
     command = command or f"compare({', '.join(each['id'] for each in draft['envs'])})"
-    return run_sweep(folder / SPACE_NAME, folder, dry_run=dry_run, command=command, **launch)
+    return run_sweep(planned, folder, dry_run=dry_run, command=command, **launch)
 
 
 def _holds_plan(folder: Path, mark: str) -> bool:
@@ -96,11 +100,9 @@ def _holds_plan(folder: Path, mark: str) -> bool:
 
 def _refuse_strange_code(folder: Path, draft: Document, overrides: Sequence[str], vouching: Vouching) -> None:
     """The folder may have come from someone else, with a plan that runs more than this command names."""
-    asked = references_in(make_plan(read_document(draft, overrides)[0], Problems("")))
+    asked = references_in(expand(read_document(draft, overrides)[0]))
     document, root, _ = read_document(folder / SPACE_NAME)
-    references = [
-        each for each in references_in(make_plan(document, Problems(""))) if root != Path.cwd() or each not in asked
-    ]
+    references = [each for each in references_in(expand(document)) if root != Path.cwd() or each not in asked]
     recall_code(f"The plan in {folder}", references, Record(original=root), vouching)
 
 

@@ -21,8 +21,7 @@ from sweeps.search.summary import print_problems, print_ranking, read_sweep
 from sweeps.search.sweep import run_sweep
 from sweeps.space import load_space
 from sweeps.space.document import Document
-from sweeps.space.errors import Problems
-from sweeps.space.expand import make_plan
+from sweeps.space.expand import expand
 from sweeps.space.stored import StoredSpace, Vouching, read_stored_space, results_folder
 from sweeps.space.user_files import make_references_relative, references_in
 
@@ -69,7 +68,7 @@ def _alone(stored: StoredSpace, name: str, core: str, vouching: Vouching) -> Doc
     if matched := [count for count in counts if isinstance(count, int | float | str)]:
         entry["params"] = mode(matched)
     shared = {key: value for key, value in document.items() if key != "compare"}
-    references = references_in(make_plan(shared | {"archs": {name: {"core": "none"}}}, Problems("")))
+    references = references_in(expand(shared | {"archs": {name: {"core": "none"}}}))
     alone = shared | {"name": text.slug(f"place-{name}"), "archs": {name: entry}}
     if not references:
         return alone

@@ -1,8 +1,6 @@
 """Checks and measures what was asked for, and says what the time allows."""
 
 import math
-from contextlib import closing
-from pathlib import Path
 from time import monotonic
 
 from analysis import text
@@ -13,19 +11,16 @@ from sweeps.comparing.budget import Budget, Planner, Workload
 from sweeps.comparing.timing import Timing, time_cells
 from sweeps.search import resources
 from sweeps.search.options import LaunchOptions
-from sweeps.space import Cell, Probe, Space, build_space, read_document
+from sweeps.space import Cell, Probe, Space, load_space
 from sweeps.space.document import Document, apply_overrides, put
-from sweeps.space.errors import Problems
-from sweeps.space.suitability import endless_message, never_ends
+from sweeps.space.environments import endless_message, never_ends
+from sweeps.space.problems import Problems
 
 _SPLIT_KEYS = (("search", "repeats"), ("search", "trials"), ("test", "seeds"))
 
 
-def check(draft: Document, overrides: list[str], options: LaunchOptions) -> Space:
-    document, _, problems = read_document(draft, overrides)
-    problems.source = "compare"
-    with closing(Probe(Path.cwd(), options.backend)) as probe:
-        space = build_space(document, Path.cwd(), problems, probe)
+def check(draft: Document, overrides: list[str], probe: Probe) -> Space:
+    space = load_space(draft, overrides, called="compare", probe=probe)
     if not space.preset:
         raise InputError("compare needs `preset: auto`. Leave `preset` as it is.")
     for cell in space.cells:

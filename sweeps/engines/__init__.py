@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from importlib import import_module
 
-from sweeps.engines.engine import Engine
+from sweeps.engines.engine import Engine, StockCore
 from sweeps.engines.fused_support import FusedEngine
 from sweeps.engines.protocol import Alone, Pack, Trainer
+from sweeps.engines.rllib.stock import STOCK_CORE, StockModels
 from sweeps.engines.rllib.support import RLlibEngine
 from sweeps.spec import RunSpec
 
@@ -13,6 +14,7 @@ from sweeps.spec import RunSpec
 # them back to the system, to be faulted in again page by page.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20)}
 ENGINES: dict[str, Engine] = {"fused": FusedEngine(), "rllib": RLlibEngine()}
+STOCK_CORES: dict[str, StockCore] = {STOCK_CORE: StockModels()}
 
 
 def start(spec: RunSpec, checkpoint: bytes | None = None) -> Trainer:

@@ -5,14 +5,13 @@ The factors count how many copies of each array are alive at the peak. `benchmar
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from math import ceil, prod
 from typing import Any
 
 from archs.interface import Interface
+from sweeps.engines import ENGINES, STOCK_CORES
+from sweeps.engines.engine import KeyPath
 from sweeps.spec import RunConfig
-
-KeyPath = tuple[str | int, ...]
 
 FLOAT_BYTES = 4
 EPISODE_BYTES = 200
@@ -20,7 +19,7 @@ EPISODE_BYTES = 200
 MICROBATCH_STEPS, MICROBATCH_SEQUENCES = 512, 16
 
 _COPIES, _LENGTH = ("train", "num_envs"), ("train", "rollout_length")
-_NETWORK = (("params",), ("core_options",), ("model",), ("rllib_model",))
+_NETWORK = (("params",), ("core_options",), ("model",), *((stock.block,) for stock in STOCK_CORES.values()))
 # The keys on which each part depends, or their blocks. If none is above its default, the first is named.
 KEYS: dict[str, tuple[KeyPath, ...]] = {
     "weights": (("model", "fcnet_hiddens"), *_NETWORK),
@@ -48,47 +47,20 @@ def estimate(
     config: RunConfig, interface: Interface, sizes: Mapping[str, int], bytes_per_copy: int, plain: bool
 ) -> dict[str, int]:
     """The bytes of each part named in `KEYS`. `sizes` are those of `archs.sizes`."""
-    train = config.train
+    train, engine = config.train, ENGINES[config.engine]
     _, at_once = train.minibatches
-    if config.engine == "fused" and not plain:
+    if engine.uses_device and not plain:
         fewest = MICROBATCH_SEQUENCES if sizes["is_recurrent"] else 1
         at_once = min(at_once, max(ceil(MICROBATCH_STEPS / train.max_seq_len), fewest))
-    # RLlib records the memory at every step, and the fused engine only where a sequence starts.
-    states = train.sequences if config.engine == "fused" else train.batch_steps
     acting = train.num_envs * sizes["activations"] // 2
     return {
         "weights": 18 * FLOAT_BYTES * sizes["params"],
         "rollout": train.batch_steps * _bytes_per_step(interface),
-        "states": FLOAT_BYTES * sizes["state"] * (3 * states + 6 * train.num_envs + 6 * at_once),
+        "states": FLOAT_BYTES * sizes["state"] * (3 * engine.states_kept(train) + 6 * train.num_envs + 6 * at_once),
         "gradient": FLOAT_BYTES * max(at_once * train.max_seq_len * sizes["activations"], acting),
         "environments": train.num_envs * bytes_per_copy,
         "shuffles": 3 * FLOAT_BYTES * train.num_epochs * train.sequences,
         "episodes": EPISODE_BYTES * config.evaluation.episodes,
-    }
-
-
-def stock_sizes(config: RunConfig, interface: Interface) -> dict[str, int]:
-    """For RLlib's own models, which only a run can build: the dense layers and the memory, roughly."""
-    stock: dict[str, Any] = {"fcnet_hiddens": config.model.fcnet_hiddens} | config.rllib_model
-
-    def number(key: str, default: int) -> int:
-        return stock[key] if isinstance(stock.get(key), int) else default
-
-    hidden = stock["fcnet_hiddens"] if isinstance(stock["fcnet_hiddens"], list | tuple) else ()
-    widths = [interface.packed_specs[0][0][0], *(width for width in hidden if isinstance(width, int))]
-    cell = number("lstm_cell_size", 256) * bool(stock.get("use_lstm"))
-    dim, units = (
-        number("attention_dim", 64),
-        number("attention_num_transformer_units", 1) * bool(stock.get("use_attention")),
-    )
-    return {
-        "params": sum(map(prod, pairwise(widths))) + 4 * cell * (cell + widths[-1]) + 14 * units * dim**2,
-        "state": 2 * cell + units * dim,
-        "is_recurrent": bool(cell),
-        "activations": 2 * sum(widths)
-        + 10 * cell
-        + 30 * units * dim
-        + 4 * sum(field.width for field in interface.image_fields),
     }
 
 

@@ -14,7 +14,7 @@ from analysis.importers import LoggedRun
 from analysis.plots import style
 from analysis.reporting.page import Block, Bullets, Code, Paragraph, Plot, Section, Table, write_page
 from analysis.results import Results
-from sweeps.reproduction.target import CURVE_METRICS, Protocol, Target
+from sweeps.reproduction.target import CURVE_METRICS, Protocol, TargetFile
 from sweeps.reproduction.verdict import WORDS, Verdict, seed_curves, values_at
 from sweeps.space import dump_document
 
@@ -41,7 +41,7 @@ def write_report(protocol: Protocol, verdict: Verdict, results: Results, logs: l
     return write_page(target.title, sections, out)
 
 
-def write_overview(verdicts: dict[str, Verdict], targets: dict[str, Target], out: Path) -> Path:
+def write_overview(verdicts: dict[str, Verdict], targets: dict[str, TargetFile], out: Path) -> Path:
     """One page for all `targets`, of which those without a verdict were skipped."""
     rows = [
         (name, target.title, verdicts[name].sentence if name in verdicts else f"Skipped: {target.cost}.")
@@ -56,7 +56,7 @@ def write_overview(verdicts: dict[str, Verdict], targets: dict[str, Target], out
     return write_page("Published results", sections, out)
 
 
-def shown_checkpoints(target: Target, table: pd.DataFrame) -> pd.DataFrame:
+def shown_checkpoints(target: TargetFile, table: pd.DataFrame) -> pd.DataFrame:
     digits = 1 if table.published.abs().min() >= 20 else 3
 
     def numbers(column: pd.Series) -> list[str]:
@@ -81,7 +81,7 @@ def shown_checkpoints(target: Target, table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(shown)
 
 
-def _evidence(target: Target, verdict: Verdict, results: Results, logs: list[LoggedRun]) -> Iterator[Block]:
+def _evidence(target: TargetFile, verdict: Verdict, results: Results, logs: list[LoggedRun]) -> Iterator[Block]:
     yield Paragraph(verdict.sentence)
     rule = "The black line is the threshold." if target.claim == "pass" else "Grey is the gap that the rule allows."
     caption = f"Our mean over seeds, between the lowest and the highest seed. {rule}"
@@ -89,7 +89,7 @@ def _evidence(target: Target, verdict: Verdict, results: Results, logs: list[Log
     yield from _tables(target, verdict)
 
 
-def _tables(target: Target, verdict: Verdict, prefix: str = "") -> Iterator[Table]:
+def _tables(target: TargetFile, verdict: Verdict, prefix: str = "") -> Iterator[Table]:
     caption = "Means and standard deviations over seeds. The gap is ours less the published mean."
     if target.claim == "pass":
         caption = "The mean over seeds of each one's highest value, and the step at which each crosses the threshold."
@@ -100,7 +100,7 @@ def _tables(target: Target, verdict: Verdict, prefix: str = "") -> Iterator[Tabl
 
 
 @style.styled
-def _figure(target: Target, verdict: Verdict, results: Results, logs: list[LoggedRun]) -> Figure:
+def _figure(target: TargetFile, verdict: Verdict, results: Results, logs: list[LoggedRun]) -> Figure:
     """A control, or any cell without published figures, is drawn in its environment's panels."""
     judged = [(cell.arch, cell.env) for cell in target.published]
     titles = [f"{arch} on {env}" for arch, env in judged]

@@ -12,9 +12,8 @@ from analysis.cells import CellKey
 from analysis.errors import InputError
 from archs.options import Settings
 from archs.references import suggest
-from sweeps.space import Probe, Space, build_space, read_document
-from sweeps.space.cell import Cell
-from sweeps.space.errors import Problems
+from sweeps.space import Cell, Probe, Space, load_space
+from sweeps.space.problems import Problems
 from sweeps.space.yaml import read_file
 
 SHIPPED = Path(__file__).parents[1] / "targets"
@@ -47,7 +46,7 @@ class ReferenceLogs(Settings):
     step_offset: float = 0
 
 
-class Target(Settings):
+class TargetFile(Settings):
     title: str
     citation: str
     cost: str = "not stated"
@@ -69,7 +68,7 @@ class Target(Settings):
         return {(arch, cell.env) for cell in self.published for arch in (cell.arch, cell.control) if arch}
 
     @model_validator(mode="after")
-    def _figures_suit_the_metric(self) -> "Target":
+    def _figures_suit_the_metric(self) -> "TargetFile":
         is_curve = self.metric in CURVE_METRICS
         if self.claim == ("reach" if is_curve else "pass"):
             metrics = "score or best_return" if is_curve else " or ".join(CURVE_METRICS)
@@ -86,25 +85,25 @@ class Target(Settings):
 
 @dataclass(frozen=True)
 class Protocol:
-    target: Target
+    target: TargetFile
     space: Space
     changes: list[str]  # the keys in which `--set` made the runs differ from the target's
     removed: list[CellKey]  # the judged cells that `--set` took out
 
 
-def shipped_targets() -> dict[str, Target]:
+def shipped_targets() -> dict[str, TargetFile]:
     return {path.stem: read_target(path) for path in sorted(SHIPPED.glob("*.yaml"))}
 
 
-def read_target(path: Path) -> Target:
+def read_target(path: Path) -> TargetFile:
     problems = Problems(path.name if path.parent == SHIPPED else str(path))
     document = read_file(path, problems)
     try:
-        target = Target.model_validate(document)
+        target = TargetFile.model_validate(document)
     except ValidationError as error:
         for detail in error.errors():
             unknown = detail["type"] == "extra_forbidden"
-            known = [*Target.model_fields, *Published.model_fields, *ReferenceLogs.model_fields]
+            known = [*TargetFile.model_fields, *Published.model_fields, *ReferenceLogs.model_fields]
             message = f"Unknown key.{suggest(str(detail['loc'][-1]), known)}" if unknown else f"{detail['msg']}."
             problems.add(detail["loc"], message.removeprefix("Value error, "))
     problems.raise_if_any()
@@ -119,16 +118,11 @@ def load_protocol(name: str, overrides: Sequence[str]) -> Protocol:
         raise InputError(f"There is no target or file '{name}'.{suggest(name, shipped) or known}")
     target = read_target(path)
     folder = Path.cwd() if path.parent == SHIPPED else path.resolve().parent
+    # A published protocol never means the preset, unless it says so.
+    document = {"name": path.stem, "preset": None} | target.space | {"root": str(folder)}
     with closing(Probe(folder)) as probe:
-
-        def build(changes: Sequence[str]) -> Space:
-            # A published protocol never means the preset, unless it says so.
-            document, _, problems = read_document({"name": path.stem, "preset": None} | target.space, changes)
-            problems.source = f"{name}: space"
-            return build_space(document, folder, problems, probe)
-
-        intended = build(())
-        space = build(overrides) if overrides else intended
+        intended = load_space(document, called=f"{name}: space", probe=probe)
+        space = load_space(document, overrides, called=f"{name}: space", probe=probe) if overrides else intended
     cells = {(cell.arch, cell.env) for cell in intended.cells}
     if absent := sorted(target.judged - cells):
         wanted, known = (", ".join(f"{arch} on {env}" for arch, env in some) for some in (absent, sorted(cells)))
@@ -143,10 +137,10 @@ def load_protocol(name: str, overrides: Sequence[str]) -> Protocol:
 
 
 def _logs_discounted_return(cell: Cell) -> bool:
-    return cell.recipe.config(cell.typical_draw).train.log_discounted_return
+    return cell.config(cell.typical_draw).train.log_discounted_return
 
 
-def _settings(space: Space, target: Target) -> dict[tuple[tuple[str, str], str], Any]:
+def _settings(space: Space, target: TargetFile) -> dict[tuple[tuple[str, str], str], Any]:
     """All that decides the training of each judged cell, by cell and dotted key."""
     settings = {}
     for cell in space.cells:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from analysis.results import Results
 from analysis.text import counted, listing
-from sweeps.reproduction.target import Protocol, Published, Target
+from sweeps.reproduction.target import Protocol, Published, TargetFile
 
 DEVIATIONS = 2
 SHARE_OF_RANGE = 0.05
@@ -70,7 +70,7 @@ def _matches(rows: pd.DataFrame) -> bool:
     return bool(rows.within.mean() >= SHARE_WITHIN and rows.within.iloc[-1])
 
 
-def _facts(target: Target, cells: list[pd.DataFrame]) -> Iterator[str]:
+def _facts(target: TargetFile, cells: list[pd.DataFrame]) -> Iterator[str]:
     within, is_curve = pd.concat(cells).within, bool(target.published[0].curve)
     what = {
         "reproduce": f"{'checkpoints' if is_curve else 'cells'} within the published band",
@@ -85,7 +85,7 @@ def _facts(target: Target, cells: list[pd.DataFrame]) -> Iterator[str]:
     yield from filter(None, [target.scope])
 
 
-def _judged(target: Target, cell: Published, results: Results) -> pd.DataFrame:
+def _judged(target: TargetFile, cell: Published, results: Results) -> pd.DataFrame:
     rule = _threshold_row if target.claim == "pass" else _curve_rows if cell.curve else _table_row
     return rule(target, cell, results)
 
@@ -96,14 +96,14 @@ def _allowed(cell: Published, sd: Any, our_seeds: int, least: float) -> Any:
     return np.maximum(DEVIATIONS * sd * error_of_difference, least)
 
 
-def _curve_rows(target: Target, cell: Published, results: Results) -> pd.DataFrame:
+def _curve_rows(target: TargetFile, cell: Published, results: Results) -> pd.DataFrame:
     steps, mean, sd = np.array(cell.curve).T
     seeds = [values_at(curve, steps) for curve in seed_curves(results, cell.arch, cell.env, target.metric)]
     allowed = _allowed(cell, sd, len(seeds), SHARE_OF_RANGE * (cell.range or np.ptp(mean)))
     return _rows(cell, steps.astype(int), mean, sd, allowed, np.reshape(seeds, (-1, len(steps))))
 
 
-def _table_row(target: Target, cell: Published, results: Results) -> pd.DataFrame:
+def _table_row(target: TargetFile, cell: Published, results: Results) -> pd.DataFrame:
     runs = _finished(results, cell.arch, cell.env)
     curves = seed_curves(results, cell.arch, cell.env, "return_mean")
     seeds = runs.score.to_numpy() if target.metric == "score" else np.array([curve.max() for curve in curves])
@@ -116,7 +116,7 @@ def _table_row(target: Target, cell: Published, results: Results) -> pd.DataFram
     return row
 
 
-def _threshold_row(target: Target, cell: Published, results: Results) -> pd.DataFrame:
+def _threshold_row(target: TargetFile, cell: Published, results: Results) -> pd.DataFrame:
     """A run rounds its budget up to whole rollouts, and what it does in the extra steps does not count."""
     budget = results.cells[cell.arch, cell.env].steps if (cell.arch, cell.env) in results.cells else 0
     curves = [curve.loc[:budget] for curve in seed_curves(results, cell.arch, cell.env, target.metric)]

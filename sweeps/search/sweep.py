@@ -33,7 +33,7 @@ from sweeps.search.recorder import Recorder, growing_files
 from sweeps.search.resources import Node, ResourceRequest
 from sweeps.search.scheduler import Scheduler
 from sweeps.search.summary import print_summary
-from sweeps.space import Probe, Space, build_space, read_document
+from sweeps.space import Space, SpaceRefused, load_space
 from sweeps.space.stored import Vouching, results_folder
 
 LONGEST_TEMP_FOLDER = 24  # Ray adds about 80 characters, and a socket's path may have 103
@@ -93,12 +93,8 @@ def run_sweep(
         options.check_address()
     if not isinstance(space, Space):
         vouching = Vouching(None if code is None else Path(code), accept_code_change, command)
-        document, root, problems = read_document(space, overrides, vouching)
-        with (
-            _offering_to_resume(results_folder(str(document["name"]), quick, out)),
-            closing(Probe(root, backend)) as probe,
-        ):
-            space = build_space(document, root, problems, probe, quick)
+        with _offering_to_resume(quick, out):
+            space = load_space(space, overrides, quick, backend, vouching)
     elif overrides or (quick and not space.quick):
         raise InputError("A Space is final. Give `overrides` and `quick` to load_space instead.")
     for warning in space.warnings:
@@ -218,11 +214,12 @@ def _start_driver(options: LaunchOptions) -> Child:
 
 
 @contextmanager
-def _offering_to_resume(folder: Path) -> Iterator[None]:
+def _offering_to_resume(quick: bool, out: str | Path | None) -> Iterator[None]:
     """Today's checks may refuse the very space with which an earlier release began the folder."""
     try:
         yield
-    except InputError as error:
+    except SpaceRefused as error:
+        folder = results_folder(error.name, quick, out)
         if os.path.isfile(folder / STORE_NAME):  # noqa: PTH113 (pathlib's raises on a long name)
             with reading(folder) as store:
                 if resume.is_from_earlier_release(store.meta()):

@@ -1,9 +1,16 @@
-"""Reads a space file into cells; start at `load.py`. Loads neither a backend nor Ray in the calling process."""
+"""Reads a space file into a Space; start at `load.py`. Loads neither a backend nor Ray in the calling process.
 
-from sweeps.shipped import catalog, shipped_spaces
-from sweeps.space.cell import Cell, Space
-from sweeps.space.load import build_space, load_space, read_document
+yaml.py, document.py       the file as plain data (a "document"), with its shorthands and `--set`
+expand.py                  a Space of Cells, by way of `layers.py`, `values.py` and `schema.py`
+build.py                   each cell checked and completed: `environments.py`, `preset.py`, `cores.py`, `checks.py`
+space.py                   Space and Cell. A cell and a draw give a run's config
+
+`problems.py` collects what is wrong. `probe.py` runs the user's code in a child process, `inspector.py`.
+"""
+
+from sweeps.space.load import SpaceRefused, load_space, stored_space
 from sweeps.space.probe import Probe
+from sweeps.space.space import Cell, Space
 from sweeps.space.values import Distribution
 from sweeps.space.winners import winners_document
 from sweeps.space.yaml import dump_document
@@ -13,11 +20,9 @@ __all__ = [
     "Distribution",
     "Probe",
     "Space",
-    "build_space",
-    "catalog",
+    "SpaceRefused",
     "dump_document",
     "load_space",
-    "read_document",
-    "shipped_spaces",
+    "stored_space",
     "winners_document",
 ]

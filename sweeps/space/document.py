@@ -7,7 +7,8 @@ from operator import getitem
 from typing import Any
 
 from archs.references import suggest
-from sweeps.space.errors import KeyPath, Problems, dotted
+from sweeps.engines import ENGINES
+from sweeps.space.problems import KeyPath, Problems, dotted
 from sweeps.space.yaml import read_text
 
 Document = dict[str, Any]
@@ -28,15 +29,6 @@ def put(document: Document, path: KeyPath, value: Any) -> None:
             parent[key] = {}
         parent = parent[key]
     parent[path[-1]] = value
-
-
-def remove(document: Document, path: KeyPath) -> None:
-    """Also removes a block such as `train` that this leaves empty, but never an architecture or an environment."""
-    parent = value_at(document, path[:-1])
-    del parent[path[-1]]
-    is_entry = path[:-2] == ("archs",) or path[-3:-2] == ("envs",)
-    if not parent and not is_entry and len(path) > 1 and path[-2] in ("train", "model", "rllib_model", "rllib_config"):
-        remove(document, path[:-1])
 
 
 def expand_shorthands(document: Document, problems: Problems) -> None:
@@ -76,21 +68,23 @@ def apply_overrides(document: Document, overrides: Iterable[str], problems: Prob
         expand_shorthands(document, problems)
 
 
-def spare_rllib_normalizing(document: Document, problems: Problems) -> None:
-    """`--set engine=rllib` must work on a shipped space, although that engine refuses to normalise."""
+def spare_normalizing(document: Document, problems: Problems) -> None:
+    """`--set engine=...` must work on a shipped space, even for an engine that refuses to normalise."""
     archs, envs = document.get("archs"), document.get("envs")
     if not isinstance(archs, dict) or not isinstance(envs, list):
         return
+    able = [None, *(name for name, engine in ENGINES.items() if engine.normalizes)]
+    unable = " or ".join(name for name in ENGINES if name not in able)
     shipped = [env["train"] for env in envs if isinstance(env, dict) and isinstance(env.get("train"), dict)]
     asked_for = {path[-1] for path in problems.overridden}
     for key in ("normalize_obs", "normalize_reward"):
         if key in asked_for or not any(train.get(key) for train in shipped):
             continue
         for arch in archs.values():
-            is_rllib = isinstance(arch, dict) and arch.get("engine", document.get("engine")) not in ("fused", None)
-            if is_rllib and isinstance(train := arch.setdefault("train", {}), dict):
+            is_unable = isinstance(arch, dict) and arch.get("engine", document.get("engine")) not in able
+            if is_unable and isinstance(train := arch.setdefault("train", {}), dict):
                 train.setdefault(key, False)
-                problems.warn((), f"The rllib engine cannot honour this space's {key}, and trains without it.")
+                problems.warn((), f"The {unable} engine cannot honour this space's {key}, and trains without it.")
 
 
 def _assign(document: Document, steps: list[str], text: str, problems: Problems) -> None:

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from sweeps.engines.rllib.support import STOCK_CORE
-from sweeps.space.errors import KeyPath
+from sweeps.engines import STOCK_CORES
 from sweeps.space.layers import Layer
+from sweeps.space.problems import KeyPath
 from sweeps.space.values import Refused
 
 
@@ -36,7 +36,7 @@ def fitted(own: Layer, episode_length: float, core_defaults: dict[str, Any]) -> 
     if ("engine",) not in own or own["engine",].value == "fused":
         train |= {"normalize_obs": True, "normalize_reward": True}
     values: dict[KeyPath, Any] = {("train", key): value for key, value in train.items()}
-    if core not in ("none", STOCK_CORE):
+    if core not in ("none", *STOCK_CORES):
         values["model", "prev_actions"] = 1
     if "memory_length" in core_defaults:
         values["core_options", "memory_length"] = window

@@ -1,115 +1,36 @@
-"""Expands a document into a plan, which has a draft of every cell. Imports no user code.
+"""Expands a document into a Space whose cells have their settings, and nothing yet that needs the user's code.
 
 Each entry of `envs` and `archs` has one variant for every point of its grids. A cell pairs one variant of each.
 """
 
 import itertools
 import math
-from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
-from analysis.rules import FINALIST_SEEDS
 from archs.references import suggest
 from sweeps.envs.tasks import TASKS
 from sweeps.space import preset
-from sweeps.space.clean import clean_value
 from sweeps.space.document import Document
-from sweeps.space.errors import KeyPath, Problems, dotted
 from sweeps.space.layers import Layer, arch_layer, clean_core_name, env_layer, full_state_layer, shared_layer
 from sweeps.space.limits import MAX_CELLS
-from sweeps.space.schema import EnvKeys, SearchConfig, SweepKeys, TestConfig, mapping_at, read_sweep_keys
-from sweeps.space.values import Distribution, Grid, Setting, label
+from sweeps.space.problems import KeyPath, Problems
+from sweeps.space.schema import EnvKeys, SearchConfig, TestConfig, clean_value, mapping_at, read_sweep_keys
+from sweeps.space.space import Cell, Space, Variant
+from sweeps.space.values import Grid, SpaceSetting, label
+from sweeps.spec import EvaluationConfig
 
 LONGEST_NAME = 200
 CEILING = "ceiling"
 _TOO_MANY_CELLS = f"More than {MAX_CELLS:,} cells. Shorten a grid, or split the space."
+_TRIALS_OF_ONE_SEARCH, _SEEDS_OF_ONE_SEARCH = 8, 5
+_TRIALS_PER_KEY = 2  # for each searched key after the first
 
 
-@dataclass(frozen=True)
-class Variant:
-    name: str  # as in gtrxl[num_heads=2]
-    family: str  # as in gtrxl
-    origin: KeyPath
-    entry: dict[str, Any]  # as the space has it
-    layer: Layer
-    inherited: Layer  # the shared settings that an architecture leaves alone, and so an environment may override
-    gridded: Layer  # this variant's value of each grid
-    score_range: tuple[float, float] | None = None
-
-    @property
-    def label(self) -> str | None:
-        return self.entry.get("label")
-
-    @property
-    def grid(self) -> dict[str, Any]:
-        return {key: self.gridded[path].value for key, path in by_short_key(self.gridded).items()}
-
-
-@dataclass
-class Draft:
-    """A cell that has not yet been checked against its core and its environment."""
-
-    arch: Variant
-    env: Variant
-    settings: Layer
-    is_ceiling: bool = False
-    chosen: set[KeyPath] = field(default_factory=set)  # the settings that are the preset's
-    matches_lstm: bool = False  # the preset picks its size
-    idle: dict[KeyPath, str] = field(default_factory=dict)  # once it is built: the keys that have no effect, and why
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.arch.name, self.env.name
-
-    def value(self, *path: str, default: Any = None) -> Any:
-        return self.settings[path].value if path in self.settings else default
-
-    def under(self, *path: str | int) -> Layer:
-        """The settings at `path` or inside it."""
-        return {key: setting for key, setting in self.settings.items() if key[: len(path)] == path}
-
-    def origin(self, *path: str | int) -> KeyPath:
-        """Where the space sets this key or one inside it. If it sets none, where the architecture stands."""
-        return next((setting.origin for setting in self.under(*path).values()), self.arch.origin)
-
-    def searched(self) -> dict[KeyPath, Distribution]:
-        return {path: each.value for path, each in self.settings.items() if isinstance(each.value, Distribution)}
-
-    @property
-    def grid_size(self) -> int:
-        """How many draws the grid sampler can make."""
-        return math.prod(each.count or 1 for each in self.searched().values())
-
-    def trials(self, search: SearchConfig) -> int:
-        if not self.searched():
-            return 0
-        return min(search.trials, self.grid_size) if search.sampler == "grid" else search.trials
-
-    def finalists(self, search: SearchConfig) -> int:
-        count = min(search.finalists, self.trials(search))
-        return count if count > 1 else 0
-
-    def runs(self, search: SearchConfig, test: TestConfig) -> int:
-        searching = self.trials(search) * search.seeds + self.finalists(search) * FINALIST_SEEDS
-        return search.repeats * (searching + test.seeds)
-
-
-@dataclass
-class Plan:
-    sweep: SweepKeys
-    search: SearchConfig
-    test: TestConfig
-    archs: list[Variant]
-    envs: list[Variant]
-    drafts: list[Draft]
-    shared: Layer
-    compare: tuple[tuple[str, str], ...] | None
-
-
-def make_plan(document: Document, problems: Problems) -> Plan:
+def expand(document: Document, problems: Problems | None = None) -> Space:
+    """Without `problems`, whatever is wrong is passed over, as far as it can be."""
+    problems = problems or Problems("")
     sweep = read_sweep_keys(document, problems)
     problems.is_lenient |= sweep.earlier_release
     shared = shared_layer(document, problems)
@@ -119,23 +40,40 @@ def make_plan(document: Document, problems: Problems) -> Plan:
     archs = _arch_variants(document.get("archs"), _without(shared, budget), problems)
     for variants in (envs, archs):
         _check_labels(variants, problems)
-    drafts = _draft_cells(archs, envs, problems)
+    evaluation = {key: getattr(sweep.test, key) for key in EvaluationConfig.model_fields}
+    cells = _cells(archs, envs, evaluation, problems)
     for env in envs:
-        if drafts and not any(draft.env is env for draft in drafts):
+        if cells and not any(cell.environment is env for cell in cells):
             problems.warn(env.origin, f"No architecture runs on {env.name}.")
-    drafts += _draft_ceilings(archs, envs, shared, problems)
+    cells += _ceilings(archs, envs, shared, evaluation, problems)
     if sweep.preset and sweep.search.trials > 1 and sweep.search.sampler != "grid":
-        for draft in drafts:
-            draft.settings = preset.beneath(draft.settings, preset.SEARCHED) | draft.settings
+        for cell in cells:
+            cell.settings = preset.beneath(cell.settings, preset.SEARCHED) | cell.settings
     compare = _read_compare(document.get("compare"), archs, problems)
-    return Plan(sweep, sweep.search, sweep.test, archs, envs, drafts, shared, compare)
+    return Space(document, **dict(sweep), shared=shared, archs=archs, envs=envs, cells=tuple(cells), compare=compare)
 
 
-def by_short_key(paths: Iterable[KeyPath]) -> dict[str, KeyPath]:
-    """Each path under its last word, or under its dotted form where two end in the same word."""
-    paths = list(paths)
-    uses = Counter(path[-1] for path in paths)
-    return {str(path[-1]) if uses[path[-1]] == 1 else dotted(path): path for path in paths}
+def fill_in_budget(document: Document) -> None:
+    """The searches, trials and test seeds that it leaves unsaid. They follow from the file alone, before `--set`."""
+    search, test = (document.get(block) or {} for block in ("search", "test"))
+    if not (isinstance(search, dict) and isinstance(test, dict)):
+        return
+    # A file that states its budget keeps its number of runs.
+    is_one_search = "repeats" not in search and ("trials" in search or "seeds" in test)
+    defaults = {"repeats": 1 if is_one_search else SearchConfig().repeats}
+    if str(search.get("sampler")).lower() != "grid":  # which tries every point
+        defaults["trials"] = search["trials"] if "trials" in search else _default_trials(document, is_one_search)
+    seeds = _SEEDS_OF_ONE_SEARCH if is_one_search else TestConfig().seeds
+    document["search"], document["test"] = defaults | search, {"seeds": seeds} | test
+
+
+def _default_trials(document: Document, is_one_search: bool) -> int:
+    """All cells get the same number, so the one that searches most keys decides."""
+    cells = expand(document | {"preset": document.get("preset")} if is_one_search else document).cells
+    keys = max((len(cell.searched) for cell in cells), default=0)
+    if is_one_search:
+        return _TRIALS_OF_ONE_SEARCH if keys else 1
+    return max(SearchConfig().trials, _TRIALS_PER_KEY * (keys - 1))
 
 
 def find_named(name: str, variants: list[Variant]) -> list[Variant]:
@@ -168,7 +106,7 @@ def _env_variants(raw: Any, budget: Layer, trains_for_each_test: bool, problems:
 def _test_grids(layer: Layer) -> Layer:
     """A grid in `test_args` makes no cells. It stays in the config, and one policy is evaluated at each value."""
     return {
-        path: Setting({"grid": list(setting.value.values)}, setting.origin)
+        path: SpaceSetting({"grid": list(setting.value.values)}, setting.origin)
         for path, setting in layer.items()
         if path[:2] == ("env", "test_args") and isinstance(setting.value, Grid)
     }
@@ -184,7 +122,7 @@ def _arch_variants(raw: Any, shared: Layer, problems: Problems) -> list[Variant]
         entry = mapping_at(value, origin, problems)
         if _check_name(name, origin, problems) and isinstance(value, dict):
             own = arch_layer({key: entry[key] for key in entry if key not in ("envs", "label")}, origin, problems)
-            own.setdefault(("core",), Setting(clean_core_name(name), origin))
+            own.setdefault(("core",), SpaceSetting(clean_core_name(name), origin))
             family = Variant(name, name, origin, entry, own, _without(shared, own), {})
             variants += _grid_points(family, MAX_CELLS - len(variants), problems)
     return _unique(variants, "Rename one.", problems)
@@ -197,7 +135,7 @@ def _grid_points(family: Variant, most: int, problems: Problems) -> list[Variant
         problems.stop(family.origin, _TOO_MANY_CELLS)
     variants = []
     for values in itertools.product(*(setting.value.values for setting in grids.values())):
-        point = {path: Setting(value, grids[path].origin) for path, value in zip(grids, values, strict=True)}
+        point = {path: SpaceSetting(value, grids[path].origin) for path, value in zip(grids, values, strict=True)}
         variant = replace(
             family,
             layer={path: point.get(path, setting) for path, setting in family.layer.items()},
@@ -214,34 +152,36 @@ def _grid_points(family: Variant, most: int, problems: Problems) -> list[Variant
     return variants
 
 
-def _draft_cells(archs: list[Variant], envs: list[Variant], problems: Problems) -> list[Draft]:
-    drafts = []
+def _cells(archs: list[Variant], envs: list[Variant], evaluation: dict[str, Any], problems: Problems) -> list[Cell]:
+    cells = []
     for arch in archs:
         per_env = _per_env_layers(arch, envs, problems)
         for env in envs:
             if env.name in per_env:  # below, a later layer overrides an earlier one
-                drafts.append(Draft(arch, env, arch.inherited | env.layer | arch.layer | per_env[env.name]))
-        if len(drafts) > MAX_CELLS:
+                cells.append(Cell(arch, env, arch.inherited | env.layer | arch.layer | per_env[env.name], evaluation))
+        if len(cells) > MAX_CELLS:
             problems.stop(("archs",), _TOO_MANY_CELLS)
     position = {env.name: index for index, env in enumerate(envs)}
-    return sorted(drafts, key=lambda draft: position[draft.env.name])
+    return sorted(cells, key=lambda cell: position[cell.env])
 
 
-def _draft_ceilings(archs: list[Variant], envs: list[Variant], shared: Layer, problems: Problems) -> list[Draft]:
+def _ceilings(
+    archs: list[Variant], envs: list[Variant], shared: Layer, evaluation: dict[str, Any], problems: Problems
+) -> list[Cell]:
     """A network with no core, on each environment that can reveal its state. It takes a shared grid's first value."""
     inherited = {
-        path: Setting(each.value.values[0], each.origin) if isinstance(each.value, Grid) else each
+        path: SpaceSetting(each.value.values[0], each.origin) if isinstance(each.value, Grid) else each
         for path, each in shared.items()
     }
-    drafts = []
+    cells = []
     for env in envs:
         if revealing := full_state_layer(env.entry, env.origin, problems):
             origin = (*env.origin, "full_state")
-            arch = Variant(CEILING, CEILING, origin, {}, {("core",): Setting("none", origin)}, inherited, {})
-            drafts.append(Draft(arch, env, inherited | env.layer | arch.layer | revealing, is_ceiling=True))
-    if drafts and any(arch.name == CEILING for arch in archs):
+            arch = Variant(CEILING, CEILING, origin, {}, {("core",): SpaceSetting("none", origin)}, inherited, {})
+            cells.append(Cell(arch, env, inherited | env.layer | arch.layer | revealing, evaluation, is_ceiling=True))
+    if cells and any(arch.name == CEILING for arch in archs):
         problems.add(("archs", CEILING), "`full_state` needs this name for its own runs. Rename the architecture.")
-    return drafts
+    return cells
 
 
 def _per_env_layers(arch: Variant, envs: list[Variant], problems: Problems) -> dict[str, Layer]:
@@ -298,7 +238,7 @@ def _without(layer: Layer, other: Layer) -> Layer:
 
 
 def _with_clean_id(entry: dict[str, Any]) -> dict[str, Any]:
-    """RLlib's `package.module.Class` is our `package.module:Class`. Its name stays as it was typed."""
+    """`package.module.Class` stands for `package.module:Class`. Its name stays as it was typed."""
     env_id = entry["id"].strip()
     module, _, name = env_id.rpartition(".")
     if module and name != "py" and all(part.isidentifier() for part in env_id.split(".")):

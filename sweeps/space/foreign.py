@@ -4,55 +4,11 @@ import json
 import re
 from typing import Any
 
+from sweeps.engines import ENGINES
+
 _MINIBATCHES = "`train.num_minibatches`, a count"
-_BATCH = "`train.num_envs` times `train.rollout_length`"
 _NO_EARLY_STOP = "nearest to the penalty of `train.kl_coeff` and `train.kl_target`, since updates never stop early"
 
-RLLIB = {
-    "use_lstm": "`core: lstm` on an architecture",
-    "use_attention": "`core: gtrxl` on an architecture",
-    "custom_model": "`core: file.py:Class` on an architecture, or `rllib_model.custom_model` with `core: rllib`",
-    "custom_options": "`rllib_model.custom_model_config`",
-    "lstm_cell_size": "an architecture's `size`",
-    "lstm_use_prev_action": "`model.prev_actions`",
-    "lstm_use_prev_reward": "`model.prev_rewards`",
-    "lstm_use_prev_action_reward": "`model.prev_actions` and `model.prev_rewards`",
-    "attention_dim": "an architecture's `size`",
-    "attention_num_transformer_units": "an architecture's `layers`",
-    "attention_num_heads": "an architecture's `num_heads`",
-    "attention_head_dim": "an architecture's `head_dim`",
-    "attention_memory_inference": "an architecture's `memory_length`",
-    "attention_memory_training": "an architecture's `memory_length`",
-    "attention_position_wise_mlp_dim": "an architecture's `ff_size`",
-    "attention_init_gru_gate_bias": "an architecture's `gate_bias`",
-    "attention_use_n_prev_actions": "`model.prev_actions`",
-    "attention_use_n_prev_rewards": "`model.prev_rewards`",
-    "post_fcnet_activation": "`model.fcnet_activation`",
-    "num_sgd_iter": "`train.num_epochs`",
-    "sgd_minibatch_size": _MINIBATCHES,
-    "minibatch_size": _MINIBATCHES,
-    "train_batch_size": _BATCH,
-    "train_batch_size_per_learner": _BATCH,
-    "rollout_fragment_length": "`train.rollout_length`",
-    "sample_batch_size": "`train.rollout_length`",
-    "num_envs_per_worker": "`train.num_envs`",
-    "num_envs_per_env_runner": "`train.num_envs`",
-    "num_workers": "`train.num_env_runners`",
-    "num_rollout_workers": "`train.num_env_runners`",
-    "num_gpus": "the option --gpus-per-run",
-    "lambda_": "`train.lambda`",
-    "lr_schedule": "`train.lr: {linear: [start, end]}`",
-    "entropy_coeff_schedule": "`train.entropy_coeff: {linear: [start, end]}`",
-    "observation_filter": "`train.normalize_obs`",
-    "env": "an entry of `envs`",
-    "env_config": "an environment's `args`",
-    "horizon": "the wrapper `TimeLimit` on an environment",
-    "evaluation_duration": "`test.episodes`",
-    "evaluation_num_episodes": "`test.episodes`",
-    "num_samples": "`search.trials`",
-    "timesteps_total": "`steps`",
-    "num_env_steps_sampled_lifetime": "`steps`",
-}
 # With the keys of the RL Zoo's files, and of sb3-contrib's RecurrentPPO.
 SB3 = {
     "n_steps": "`train.rollout_length`",
@@ -116,28 +72,23 @@ _TUNE_FORMS = {
 _SPELT_AS_OURS = ("choice", "uniform", "loguniform")
 _TUNE_CALL = re.compile(r"\s*(?:ray\.)?tune\.(\w+)\(|\s*(grid_search)\(")
 
-RLLIB_EXPERIMENT = (
-    "This is an RLlib experiment file, not a space. Its `env` goes in `envs`, with `env_config` as `args`; `run` is "
-    "`train.algorithm`; `stop.timesteps_total` is `steps`; `config` goes in `train`; and `config.model` becomes an "
-    "entry of `archs`, such as {core: lstm}, or {engine: rllib, core: rllib, rllib_model: {...}} for RLlib's own."
-)
-
 
 def translate_key(key: str) -> str | None:
     """A sentence that gives our name for another library's key. A flag's spelling, as in `--num-steps`, counts too."""
     word = key.strip("-").replace("-", "_").lower()
-    for library, keys in (("RLlib's", RLLIB), ("SB3's", SB3), ("CleanRL's", CLEANRL)):
+    for engine in ENGINES.values():
+        if sentence := engine.translate_key(key, word):
+            return sentence
+    for library, keys in (("SB3's", SB3), ("CleanRL's", CLEANRL)):
         if word in keys:
             owner = "SB3's and CleanRL's" if word in _OF_BOTH else library
             return f"{owner} `{key}` is {keys[word]} here."
     return None
 
 
-def is_rllib_experiment(document: dict[str, Any]) -> bool:
-    """RLlib's files hold experiments by name, and people also save one on its own."""
-    experiments = [document, *(value for value in document.values() if isinstance(value, dict))]
-    is_space = "envs" in document or "archs" in document
-    return not is_space and any(len(each.keys() & {"run", "env", "config", "stop"}) > 1 for each in experiments)
+def translate_file(document: dict[str, Any]) -> str | None:
+    """How to rewrite this as a space, if it is a file of an engine's library."""
+    return next(filter(None, (engine.translate_file(document) for engine in ENGINES.values())), None)
 
 
 def tune_form(raw: Any) -> str | None:

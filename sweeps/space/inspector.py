@@ -16,8 +16,8 @@ from sweeps.envs.inspection import inspect_env
 from sweeps.envs.random_play import play_randomly
 from sweeps.envs.task_checks import check_task
 from sweeps.envs.tasks import task_class
-from sweeps.space.clean import clean_value, defaults_of, fields_of
-from sweeps.space.errors import Invalid
+from sweeps.space.problems import Invalid
+from sweeps.space.schema import clean_value, defaults_of, fields_of
 from sweeps.spec import EnvConfig, Habits
 
 
@@ -89,7 +89,7 @@ class Inspector:
         spec = NetworkSpec.model_validate(network | {"core": core})
         if core in CORE_NAMES and not spec.model.encoder:
             return sizing.measure(spec)
-        from sweeps.space.core_checks import check_user_code
+        from sweeps.space.user_cores import check_user_code
 
         if os.environ["KERAS_BACKEND"] == "jax":
             _check_on_jax(spec)

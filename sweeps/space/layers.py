@@ -3,6 +3,7 @@
 A layer's keys are paths into a RunConfig, such as ("train", "lr"), so that a later layer overrides key by key.
 """
 
+import re
 from functools import partial
 from typing import Any
 
@@ -11,19 +12,27 @@ from pydantic import BaseModel
 from archs.options import ModelOptions
 from archs.references import suggest
 from archs.registry import CORE_NAMES
-from sweeps.engines.rllib.support import STOCK_CORE
+from sweeps.engines import STOCK_CORES
 from sweeps.envs.tasks import TASKS
-from sweeps.space.clean import clean_value, fields_of
-from sweeps.space.errors import KeyPath, Problems
 from sweeps.space.foreign import tune_form, wandb_form, wandb_message
-from sweeps.space.schema import ENV_OVERRIDES, EnvKeys, RunKeys, mapping_at, unknown_key
-from sweeps.space.values import Distribution, Refused, Setting, checked, is_varied, read_setting, refuse
+from sweeps.space.problems import Invalid, KeyPath, Problems
+from sweeps.space.schema import (
+    ENV_OVERRIDES,
+    LIBRARY_BLOCKS,
+    EnvKeys,
+    RunKeys,
+    clean_value,
+    fields_of,
+    mapping_at,
+    unknown_key,
+)
+from sweeps.space.values import Distribution, Refused, SpaceSetting, checked, is_varied, read_setting, refuse
 from sweeps.spec import EnvConfig, TrainConfig
 
-Layer = dict[KeyPath, Setting]
+Layer = dict[KeyPath, SpaceSetting]
 
 _BLOCKS: dict[str, type[BaseModel]] = {"train": TrainConfig, "model": ModelOptions}
-_FREE_FORM = ("rllib_config", "args", "test_args", "reset_options")
+_FREE_FORM = ("args", "test_args", "reset_options", *(path[-1] for path in LIBRARY_BLOCKS))
 # A search over these would pick the easiest task or the largest budget.
 _NEVER_SEARCHED = ("engine", "core", "steps", "env", "init_from")
 BAD_FULL_STATE = (
@@ -63,7 +72,7 @@ def full_state_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems)
     """The changes to an environment's `args` that reveal its state; empty if it names none."""
     raw, origin = entry.get("full_state"), (*origin, "full_state")
     if raw is True and (entry["id"] in TASKS or ":" in entry["id"]):  # the probe tells whether the latter is a task
-        return {("env", "args", "full_state"): Setting(True, origin)}
+        return {("env", "args", "full_state"): SpaceSetting(True, origin)}
     reader = _LayerReader(problems)
     if raw and (not isinstance(raw, dict) or _hides_a_search(raw) or any(map(is_varied, raw.values()))):
         problems.add(origin, BAD_FULL_STATE)
@@ -72,7 +81,7 @@ def full_state_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems)
     return reader.layer
 
 
-def _task_argument(task: str, key: str, setting: Setting, problems: Problems) -> Setting:
+def _task_argument(task: str, key: str, setting: SpaceSetting, problems: Problems) -> SpaceSetting:
     """In its clean form, so that `3.0` and `3` name the same cell."""
     known = fields_of(TASKS[task].Options)
     if key in known:
@@ -90,7 +99,7 @@ def arch_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> La
             reader.add_run_key(key, raw, (*origin, key))
         elif key in fields_of(ModelOptions):
             reader.add_field(ModelOptions, ("model", key), raw, (*origin, key))
-        elif key == "rllib_model":
+        elif (key,) in LIBRARY_BLOCKS:
             reader.add_free_form((key,), raw, (*origin, key))
         else:
             reader.put(("core_options", key), read_setting(raw, (*origin, key), problems))
@@ -99,7 +108,7 @@ def arch_layer(entry: dict[str, Any], origin: KeyPath, problems: Problems) -> La
 
 def clean_core_name(name: str) -> str:
     lowered = name.strip().lower().replace("-", "_")
-    return lowered if lowered in (*CORE_NAMES, STOCK_CORE) else name
+    return lowered if lowered in (*CORE_NAMES, *STOCK_CORES) else name
 
 
 def nest(values: dict[KeyPath, Any]) -> dict[str, Any]:
@@ -120,6 +129,26 @@ def is_refused(layer: Layer) -> bool:
     return any(isinstance(setting.value, Refused) for setting in layer.values())
 
 
+def origin_of(error: Invalid, layer: Layer) -> KeyPath | None:
+    """Where the space sets the key at fault, among those of one block such as `train`.
+
+    pydantic gives no `loc` for a rule between several keys, and an environment's own exception has none either.
+    Such an error is placed at the key that its message names first.
+    """
+    for path, setting in layer.items():
+        if path[1:] == error.loc[: len(path) - 1]:
+            return setting.origin
+    mentions = {path: re.search(rf"(?<!\w){re.escape(str(path[-1]))}(?!\w)", str(error)) for path in layer}
+    positions = {path: mention.start() for path, mention in mentions.items() if mention}
+    return layer[min(positions, key=positions.__getitem__)].origin if positions else None
+
+
+def report_clash(error: Invalid, layer: Layer, otherwise: KeyPath, problems: Problems) -> None:
+    is_searched = any(isinstance(setting.value, Distribution) for setting in layer.values())
+    note = " Every combination that the search can draw has to fit." if is_searched else ""
+    problems.add(origin_of(error, layer) or otherwise, f"{error}{note}")
+
+
 def _hides_a_search(raw: Any) -> bool:
     """Only one over single values counts, since a list of levels may well hold {grid: [[0, 1], [1, 0]]}."""
     parts = raw.values() if isinstance(raw, dict) else raw if isinstance(raw, list) else ()
@@ -136,7 +165,7 @@ class _LayerReader:
         self.layer: Layer = {}
         self._problems = problems
 
-    def put(self, path: KeyPath, setting: Setting) -> None:
+    def put(self, path: KeyPath, setting: SpaceSetting) -> None:
         if path in self.layer:
             self._problems.add(setting.origin, "Repeated key: it is set both under `model` and beside it.")
         if path[0] in _NEVER_SEARCHED and isinstance(setting.value, Distribution):

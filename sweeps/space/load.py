@@ -1,38 +1,40 @@
-"""From a name, a file or a mapping to a checked Space.
-
-space file -> document (plain data) -> Plan (a Draft of each cell) -> Space of Cells; a Cell and a draw -> RunConfig
-"""
+"""From a name, a file or a mapping to a checked Space: `read_document`, and then `build_space`."""
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from analysis.cells import CellInfo, CellKey
 from analysis.errors import InputError
-from analysis.store import STORE_NAME
+from analysis.store import STORE_NAME, reading
 from archs.references import suggest
 from archs.saved_code import original_of, read_copy
 from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.shipped import shipped_files
-from sweeps.space.budget import fill_in_budget
 from sweeps.space.build import build_cell
-from sweeps.space.cell import Space
-from sweeps.space.document import Document, apply_overrides, expand_shorthands, spare_rllib_normalizing
+from sweeps.space.checks import check_search, cover_grids
+from sweeps.space.document import Document, apply_overrides, expand_shorthands, spare_normalizing
 from sweeps.space.effects import check_effects
-from sweeps.space.errors import Problems
-from sweeps.space.expand import make_plan
-from sweeps.space.foreign import RLLIB_EXPERIMENT, is_rllib_experiment
+from sweeps.space.expand import expand, fill_in_budget
+from sweeps.space.foreign import translate_file
 from sweeps.space.probe import Probe
+from sweeps.space.problems import Problems
 from sweeps.space.quick import shrink
+from sweeps.space.space import Space
 from sweeps.space.stored import Vouching, read_stored_space, recall_code
 from sweeps.space.user_files import gather_user_files, make_references_relative, normalise_starts, references_in
-from sweeps.space.validate import check_search
 from sweeps.space.yaml import read_file, read_mapping
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class SpaceRefused(InputError):
+    """A space that could be read, but not accepted."""
+
+    name: str  # the space's
 
 
 def load_space(
@@ -41,22 +43,51 @@ def load_space(
     quick: bool = False,
     backend: Backend = DEFAULT_BACKEND,
     vouching: Vouching = Vouching(),  # noqa: B008 (it is frozen)
+    *,
+    called: str = "space",
+    probe: Probe | None = None,
 ) -> Space:
-    """Read a shipped name, a file, a results folder or a mapping. Raises one InputError with every problem."""
-    document, folder, problems = read_document(source, overrides, vouching)
+    """Read a shipped name, a file, a results folder or a mapping. Raises one InputError with every problem.
+
+    `called` stands for a mapping in messages. Spaces in one folder can share a `probe`, which is asked nothing twice.
+    """
+    document, folder, problems = read_document(source, overrides, vouching, called)
+    with nullcontext(probe) if probe else closing(Probe(folder, backend)) as probe:
+        try:
+            return build_space(document, folder, problems, probe, quick)
+        except InputError as error:
+            refusal = SpaceRefused(str(error))
+            refusal.name = str(document["name"])
+            raise refusal from None
+
+
+def stored_space(
+    results: Path,
+    overrides: Iterable[str] = (),
+    backend: Backend = DEFAULT_BACKEND,
+    vouching: Vouching = Vouching(),  # noqa: B008
+) -> Space:
+    """A sweep's space as it began, to go on with it. `--set` and `--quick` were applied before it was stored."""
+    stored = read_stored_space(results)
+    folder, was_quick = stored.code(vouching).root(), stored.meta["quick"]
+    document, _, problems = read_document(stored.document, overrides, called=f"The space in {results}")
+    problems.is_lenient = was_quick
+    with reading(results) as store:
+        cells = store.cells()
     with closing(Probe(folder, backend)) as probe:
-        return build_space(document, folder, problems, probe, quick)
+        return replace(build_space(document, folder, problems, probe, stored=cells), quick=was_quick)
 
 
 def read_document(
     source: Source,
     overrides: Iterable[str] = (),
     vouching: Vouching = Vouching(),  # noqa: B008
+    called: str = "space",
 ) -> tuple[Document, Path, Problems]:
-    """The document after the overrides, the folder of its relative files, and what is wrong with it so far."""
+    """The file as plain data after the overrides, the folder of its relative files, and what is wrong so far."""
     is_shipped = False
     if isinstance(source, Mapping):
-        problems, folder, name = Problems("space"), Path.cwd(), "sweep"
+        problems, folder, name = Problems(called), Path.cwd(), "sweep"
         document = read_mapping(source, problems)
     elif os.fspath(source) not in shipped_files() and os.path.isfile(os.path.join(source, STORE_NAME)):  # noqa: PTH113, PTH118
         stored = read_stored_space(Path(source))
@@ -70,8 +101,8 @@ def read_document(
         document = read_file(path, problems)
     if not isinstance(document, dict):
         problems.stop((), "A space is a mapping with at least `envs` and `archs`.")
-    if is_rllib_experiment(document):
-        problems.stop((), RLLIB_EXPERIMENT)
+    if advice := translate_file(document):
+        problems.stop((), advice)
     document = {"name": name} | document
     root = document.pop("root", ".")
     copy = read_copy(folder / root) if isinstance(root, str) else None
@@ -82,7 +113,7 @@ def read_document(
         fill_in_budget(document)
     apply_overrides(document, overrides, problems)
     if is_shipped:
-        spare_rllib_normalizing(document, problems)
+        spare_normalizing(document, problems)
     if copy:  # as in a file of winners. The user has named this file, and so vouches for its code
         code = recall_code(problems.source, (), copy, replace(vouching, code=vouching.code or copy.copy))
         return document, replace(code, is_own=True).root(), problems
@@ -102,42 +133,37 @@ def build_space(
     A cell that is among the `stored` ones keeps what the preset chose for it then.
     """
     make_references_relative(document, original_of(folder))
-    plan = make_plan(document, problems)
-    check_search(plan, problems)
-    normalise_starts(plan)
-    user_files, files_used = gather_user_files(plan, folder, problems)
-    cells = [build_cell(draft, plan, probe, problems, (stored or {}).get(draft.key)) for draft in plan.drafts]
+    space = cover_grids(expand(document, problems), problems)
+    check_search(space, problems)
+    normalise_starts(space)
+    user_files, files_used = gather_user_files(space, folder, problems)
+    for cell in space.cells:
+        build_cell(cell, space, probe, problems, (stored or {}).get(cell.key))
     problems.raise_if_any()
-    check_effects(plan, problems)
+    check_effects(space, problems)
     problems.raise_if_any()
     if quick:
-        small, left_out = shrink(document, problems)
-        of_small = Problems(f"{problems.source} (--quick)")
-        of_small.is_lenient = True  # the cells that a key was meant for may have been left out
-        space = build_space(small, folder, of_small, probe)
-        warnings = [f"--quick leaves out {', '.join(left_out)}."] if left_out else []
-        return replace(space, quick=True, warnings=problems.warnings + warnings, notes=space.notes + warnings)
-    behaviours = {cell.env: cell.behaviour for cell in cells if cell and not cell.info.is_ceiling}
-    return Space(
-        name=plan.sweep.name,
-        seed=plan.sweep.seed,
-        quick=False,
-        preset=plan.sweep.preset,
-        document=document,
+        return _smoke_run(document, folder, problems, probe)
+    behaviours = {cell.env: cell.behaviour for cell in space.cells if not cell.is_ceiling}
+    return replace(
+        space,
         folder=folder,
         user_files=user_files,
         files_used=files_used,
-        references=references_in(plan),
+        references=references_in(space),
         warnings=problems.warnings,
         notes=[*problems.notes, *(note for env, each in behaviours.items() for note in each.notes(env))],
         fingerprints={env: each.fingerprint for env, each in behaviours.items() if each.fingerprint},
-        compare=plan.compare,
-        cells=tuple(cell for cell in cells if cell),
-        search=plan.search,
-        test=plan.test,
-        checkpoint_seconds=plan.sweep.checkpoint_seconds,
-        stall_seconds=plan.sweep.stall_seconds,
     )
+
+
+def _smoke_run(document: Document, folder: Path, problems: Problems, probe: Probe) -> Space:
+    small, left_out = shrink(document, pinned=problems.overridden)
+    of_small = Problems(f"{problems.source} (--quick)")
+    of_small.is_lenient = True  # the cells that a key was meant for may have been left out
+    space = build_space(small, folder, of_small, probe)
+    warnings = [f"--quick leaves out {', '.join(left_out)}."] if left_out else []
+    return replace(space, quick=True, warnings=problems.warnings + warnings, notes=space.notes + warnings)
 
 
 def _find(name: str) -> tuple[Path, bool]:

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
-from sweeps.engines.rllib.support import STOCK_CORE, keys_out_of_our_hands
+from sweeps.engines import ENGINES, STOCK_CORES
 from sweeps.envs.inspection import Inspection
 from sweeps.envs.random_play import RandomPlay
-from sweeps.space.errors import KeyPath
 from sweeps.space.layers import Layer
-from sweeps.space.values import Distribution, Setting
+from sweeps.space.problems import KeyPath
+from sweeps.space.values import Distribution, SpaceSetting
 
 Values = dict[KeyPath, Any]
 
@@ -31,7 +31,7 @@ _LARGEST_CODE = 32  # an image of bytes with no larger value holds codes, as Min
 
 
 def as_layer(values: Values) -> Layer:
-    return {path: Setting(value, path) for path, value in values.items()}
+    return {path: SpaceSetting(value, path) for path, value in values.items()}
 
 
 def beneath(own: Layer, values: Values) -> Layer:
@@ -71,10 +71,10 @@ def fitted(core: str, core_defaults: Mapping[str, Any], env: Inspection, play: R
     values = first_guess(core_defaults) | {("train", key): value for key, value in train.items()}
     # Before any reward, the mean of ReLUs makes a policy drift to one action, and so stop exploring.
     values["model", "fcnet_activation"] = "tanh"
-    if core not in ("none", STOCK_CORE):  # the previous action is memory, which the floor must not have
+    if core not in ("none", *STOCK_CORES):  # the previous action is memory, which the floor must not have
         values["model", "prev_actions"] = 1
     holds_bytes = all(field.image_max == 255 for field in env.interface.image_fields)
-    if core != STOCK_CORE and play and holds_bytes and 0 < play.largest_pixel <= _LARGEST_CODE:
+    if core not in STOCK_CORES and play and holds_bytes and 0 < play.largest_pixel <= _LARGEST_CODE:
         values["model", "image_max"] = play.largest_pixel
     if "memory_length" in core_defaults:
         values["core_options", "memory_length"] = _rounded_up(span, _WINDOW_UNIT)
@@ -115,8 +115,8 @@ def with_batch(values: Values, wanted_sequence: int | None) -> Values:
 def _taken_keys(own: Layer) -> set[str]:
     """Those that would undo a setting of the cell's own, or that its engine would refuse."""
     taken = {"normalize_reward"} if ("train", "reward_scale") in own else set()
-    if ("engine",) in own and own["engine",].value == "rllib":
-        taken |= keys_out_of_our_hands({path: setting.samples() for path, setting in own.items()})
+    if ("engine",) in own and (engine := ENGINES.get(own["engine",].value)):
+        taken |= engine.reserved_keys({path: setting.samples() for path, setting in own.items()})
     return taken
 
 

@@ -18,14 +18,14 @@ from archs.registry import CORE_NAMES
 from archs.user_folders import user_folder
 from sweeps.backends import DEFAULT_BACKEND, Backend, backend_variables, check_backend
 from sweeps.child import Child, ChildDied
-from sweeps.space.errors import Invalid
 from sweeps.space.limits import MAX_PROBE_SECONDS
+from sweeps.space.problems import Invalid
 
 _ANSWERS_KEPT = 20_000
 
 
 class Probe:
-    """The child process starts at the first question whose answer is not in the cache."""
+    """The child process starts at the first question whose answer is not known. The answers outlast `close`."""
 
     def __init__(self, folder: Path, backend: Backend = DEFAULT_BACKEND) -> None:
         check_backend(backend)

@@ -4,8 +4,10 @@ import copy
 from typing import Any
 
 from sweeps.space.document import Document, put, value_at
-from sweeps.space.errors import KeyPath, Problems
-from sweeps.space.expand import Draft, Plan, Variant, find_named, make_plan
+from sweeps.space.expand import expand, find_named
+from sweeps.space.problems import KeyPath
+from sweeps.space.schema import LIBRARY_BLOCKS
+from sweeps.space.space import Cell, Space, Variant
 from sweeps.space.values import Distribution
 from sweeps.spec import SCALAR_KEYS
 
@@ -20,59 +22,54 @@ _MOST = {
     ("test", "max_episode_steps"): 1000,
 }
 _SMALL_BATCH = {"num_envs": 8, "num_minibatches": 2, "num_epochs": 2}
-_TIED_TO_THE_BATCH = ("minibatch_sequences", "num_env_runners", "rllib_config")
+_TIED_TO_THE_BATCH = ("minibatch_sequences", "num_env_runners", *(path[-1] for path in LIBRARY_BLOCKS))
 _GRID_VALUES = 2
 # Estimates in CPU seconds. The budget leaves room, in 2 minutes on 2 CPUs, for imports, Ray and the report.
-_BUDGET, _PER_FUSED_CELL, _PER_RLLIB_RUN = 80, 6, 20
+_BUDGET, _COMPILE_SECONDS = 80, 6
 
 
-def shrink(document: Document, problems: Problems) -> tuple[Document, list[str]]:
-    """The smaller document, and the architectures and environments that it leaves out. A --set budget is kept."""
+def shrink(document: Document, pinned: list[KeyPath]) -> tuple[Document, list[str]]:
+    """The smaller document, and the architectures and environments that it leaves out. `pinned` keys are kept."""
     small = copy.deepcopy(document)
-    full = _plan(small)
-    pinned = problems.overridden
+    full = expand(small)
     _shrink_budgets(small, full, pinned)
     for variant in [*full.archs, *full.envs]:
         _cut_grids(small, variant, _GRID_VALUES)
-    for draft in full.drafts:
-        for path, distribution in draft.searched().items():
+    for cell in full.cells:
+        for path in cell.paths.values():
             if path[0] != "train" or path[1] not in (*SCALAR_KEYS, "lambda"):
-                put(small, draft.settings[path].origin, {"choice": [_smallest(distribution)]})
+                put(small, cell.settings[path].origin, {"choice": [_smallest(cell.settings[path].value)]})
     _shrink_batches(small, full, pinned)
-    plan = _drop_dangling_names(small)
-    while _cost(plan) > _BUDGET and _cut_once(small, plan, pinned):
-        plan = _drop_dangling_names(small)
-    if not plan.sweep.preset and not any(draft.searched() for draft in plan.drafts):
-        small["search"] = {"repeats": plan.search.repeats, "trials": 1}
-    kept = {variant.family for variant in [*plan.archs, *plan.envs]}
+    space = _drop_dangling_names(small)
+    while _cost(space) > _BUDGET and _cut_once(small, space, pinned):
+        space = _drop_dangling_names(small)
+    if not space.preset and not any(cell.searched for cell in space.cells):
+        small["search"] = {"repeats": space.search.repeats, "trials": 1}
+    kept = {variant.family for variant in [*space.archs, *space.envs]}
     return small, list(dict.fromkeys(each.family for each in [*full.archs, *full.envs] if each.family not in kept))
 
 
-def _plan(document: Document) -> Plan:
-    return make_plan(document, Problems(""))
-
-
-def _shrink_budgets(document: Document, plan: Plan, pinned: list[KeyPath]) -> None:
+def _shrink_budgets(document: Document, space: Space, pinned: list[KeyPath]) -> None:
     for (block, key), most in _MOST.items():
         if (block, key) not in pinned:
-            put(document, (str(block), key), min(most, getattr(getattr(plan, block), key)))
-    if plan.test.memory_length:
-        put(document, ("test", "memory_length"), list(plan.test.memory_length[:1]))
-    for draft in plan.drafts:
-        origin = draft.origin("steps") if ("steps",) in draft.settings else ("steps",)
+            put(document, (str(block), key), min(most, getattr(getattr(space, block), key)))
+    if space.test.memory_length:
+        put(document, ("test", "memory_length"), list(space.test.memory_length[:1]))
+    for cell in space.cells:
+        origin = cell.origin("steps") if ("steps",) in cell.settings else ("steps",)
         if origin not in pinned:
-            put(document, origin, min(STEPS, draft.value("steps", default=STEPS)))
+            put(document, origin, min(STEPS, cell.value("steps", default=STEPS)))
 
 
-def _shrink_batches(document: Document, plan: Plan, pinned: list[KeyPath]) -> None:
+def _shrink_batches(document: Document, space: Space, pinned: list[KeyPath]) -> None:
     """These keys have to fit each other, so they change together or not at all."""
     origins: set[KeyPath] = {("train", key) for key in _SMALL_BATCH}
-    for draft in plan.drafts:
-        for path, setting in draft.settings.items():
+    for cell in space.cells:
+        for path, setting in cell.settings.items():
             if path[0] == "train" and path[1] in _TIED_TO_THE_BATCH and setting.value:
                 return
             if path[0] == "train" and path[1] in _SMALL_BATCH:
-                if path in draft.arch.gridded | draft.env.gridded or setting.origin in pinned:
+                if path in cell.architecture.gridded | cell.environment.gridded or setting.origin in pinned:
                     return
                 origins.add(setting.origin)
     for origin in sorted(origins, key=str):
@@ -95,54 +92,52 @@ def _cut_grids(document: Document, variant: Variant, most: int) -> bool:
     return was_cut
 
 
-def _is_rllib(draft: Draft) -> bool:
-    return draft.value("engine") == "rllib"
+def _run_seconds(cell: Cell) -> float:
+    return cell.engine.run_seconds if cell.engine else 0
 
 
-def _cost(plan: Plan) -> int:
-    return sum(
-        _PER_RLLIB_RUN * draft.runs(plan.search, plan.test) if _is_rllib(draft) else _PER_FUSED_CELL
-        for draft in plan.drafts
-    )
+def _cost(space: Space) -> float:
+    """A cell whose runs cost nothing to start pays for compiling instead."""
+    return sum(_run_seconds(cell) * space.runs_of(cell) or _COMPILE_SECONDS for cell in space.cells)
 
 
-def _cut_once(document: Document, plan: Plan, pinned: list[KeyPath]) -> bool:
+def _cut_once(document: Document, space: Space, pinned: list[KeyPath]) -> bool:
     """Give up the least valuable thing that is left: repeats, then environments, grids and architectures."""
-    slow = [draft for draft in plan.drafts if _is_rllib(draft)]
-    if slow and plan.search.repeats > 1 and ("search", "repeats") not in pinned:
+    slow = [cell for cell in space.cells if _run_seconds(cell)]
+    if slow and space.search.repeats > 1 and ("search", "repeats") not in pinned:
         put(document, ("search", "repeats"), 1)
-    elif any(draft.searched() for draft in slow) and ("search", "trials") not in pinned:
+    elif any(cell.searched for cell in slow) and ("search", "trials") not in pinned:
         put(document, ("search", "trials"), 1)  # with which the preset searches nothing
-        for draft in filter(_is_rllib, _plan(document).drafts):
-            for path, distribution in draft.searched().items():
-                put(document, draft.settings[path].origin, _smallest(distribution))
-    elif slow and plan.test.seeds > 1 and ("test", "seeds") not in pinned:
+        for cell in filter(_run_seconds, expand(document).cells):
+            for path in cell.paths.values():
+                put(document, cell.settings[path].origin, _smallest(cell.settings[path].value))
+    elif slow and space.test.seeds > 1 and ("test", "seeds") not in pinned:
         put(document, ("test", "seeds"), 1)
     elif len(document["envs"]) > 1:
         del document["envs"][-1]
-    elif not any(_cut_grids(document, variant, 1) for variant in [*reversed(plan.archs), *plan.envs]):
+    elif not any(_cut_grids(document, variant, 1) for variant in [*reversed(space.archs), *space.envs]):
         if len(document["archs"]) == 1:
             return False
         document["archs"].popitem()
     return True
 
 
-def _drop_dangling_names(document: Document) -> Plan:
+def _drop_dangling_names(document: Document) -> Space:
     """Make each architecture's `envs`, and `compare`, name only what is left."""
-    plan = _plan(document)
+    space = expand(document)
     for name, entry in list(document["archs"].items()):
         if entry.get("envs") is None:
             continue
-        envs = {draft.env.name: draft.env for draft in plan.drafts if draft.arch.origin == ("archs", name)}
+        envs = {cell.env: cell.environment for cell in space.cells if cell.architecture.origin == ("archs", name)}
         if not envs and len(document["archs"]) > 1:
             del document["archs"][name]
         elif not envs:
             del entry["envs"]
         elif isinstance(entry["envs"], dict):
-            entry["envs"] = {key: own for key, own in entry["envs"].items() if find_named(key, plan.envs)}
+            entry["envs"] = {key: own for key, own in entry["envs"].items() if find_named(key, space.envs)}
         else:
             entry["envs"] = list(envs)
-    plan = _plan(document)
-    if plan.compare is not None:
-        document["compare"] = [list(pair) for pair in plan.compare] or None
-    return plan
+    space = expand(document)
+    if space.compare is not None:
+        document["compare"] = [list(pair) for pair in space.compare] or None
+    return space

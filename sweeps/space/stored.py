@@ -15,8 +15,7 @@ from archs.references import resolve
 from archs.saved_code import Record, SavedCode, Untrusted, read_copy, recall
 from sweeps import terminal
 from sweeps.space.document import Document
-from sweeps.space.errors import Problems
-from sweeps.space.expand import make_plan
+from sweeps.space.expand import expand
 from sweeps.space.user_files import make_references_relative, references_in
 
 
@@ -38,7 +37,7 @@ class StoredSpace:
 
     def code(self, vouching: Vouching, references: Collection[str] | None = None) -> SavedCode:
         if references is None:
-            references = references_in(make_plan(self.document, Problems("")))
+            references = references_in(expand(self.document))
         return recall_code(f"The sweep in {self.folder}", references, self.record, vouching)
 
 

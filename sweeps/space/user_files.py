@@ -10,44 +10,38 @@ from typing import Any
 from archs.local_imports import imported_files, referenced_files
 from archs.references import suggest
 from sweeps.envs.tasks import TASKS
-from sweeps.space.document import Document, put, value_at
-from sweeps.space.errors import KeyPath, Problems
-from sweeps.space.expand import Draft, Plan, make_plan
+from sweeps.space.document import Document
 from sweeps.space.limits import MAX_USER_FILE_BYTES
-from sweeps.space.values import Refused, Setting
+from sweeps.space.problems import KeyPath, Problems
+from sweeps.space.schema import ARCH_CODE_KEYS, LIBRARY_BLOCKS
+from sweeps.space.space import Cell, Space
+from sweeps.space.values import SpaceSetting
 
 
-def is_reference_key(path: KeyPath) -> bool:
+def _names_code(path: KeyPath) -> bool:
     """Whether the setting at `path` can name code, as in `file.py:Name`."""
-    match path:
-        case (
-            ("core",)
-            | ("model", "encoder")
-            | ("env", "id")
-            | ("env", "wrappers", _, "id")
-            | ("rllib_model", "custom_model")
-        ):
-            return True
-    return False
+    return path in (*ARCH_CODE_KEYS, ("env", "id")) or (path[:2] == ("env", "wrappers") and path[3:] == ("id",))
 
 
-def references_in(plan: Plan) -> list[str]:
+def _is_handed_on(path: KeyPath) -> bool:
+    return any(path[: len(block)] == block for block in LIBRARY_BLOCKS)
+
+
+def references_in(space: Space) -> list[str]:
     """All that the space names to be imported or read."""
-    values = [
-        (path, value) for draft in plan.drafts for path, each in draft.settings.items() for value in each.samples()
-    ]
-    return sorted({*(f"{name}:" for name in plan.sweep.files), *references_among(values)})
+    values = [(path, value) for cell in space.cells for path, each in cell.settings.items() for value in each.samples()]
+    return sorted({*(f"{name}:" for name in space.files), *references_among(values)})
 
 
 def references_among(values: Iterable[tuple[KeyPath, Any]]) -> Iterator[str]:
-    """RLlib imports any dotted name that it is given in place of a class."""
+    """An engine's library imports any dotted name that it is given in place of a class."""
     for path, value in values:
         if isinstance(value, dict | list | tuple):
             parts = value.items() if isinstance(value, dict) else enumerate(value)
             yield from references_among(((*path, key), part) for key, part in parts)
         elif isinstance(value, str):
-            is_for_rllib = path[0] == "rllib_model" or path[:2] == ("train", "rllib_config")
-            if (is_reference_key(path) and ":" in value) or (is_for_rllib and re.search(r"[\w/]\.[a-zA-Z_]", value)):
+            is_dotted = re.search(r"[\w/]\.[a-zA-Z_]", value)
+            if (_names_code(path) and ":" in value) or (_is_handed_on(path) and is_dotted):
                 yield value
 
 
@@ -55,8 +49,8 @@ def make_references_relative(document: Document, folder: Path) -> None:
     """Workers and later commands run copies of the files, so the document may name none by its absolute path."""
 
     def relative(value: Any, is_code: bool) -> Any:
-        if isinstance(value, dict):  # a grid or a choice
-            return {kind: relative(values, is_code) for kind, values in value.items()}
+        if isinstance(value, dict):  # a grid, a choice or a wrapper
+            return value | {key: relative(value[key], is_code) for key in ("grid", "choice", "id") if key in value}
         if isinstance(value, list):
             return [relative(each, is_code) for each in value]
         location, colon, name = value.rpartition(":") if isinstance(value, str) and is_code else (value, "", "")
@@ -64,48 +58,62 @@ def make_references_relative(document: Document, folder: Path) -> None:
             return value
         return f"{os.path.relpath(os.path.expanduser(location), folder)}{colon}{name}"
 
-    plan = make_plan(document, Problems(""))
-    if plan.sweep.files:
-        document["files"] = relative(list(plan.sweep.files), is_code=False)
-    origins = {
-        each.origin: path for draft in plan.drafts for path, each in draft.settings.items() if each.value != Refused()
-    }
-    for origin, path in origins.items():
-        if is_reference_key(path) or path == ("init_from",):
-            value = value_at(document, origin)
-            if len(origin) == 2 and origin[0] == "archs":  # the architecture's name is its core
-                value, origin = origin[1], (*origin, "core")
-            if (shorter := relative(value, is_reference_key(path))) != value:
-                if path == ("env", "id"):
-                    entry = value_at(document, origin[:-1])
-                    entry["name"] = entry.get("name") or value
-                put(document, origin, shorter)
+    def rewrite(entry: Any, path: KeyPath, is_code: bool = True) -> None:
+        if isinstance(entry, dict) and path[0] in entry:
+            if path[1:]:
+                rewrite(entry[path[0]], path[1:], is_code)
+            else:
+                entry[path[0]] = relative(entry[path[0]], is_code)
+
+    if isinstance(document.get("files"), str):
+        document["files"] = [document["files"]]
+    rewrite(document, ("files",), is_code=False)
+    rewrite(document, ("model", "encoder"))
+    for env in _entries(document.get("envs")).values():
+        if relative(env.get("id"), True) != env.get("id"):
+            env["name"] = env.get("name") or env["id"]
+        rewrite(env, ("id",))
+        rewrite(env, ("wrappers",))
+        rewrite(env, ("model", "encoder"))
+    for name, arch in _entries(document.get("archs")).items():
+        if relative(name, True) != name:
+            arch.setdefault("core", name)
+        for entry in [arch, *_entries(arch.get("envs")).values()]:
+            rewrite(entry, ("init_from",), is_code=False)
+            for path in (*ARCH_CODE_KEYS, ("encoder",)):
+                rewrite(entry, path)
 
 
-def normalise_starts(plan: Plan) -> None:
+def _entries(block: Any) -> dict[Any, dict[str, Any]]:
+    """Those that are mappings, by name or position. The document has not been checked yet."""
+    items = block.items() if isinstance(block, dict) else enumerate(block) if isinstance(block, list) else ()
+    return {key: entry for key, entry in items if isinstance(entry, dict)}
+
+
+def normalise_starts(space: Space) -> None:
     """So that `./first/` and `first` give the same run ids."""
-    for draft in plan.drafts:
-        if isinstance(folder := draft.value("init_from"), str):
-            draft.settings["init_from",] = Setting(os.path.normpath(folder), draft.origin("init_from"))
+    for cell in space.cells:
+        if isinstance(folder := cell.value("init_from"), str):
+            cell.settings["init_from",] = SpaceSetting(os.path.normpath(folder), cell.origin("init_from"))
 
 
 def gather_user_files(
-    plan: Plan, folder: Path, problems: Problems
+    space: Space, folder: Path, problems: Problems
 ) -> tuple[dict[str, bytes], dict[str, dict[str, list[str]]]]:
     """`Space.user_files` and `Space.files_used`. Any of the user's code may read the files listed under `files`."""
     files = _Files(folder, problems)
-    listed = files.add_listed(plan.sweep.files)
+    listed = files.add_listed(space.files)
     envs: dict[str, list[str]] = {}
     archs: dict[str, list[str]] = {}
-    for draft in plan.drafts:
+    for cell in space.cells:
         of_env, of_arch = (
-            files.add_referenced(draft, "env"),
-            files.add_referenced(draft, "core", "model", "rllib_model"),
+            files.add_referenced(cell, "env"),
+            files.add_referenced(cell, *(path[0] for path in ARCH_CODE_KEYS)),
         )
-        of_arch |= files.add_policy(draft)
-        is_built_in = not of_env and str(draft.value("env", "id")) in TASKS
-        envs[draft.env.name] = [] if is_built_in else sorted(of_env | listed)
-        archs[draft.arch.name] = sorted({*archs.get(draft.arch.name, ()), *of_arch, *(listed if of_arch else ())})
+        of_arch |= files.add_policy(cell)
+        is_built_in = not of_env and str(cell.value("env", "id")) in TASKS
+        envs[cell.env] = [] if is_built_in else sorted(of_env | listed)
+        archs[cell.arch] = sorted({*archs.get(cell.arch, ()), *of_arch, *(listed if of_arch else ())})
     return dict(sorted(files.contents.items())), {"env": envs, "arch": archs}
 
 
@@ -130,29 +138,29 @@ class _Files:
                 self._problems.add(origin, f"There is no file or folder {path}.")
         return keys
 
-    def add_referenced(self, draft: Draft, *blocks: str) -> set[str]:
-        """The keys of all the files that the draft's references in these blocks run."""
+    def add_referenced(self, cell: Cell, *blocks: str | int) -> set[str]:
+        """The keys of all the files that the cell's references in these blocks run."""
         references = [
-            (reference, setting.origin, path[0])
-            for path, setting in draft.settings.items()
-            if path[0] in blocks and is_reference_key(path)
+            (reference, setting.origin, path)
+            for path, setting in cell.settings.items()
+            if path[0] in blocks and _names_code(path)
             for reference in setting.samples()
             if isinstance(reference, str) and ":" in reference
         ]
         keys: set[str] = set()
-        for reference, origin, block in references:
+        for reference, origin, key in references:
             paths, location = list(referenced_files(reference, self._folder)), reference.rpartition(":")[0]
             keys.update(*(self._add(path, origin) for path in paths))
-            if not paths and location.endswith(".py") and block == "rllib_model":  # the probe reports the others
+            if not paths and location.endswith(".py") and _is_handed_on(key):  # the probe reports the others
                 nearest = suggest(location, [path.name for path in self._folder.glob("*.py")])
                 self._problems.add(origin, f"There is no file {self._folder / location}.{nearest}")
         return keys
 
-    def add_policy(self, draft: Draft) -> set[str]:
-        """The files of the policy that the draft starts from. The probe reports a missing one."""
-        folder = draft.value("init_from")
+    def add_policy(self, cell: Cell) -> set[str]:
+        """The files of the policy that the cell starts from. The probe reports a missing one."""
+        folder = cell.value("init_from")
         paths = [self._folder / folder / name for name in ("policy.json", "weights.npz") if isinstance(folder, str)]
-        return {self._add(path, draft.origin("init_from"))[0] for path in paths if os.path.isfile(path)}
+        return {self._add(path, cell.origin("init_from"))[0] for path in paths if os.path.isfile(path)}
 
     def _add(self, path: Path, origin: KeyPath) -> list[str]:
         """The file's key, followed by those of the files that it imports, directly or not."""

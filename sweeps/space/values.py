@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from sweeps.space.errors import KeyPath, Problems
 from sweeps.space.foreign import refuse_tune_forms
-from sweeps.space.scalars import NotFinite, parse_number
+from sweeps.space.problems import KeyPath, Problems
+from sweeps.space.yaml import NotFinite, parse_number
 
 KINDS = ("choice", "uniform", "loguniform", "int", "grid")
 _INTEGERS_CHECKED = 64
@@ -67,7 +67,7 @@ class Refused:
 
 
 @dataclass(frozen=True)
-class Setting:
+class SpaceSetting:
     value: Any  # plain data, a Distribution, a Grid or Refused
     origin: KeyPath  # where it stands in the document
 
@@ -80,30 +80,30 @@ def is_varied(raw: Any) -> bool:
     return isinstance(raw, dict) and any(key in KINDS for key in raw)
 
 
-def read_setting(raw: Any, origin: KeyPath, problems: Problems) -> Setting:
+def read_setting(raw: Any, origin: KeyPath, problems: Problems) -> SpaceSetting:
     if _holds_not_finite(raw):
-        return Setting(Refused(), origin)
+        return SpaceSetting(Refused(), origin)
     try:
         refuse_tune_forms(raw)
-        return Setting(_read_varied(raw) if is_varied(raw) else raw, origin)
+        return SpaceSetting(_read_varied(raw) if is_varied(raw) else raw, origin)
     except ValueError as error:
         return refuse(origin, str(error), problems)
 
 
-def checked(setting: Setting, check: Check, problems: Problems) -> Setting:
+def checked(setting: SpaceSetting, check: Check, problems: Problems) -> SpaceSetting:
     """The setting with each value that it can take in its clean form."""
     try:
-        return Setting(_checked_value(setting.value, check), setting.origin)
+        return SpaceSetting(_checked_value(setting.value, check), setting.origin)
     except ValueError as error:
         return refuse(setting.origin, str(error), problems)
 
 
-def refuse(origin: KeyPath, message: str, problems: Problems) -> Setting:
+def refuse(origin: KeyPath, message: str, problems: Problems) -> SpaceSetting:
     problems.add(origin, message)
-    return Setting(Refused(), origin)
+    return SpaceSetting(Refused(), origin)
 
 
-def combinations(settings: Mapping[Key, Setting]) -> Iterator[dict[Key, Any]]:
+def combinations(settings: Mapping[Key, SpaceSetting]) -> Iterator[dict[Key, Any]]:
     """Every combination of the settings' samples or, when there are too many, a seeded selection."""
     samples = [setting.samples() for setting in settings.values()]
     rows: Iterator[Any] = itertools.product(*samples)

@@ -1,4 +1,7 @@
-"""YAML or JSON text to plain data and back. Reading records the line of every key, for error messages."""
+"""YAML or JSON text to plain data and back. Reading records the line of every key, for error messages.
+
+Unquoted words follow rules of our own, because YAML's would read `1e-4` as text, `010` as 8 and `no` as false.
+"""
 
 import json
 import math
@@ -6,20 +9,30 @@ import os
 import re
 import unicodedata
 from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
 import yaml
 
-from sweeps.space.errors import KeyPath, Problems
 from sweeps.space.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_VALUES
-from sweeps.space.scalars import NotFinite, is_finite, parse_word
+from sweeps.space.problems import KeyPath, Problems
 
 _STANDARD_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 _IGNORED_KEY = re.compile(r"x-|\.")  # at the top level, where such a key can hold anchors
 _TOO_DEEP = f"Nested more than {MAX_NESTING} levels deep, or an alias contains itself."
 _TOO_MANY = f"More than {MAX_VALUES:,} values, with aliases expanded. Split the space, or use fewer aliases."
+
+_DIGITS = r"[0-9]+(?:_[0-9]+)*"
+_NUMBER = re.compile(
+    rf"(?P<digits>[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS}))(?:[eE](?P<power>[-+]?[0-9]{{1,4}})|(?P<unit>[kKM]))?"
+)
+_NOT_FINITE = re.compile(r"[-+]?\.?(?:nan|inf|infinity)", re.IGNORECASE)
+_UNIT_POWERS = {"k": 3, "K": 3, "M": 6}
+_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "null": None, "~": None}
+_LONGEST_NUMBER = 64
+_ENV_TEXT_KEYS = ("id", "name", "label", "obs_keys", "action_mask", "info_metrics", "wrappers")
 
 
 def read_file(path: Path, problems: Problems) -> Any:
@@ -69,6 +82,44 @@ def dump_document(document: Mapping[str, Any]) -> str:
     return yaml.dump(
         dict(document), Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
     )
+
+
+class NotFinite(str):
+    """Stands in for a NaN or an infinity that has been reported, so that it is not reported again."""
+
+
+def parse_number(text: str) -> int | float | None:
+    """`2e5`, `200_000` and `200k` are one whole number. None if the text is no number."""
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    if _NOT_FINITE.fullmatch(text):
+        return float(text.replace(".", ""))
+    match = _NUMBER.fullmatch(text) if len(text) <= _LONGEST_NUMBER else None
+    if match is None:
+        return None
+    power = int(match["power"] or _UNIT_POWERS.get(match["unit"], 0))
+    number = Decimal(f"{match['digits']}e{power}")
+    if "." not in text and power == 0:
+        return int(number)
+    is_whole = power > 0 and abs(number) < 2**53 and number == number.to_integral_value()
+    return int(number) if is_whole else float(number)
+
+
+def parse_word(text: str, path: KeyPath) -> Any:
+    """The value of unquoted `text` at `path`."""
+    if text in ("", "~", "null"):
+        return None
+    if _is_name(path):
+        return text
+    if text == "None":
+        return None
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    number = parse_number(text)
+    return text if number is None else number
+
+
+def is_finite(value: Any) -> bool:
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 class _Loader(yaml.BaseLoader):
@@ -158,6 +209,18 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _is_name(path: KeyPath) -> bool:
+    """Whether the value at `path` is a name, which stays text however it looks."""
+    match [key for key in path if isinstance(key, str)]:
+        case ["name" | "compare" | "files" | "envs" | "archs"] | ["search", "metric"] | ["archs", _]:
+            return True
+        case ["archs", _, "envs" | "label" | "init_from"] | ["archs", _, "core", *_]:
+            return True
+        case ["envs", key] | ["envs", key, "grid" | "id"]:
+            return key in _ENV_TEXT_KEYS
+    return False
 
 
 def _plain(value: Any) -> Any:

@@ -14,9 +14,8 @@ from archs import compile_cache
 from sweeps import machine
 from sweeps.backends import backend_variables
 from sweeps.child import Child
-from sweeps.engines import KEEP_FREED_MEMORY
-from sweeps.engines.rllib.trainer import child_environment
-from sweeps.speed.points import Point
+from sweeps.engines import ENGINES, KEEP_FREED_MEMORY
+from sweeps.speed.points import SB3, Point
 from sweeps.terminal import console, say, table
 
 MOST_AT_ONCE = 12
@@ -109,9 +108,11 @@ def share_of_peak(rows: list[Row]) -> None:
 
 
 def _environment(point: Point) -> dict[str, str]:
-    if point.engine == "fused":
+    if point.engine == SB3:
+        return point.device.environment()
+    if (engine := ENGINES[point.config.engine]).uses_device:
         return KEEP_FREED_MEMORY | point.device.environment() | backend_variables(point.backend)
-    return point.device.environment() if point.engine == "sb3" else child_environment()
+    return engine.environment()
 
 
 def _describe(point: Point) -> Row:
@@ -123,7 +124,7 @@ def _describe(point: Point) -> Row:
         "engine": point.engine,
         "device": point.device.label,
         "device_name": point.device.name,
-        "backend": "torch" if point.engine == "sb3" else point.backend,
+        "backend": "torch" if point.engine == SB3 else point.backend,
         "pack": point.pack,
         "plain": point.plain,
         "precision": train.precision,

@@ -25,7 +25,7 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return result, time.perf_counter() - started
 
 
-class Run:
+class TimedFusedRun:
     def __init__(self, spec: RunSpec, pack: int = 1) -> None:
         self.trainers = [FusedTrainer(spec.model_copy(update={"seed": spec.seed + place})) for place in range(pack)]
         self.pack: Any = engines.pack(self.trainers, pack)

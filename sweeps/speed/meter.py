@@ -4,24 +4,23 @@ import os
 import resource
 import sys
 import time
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 import numpy as np
 import psutil
 
-from sweeps.engines.rllib.support import STOCK_CORE
+from sweeps.engines import ENGINES, STOCK_CORES
 from sweeps.envs.make import describe_env, make_env
 from sweeps.spec import RunSpec
-from sweeps.speed.points import ENGINES, Point
+from sweeps.speed.points import SB3, Point
 
 REPEAT_SECONDS = 1.0
 LATENCY_STEPS = 1000
-_RUNS = {"fused": "fused", "rllib": "rllib", "rllib_stock": "rllib", "sb3": "sb3"}
 
 
 class TimedRun(Protocol):
-    """What the `Run` class of each engine's or peer's module offers."""
+    """What each engine and peer offers to be timed."""
 
     params: int
 
@@ -48,9 +47,10 @@ class Meter:
         spec = RunSpec(
             arch=point.arch, env=point.env, phase="test", trial=0, seed=0, config=point.config, plain=point.plain
         )
-        run_class = import_module(f"sweeps.speed.{_RUNS[point.engine]}").Run
+        name = "sweeps.speed.sb3:TimedSB3Run" if point.engine == SB3 else ENGINES[point.config.engine].timed_run
+        run_class = resolve_name(name)
         started = time.perf_counter()
-        self.run: TimedRun = run_class(spec, point.pack) if point.engine == "fused" else run_class(spec)
+        self.run: TimedRun = run_class(spec, point.pack) if point.pack > 1 else run_class(spec)
         self._first_steps, _ = self.run.iterate()
         self._first_seconds = time.perf_counter() - started
 
@@ -74,7 +74,7 @@ class Meter:
             found |= {
                 f"{name}_share": x / sum(parts) for name, x in zip(("env", "acting", "learning"), parts, strict=True)
             }
-        if point.engine in ENGINES and config.core != STOCK_CORE:
+        if point.engine in ENGINES and config.core not in STOCK_CORES:
             from sweeps.speed import arithmetic
 
             flops = arithmetic.flops_per_step(config.network(describe_env(config.env).interface), config.train)

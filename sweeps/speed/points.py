@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import product
@@ -15,17 +14,17 @@ from pydantic import ValidationError
 from analysis.errors import InputError
 from archs.references import suggest
 from sweeps.backends import DEFAULT_BACKEND, Backend
-from sweeps.engines.rllib import support
+from sweeps.engines import ENGINES, STOCK_CORES
 from sweeps.envs.make import describe_env
-from sweeps.space import Cell, Probe, Space, build_space, load_space, read_document
-from sweeps.space.scalars import parse_word
+from sweeps.space import Cell, Space, load_space
+from sweeps.space.load import read_document
+from sweeps.space.yaml import parse_word
 from sweeps.spec import RunConfig
-from sweeps.speed import peers
 from sweeps.speed.devices import Device
 from sweeps.terminal import say
 
 REFERENCE = Path(__file__).with_name("reference.yaml")
-ENGINES = ("fused", "rllib")
+SB3 = "sb3"
 MOST_POINTS = 1000
 _BLOCKS = ("train", "model", "core_options")
 
@@ -34,7 +33,7 @@ _BLOCKS = ("train", "model", "core_options")
 class Point:
     arch: str
     env: str
-    engine: str  # one of ENGINES, or a peer: rllib_stock, sb3
+    engine: str  # one of ENGINES, or a peer: SB3, or a stock core followed by "_stock"
     device: Device
     grid: dict[str, Any]
     config: RunConfig
@@ -70,10 +69,8 @@ def workloads(
     if source is None:
         document, _, _ = read_document(REFERENCE)
         document["archs"] = {name: document["archs"].get(name, name) for name in archs or document["archs"]}
-        document, folder, problems = read_document(document | {"envs": envs or document["envs"]}, overrides)
-        problems.source = "throughput"
-        with closing(Probe(folder, backend)) as probe:
-            space = build_space(document, folder, problems, probe)
+        document["envs"] = envs or document["envs"]
+        space = load_space(document, overrides, backend=backend, called="throughput")
         return space, list(space.cells)
     space = load_space(source, overrides, backend=backend)
     cells = [cell for cell in space.cells if not cell.info.is_ceiling]
@@ -106,14 +103,15 @@ def make_points(
         if len(points) > MOST_POINTS:
             raise InputError(f"That is more than {MOST_POINTS:,} points. Use a smaller --grid.")
     if not points:
-        raise InputError("Nothing to measure: the rllib engine runs on the CPU only. Add cpu to --devices.")
+        names = " or ".join(name for name, engine in ENGINES.items() if not engine.uses_device)
+        raise InputError(f"Nothing to measure: the {names} engine runs on the CPU only. Add cpu to --devices.")
     return list(points.values())
 
 
 def in_packs(points: list[Point], backend: Backend, packs: list[int], plain: bool) -> Iterator[Point]:
-    """Only the fused engine has backends, packs and shortcuts."""
+    """Only an engine that uses the device has backends, packs and shortcuts."""
     for point in points:
-        if point.engine == "fused":
+        if point.engine in ENGINES and ENGINES[point.engine].uses_device:
             yield from (replace(point, backend=backend, pack=pack, plain=plain) for pack in packs)
         else:
             yield point
@@ -144,18 +142,19 @@ def _on_grid(cell: Cell, resolved: dict[str, Any], values: dict[str, Any]) -> tu
 
 def _variants(point: Point, engines: list[str] | None, with_peers: bool) -> Iterator[Point]:
     config = point.config
-    is_rllib_only = config.core == support.STOCK_CORE or config.train.algorithm != "ppo"
-    for engine in [config.engine] if is_rllib_only or not engines else engines:
-        if engine == "rllib" and (found := support.problems(config)):
-            raise InputError(f"--engines rllib: {point.arch}: {found[0][0]}: {found[0][1]}")
-        if engine == "fused" or not point.device.is_gpu:
+    needs_its_own_engine = config.core in STOCK_CORES or config.train.algorithm != "ppo"
+    for engine in [config.engine] if needs_its_own_engine or not engines else engines:
+        for key, message in ENGINES[engine].refusals([config]):
+            raise InputError(f"--engines {engine}: {point.arch}: {key}: {message}")
+        if ENGINES[engine].uses_device or not point.device.is_gpu:
             yield replace(point, engine=engine, config=config.model_copy(update={"engine": engine}))
-    if not with_peers or config.train.precision != "float32":
+    if not with_peers or config.train.precision != "float32" or point.device.is_gpu:
         return
-    stock = peers.rllib_stock(config)
-    if stock and not point.device.is_gpu and not support.problems(stock):
-        yield replace(point, engine="rllib_stock", config=stock)
-    if config.core == "lstm" and find_spec("sb3_contrib") and not point.device.is_gpu:
-        fields = describe_env(config.env).interface.fields
-        if not fields[0].path and fields[0].kind != "image":
-            yield replace(point, engine="sb3")
+    interface = describe_env(config.env).interface
+    for name, stock in STOCK_CORES.items():
+        twin = stock.twin(config, interface)
+        if twin and not any(ENGINES[twin.engine].refusals([twin])):
+            yield replace(point, engine=f"{name}_stock", config=twin)
+    field = interface.fields[0]
+    if config.core == "lstm" and find_spec("sb3_contrib") and not field.path and field.kind != "image":
+        yield replace(point, engine=SB3)

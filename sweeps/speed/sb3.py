@@ -9,9 +9,9 @@ from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from sweeps.engines.stopwatch import IterationTimer, Stopwatch
 from sweeps.envs.make import make_env
 from sweeps.spec import RunSpec, value_at
-from sweeps.speed.stopwatch import IterationTimer, Stopwatch
 
 
 class _Encoder(BaseFeaturesExtractor):
@@ -24,7 +24,7 @@ class _Encoder(BaseFeaturesExtractor):
         return self.layers(observations)
 
 
-class _TimedEnvs(DummyVecEnv):
+class _TimedVecEnv(DummyVecEnv):
     stopwatch: Stopwatch
 
     def step(self, actions: Any) -> Any:
@@ -40,14 +40,14 @@ class _TimedPPO(RecurrentPPO):
             return super().collect_rollouts(*args, **kwargs)
 
 
-class Run:
+class TimedSB3Run:
     """The same sizes, batch and epochs, on one thread. For an observation that is one flat field."""
 
     def __init__(self, spec: RunSpec) -> None:
         torch.set_num_threads(1)
         config = spec.config
         self.train, shared = config.train, config.model.vf_share_layers
-        self.envs = _TimedEnvs([lambda: make_env(config.env)] * self.train.num_envs)
+        self.envs = _TimedVecEnv([lambda: make_env(config.env)] * self.train.num_envs)
         self.model = _TimedPPO(
             "MlpLstmPolicy",
             self.envs,

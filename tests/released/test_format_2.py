@@ -9,7 +9,7 @@ import pytest
 import analysis
 from analysis.store import reading, writing
 from sweeps.cli import main
-from sweeps.commands.resume import stored_space
+from sweeps.space import stored_space
 from sweeps.space.stored import Vouching
 
 pytestmark = pytest.mark.usefixtures("one_probe")

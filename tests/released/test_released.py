@@ -18,7 +18,7 @@ import archs
 from analysis import tables
 from analysis.store import FORMAT_VERSION, reading, writing
 from sweeps.cli import main
-from sweeps.commands.resume import stored_space
+from sweeps.space import stored_space
 from sweeps.space.stored import Vouching
 
 pytestmark = pytest.mark.usefixtures("one_probe")

@@ -9,7 +9,7 @@ from ray.rllib.env.vector_env import VectorEnv
 from archs.interface import Interface
 from sweeps import activity
 from sweeps.engines.rllib.spaces import NativeView, PackedView, action_space, pack_actions
-from sweeps.engines.rllib.support import STOCK_CORE
+from sweeps.engines.rllib.stock import STOCK_CORE
 from sweeps.envs.vector import Setup, make_vector_env
 from sweeps.spec import RunConfig, RunSpec
 
@@ -20,7 +20,7 @@ def view_for(config: RunConfig, interface: Interface) -> NativeView | PackedView
     return NativeView(interface, channels_last=not config.rllib_model.get("custom_model"))
 
 
-class Batch(VectorEnv):
+class SamplerEnvs(VectorEnv):
     def __init__(self, context: EnvContext) -> None:
         spec: RunSpec = context["spec"]
         self._train = spec.config.train

@@ -27,14 +27,14 @@ from sweeps.engines.rllib.custom import find_custom_model
 from sweeps.engines.rllib.env import view_for
 from sweeps.engines.rllib.settings import algorithm_config, stock_model
 from sweeps.engines.rllib.spaces import NativeView
-from sweeps.engines.rllib.support import STOCK_CORE
+from sweeps.engines.rllib.stock import STOCK_CORE
 from sweeps.envs.make import describe_env
 from sweeps.spec import RunSpec
 
 OBJECT_STORE_BYTES = 512 * 2**20
 
 
-class Run:
+class RLlibRun:
     algorithm: Any
     policy: Any
 
@@ -116,10 +116,10 @@ class Run:
 class Host:
     """Serves one run after another."""
 
-    _run: Run | None = None
+    _run: RLlibRun | None = None
 
     def start(self, spec: RunSpec) -> int:
-        self._run = Run(spec)
+        self._run = RLlibRun(spec)
         return self._run.params
 
     def forward(self, method: str) -> Any:

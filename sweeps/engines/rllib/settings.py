@@ -8,9 +8,9 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from archs.interface import Interface
 from archs.references import suggest
 from sweeps.engines.rllib.algorithms import ALGORITHMS
-from sweeps.engines.rllib.env import Batch, view_for
+from sweeps.engines.rllib.env import SamplerEnvs, view_for
 from sweeps.engines.rllib.spaces import action_space
-from sweeps.engines.rllib.support import STOCK_CORE
+from sweeps.engines.rllib.stock import STOCK_CORE
 from sweeps.spec import RunConfig, RunSpec, Schedule
 
 ONE_THREAD = {"intra_op_parallelism_threads": 1, "inter_op_parallelism_threads": 1}
@@ -28,7 +28,7 @@ def algorithm_config(spec: RunSpec, interface: Interface, model: dict[str, Any])
     config.resources(num_gpus=0)
     config.debugging(seed=spec.seed % (2**31 - 2**20), log_level="WARN", log_sys_usage=False)
     config.environment(
-        Batch,
+        SamplerEnvs,
         env_config={"spec": spec},
         observation_space=view_for(run, interface).space,
         action_space=action_space(interface),

@@ -1,15 +1,16 @@
-"""What the rllib engine cannot honour. Does not import Ray or TensorFlow."""
+"""What the rllib engine supports. Does not import Ray or TensorFlow."""
 
-from collections.abc import Iterator, Mapping
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from archs.options import Settings
-from archs.references import suggest
-from sweeps.engines.engine import Engine
-from sweeps.spec import RunConfig, Schedule
-
-STOCK_CORE = "rllib"
-Problem = tuple[str, str]
+from archs.references import CODE_ROOT_VARIABLE, code_root, suggest
+from sweeps.engines.engine import Engine, Objection, Samples
+from sweeps.engines.rllib import vocabulary
+from sweeps.engines.rllib.stock import STOCK_CORE
+from sweeps.spec import RunConfig, Schedule, TrainConfig
 
 _INITIALIZED = ["fcnet_weights", "fcnet_bias", "conv_kernel", "conv_bias", "post_fcnet_weights", "post_fcnet_bias"]
 _INITIALIZED += ["conv_transpose_kernel", "conv_transpose_bias", "lstm_weights", "lstm_bias"]
@@ -84,20 +85,72 @@ _OVERRIDES = {
     "train_batch_size": "rollout_length",
     "rollout_fragment_length": "rollout_length",
 }
+_VARIABLES = {
+    "KERAS_BACKEND": "tensorflow",
+    "TF_USE_LEGACY_KERAS": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+    "TF_NUM_INTRAOP_THREADS": "1",
+    "TF_NUM_INTEROP_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps Ray on loopback
+    "RAY_ENABLE_AUTO_CONNECT": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
 
 
 class RLlibEngine(Engine):
     trainer = "sweeps.engines.rllib.trainer"
+    timed_run = "sweeps.engines.rllib.timing:TimedRLlibRun"
     process_bytes = 1536 * 2**20
-    uses_device = False
+    uses_device = normalizes = False
     step_seconds = 1e-3
     run_seconds = 20
 
     def samplers(self, config: RunConfig) -> int:
         return config.train.num_env_runners
 
+    def states_kept(self, train: TrainConfig) -> int:
+        return train.batch_steps  # one at every step
 
-def problems(config: RunConfig) -> list[Problem]:
+    def refusals(self, configs: Iterable[RunConfig]) -> Iterable[Objection]:
+        first_of_each_key: dict[str, str] = {}
+        for config in configs:
+            for key, message in problems(config):
+                first_of_each_key.setdefault(key, message)
+        return first_of_each_key.items()
+
+    def doubts(self, configs: Iterable[RunConfig]) -> Iterator[Objection]:
+        for stock in (config.rllib_model for config in configs):
+            used = stock.get("attention_memory_inference", ATTENTION_MEMORY)
+            if stock.get("use_attention") and stock.get("attention_memory_training", used) != used:
+                message = f"RLlib never reads this, and would use a memory of {used}. Set attention_memory_inference."
+                yield "rllib_model.attention_memory_training", message
+
+    def reserved_keys(self, samples: Samples) -> set[str]:
+        keys = {*_FUSED_ONLY, *(path[1] for path in samples if path == ("rllib_model", "max_seq_len"))}
+        keys.update(key for each in samples.get(("train", "algorithm"), ()) for key in _NOT_READ_BY.get(each, ()))
+        keys.update(_OVERRIDES.get(str(path[2]), "") for path in samples if path[:2] == ("train", "rllib_config"))
+        return {str(key).rstrip("_") for key in keys} | ({"lr_decay"} if "lr" in keys else set())
+
+    def environment(self) -> dict[str, str]:
+        """Without the variables that tie this process to the sweep's own Ray.
+
+        The Ray that holds env runners gets a token of its own, or it would write one into the user's home folder.
+        """
+        kept = {key: value for key, value in os.environ.items() if not key.startswith("RAY_") or key == "RAY_TMPDIR"}
+        own = {CODE_ROOT_VARIABLE: str(code_root()), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        return {"TF_CPP_MIN_LOG_LEVEL": "3", **kept, **_VARIABLES, **own}
+
+    def translate_key(self, key: str, word: str) -> str | None:
+        return f"RLlib's `{key}` is {vocabulary.KEYS[word]} here." if word in vocabulary.KEYS else None
+
+    def translate_file(self, document: Mapping[str, Any]) -> str | None:
+        return vocabulary.EXPERIMENT if vocabulary.is_experiment(document) else None
+
+
+def problems(config: RunConfig) -> list[Objection]:
     """A dotted key and a message for each setting that this engine must refuse."""
     found = [*_train_problems(config), *_pass_through_problems(config)]
     for key in ("carry_state", "reset_state", "reset_history"):
@@ -112,19 +165,11 @@ def problems(config: RunConfig) -> list[Problem]:
     return found
 
 
-def keys_out_of_our_hands(settings: Mapping[tuple[str | int, ...], tuple[Any, ...]]) -> set[str]:
-    """The `train` keys that must keep their defaults. `settings` has the values that each of a cell's keys can take."""
-    keys = {*_FUSED_ONLY, *(path[1] for path in settings if path == ("rllib_model", "max_seq_len"))}
-    keys.update(key for each in settings.get(("train", "algorithm"), ()) for key in _NOT_READ_BY.get(each, ()))
-    keys.update(_OVERRIDES.get(str(path[2]), "") for path in settings if path[:2] == ("train", "rllib_config"))
-    return {str(key).rstrip("_") for key in keys} | ({"lr_decay"} if "lr" in keys else set())
-
-
 def _is_changed(settings: Settings, key: str) -> bool:
     return getattr(settings, key) != type(settings).model_fields[key].default
 
 
-def _train_problems(config: RunConfig) -> Iterator[Problem]:
+def _train_problems(config: RunConfig) -> Iterator[Objection]:
     train = config.train
     for key in _FUSED_ONLY:
         if _is_changed(train, key):
@@ -151,7 +196,7 @@ def _train_problems(config: RunConfig) -> Iterator[Problem]:
         yield "train.num_env_runners", "Use either num_env_runners or the environment's workers, not both."
 
 
-def _pass_through_problems(config: RunConfig) -> Iterator[Problem]:
+def _pass_through_problems(config: RunConfig) -> Iterator[Objection]:
     for key in config.train.rllib_config:
         if key in _MANAGED:
             yield f"train.rllib_config.{key}", f"rllib_config cannot set {key}. {_MANAGED[key]}"
@@ -160,7 +205,7 @@ def _pass_through_problems(config: RunConfig) -> Iterator[Problem]:
             yield f"train.rllib_config.{key}", f"rllib_config.{key} would override train.{ours}. Set only one of them."
 
 
-def _rllib_model_problems(stock: dict[str, Any]) -> Iterator[Problem]:
+def _rllib_model_problems(stock: dict[str, Any]) -> Iterator[Objection]:
     for key in stock:
         wrapper = key.partition("_")[0]
         if key in UNREAD_MODEL_KEYS:
@@ -175,7 +220,7 @@ def _rllib_model_problems(stock: dict[str, Any]) -> Iterator[Problem]:
         yield "rllib_model.use_attention", "Choose one of use_lstm and use_attention."
 
 
-def _stock_problems(config: RunConfig) -> Iterator[Problem]:
+def _stock_problems(config: RunConfig) -> Iterator[Objection]:
     model, stock = config.model, config.rllib_model
     for key in _OURS_ONLY:
         if _is_changed(model, key):

@@ -1,47 +1,22 @@
 """The rllib engine as seen from a sweep: a proxy for a run in a child process."""
 
 import atexit
-import os
-import secrets
 from typing import Any
 
-from archs.references import CODE_ROOT_VARIABLE, code_root
+from archs.references import code_root
 from sweeps.child import Child
 from sweeps.engines.protocol import Diverged, Evaluation, Progress
-from sweeps.engines.rllib.support import problems
+from sweeps.engines.rllib.support import RLlibEngine, problems
 from sweeps.spec import RunSpec
 
 # Importing RLlib and TensorFlow outlasts a short run, so a child serves several. It is replaced as its graphs pile up.
 RUNS_PER_CHILD = 8
-_SETTINGS = {
-    "KERAS_BACKEND": "tensorflow",
-    "TF_USE_LEGACY_KERAS": "1",
-    "CUDA_VISIBLE_DEVICES": "",
-    "TF_NUM_INTRAOP_THREADS": "1",
-    "TF_NUM_INTEROP_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps Ray on loopback
-    "RAY_ENABLE_AUTO_CONNECT": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-}
-
-
-def child_environment() -> dict[str, str]:
-    """Without the variables that tie this process to the sweep's own Ray.
-
-    The Ray that holds env runners gets a token of its own, or it would write one into the user's home folder.
-    """
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith("RAY_") or key == "RAY_TMPDIR"}
-    own = {CODE_ROOT_VARIABLE: str(code_root()), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    return {"TF_CPP_MIN_LOG_LEVEL": "3", **inherited, **_SETTINGS, **own}
 
 
 class _Host:
     def __init__(self) -> None:
         self.code_root, self.runs = code_root(), 0
-        self.child = Child("sweeps.engines.rllib.run:Host", environment=child_environment(), raises=[Diverged])
+        self.child = Child("sweeps.engines.rllib.run:Host", environment=RLlibEngine().environment(), raises=[Diverged])
         self.child.receive()
 
 

@@ -17,7 +17,7 @@ from sweeps.search.resources import Node
 from sweeps.search.sweep import launch
 from sweeps.search.training import Runner
 from sweeps.search.worker import WorkerState
-from sweeps.space import Probe, build_space, read_document
+from sweeps.space import Probe, load_space
 
 SPACE = {
     "name": "demo",
@@ -75,8 +75,7 @@ class Bench:
         self.jobs = []
 
     def space(self, *overrides, quick=False, **keys):
-        document, folder, problems = read_document(SPACE | keys, overrides)
-        return build_space(document, folder, problems, self.probe, quick)
+        return load_space(SPACE | keys, overrides, quick, probe=self.probe)
 
     def run(self, space, out="out", cpus=2, order=0, events=math.inf, dies=lambda run: False, **options):
         """Sweep until nothing is left, or as if killed after some events. Returns the plans."""

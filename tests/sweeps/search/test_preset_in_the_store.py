@@ -4,8 +4,7 @@ import pandas as pd
 import pytest
 
 from analysis.reporting import write_report
-from sweeps.commands.resume import stored_space
-from sweeps.space import preset
+from sweeps.space import preset, stored_space
 
 pytestmark = pytest.mark.usefixtures("one_probe")
 

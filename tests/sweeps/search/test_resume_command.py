@@ -6,8 +6,7 @@ import pytest
 
 from analysis.store import writing
 from sweeps.cli import main
-from sweeps.commands.resume import stored_space
-from sweeps.space import load_space
+from sweeps.space import load_space, stored_space
 
 pytestmark = pytest.mark.usefixtures("one_probe")
 

@@ -22,7 +22,7 @@ from sweeps.search.resources import ResourceRequest
 from sweeps.search.sweep import launch
 from sweeps.search.training import Outcome, RunUpdate, Update
 from sweeps.search.worker import WorkerState
-from sweeps.space import build_space, read_document
+from sweeps.space import load_space
 
 
 def test_status_tells_running_from_stopped_and_finished(bench, capsys):
@@ -62,7 +62,7 @@ def test_best_writes_a_space_that_repeats_the_test_runs(bench, capsys):
     bench.run(bench.space(envs=["repeat_previous", "tmaze"]))
     assert main(["best", str(bench.root / "out")]) == 0
     assert capsys.readouterr().out == (bench.root / "out/best.yaml").read_text()
-    bench.run(build_space(*read_document(bench.root / "out/best.yaml"), bench.probe), "again")
+    bench.run(load_space(bench.root / "out/best.yaml", probe=bench.probe), "again")
     query = "SELECT arch, env, seed, config, score FROM runs {} ORDER BY 1, 2, 3"
     assert bench.rows(query.format(""), "again") == bench.rows(query.format("WHERE phase = 'test'"))
 

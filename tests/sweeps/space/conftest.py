@@ -4,7 +4,8 @@ from contextlib import closing
 import pytest
 
 from analysis.errors import InputError
-from sweeps.space import Probe, build_space, read_document
+from sweeps.space import Probe
+from sweeps.space.load import build_space, read_document
 
 
 @pytest.fixture(scope="session")

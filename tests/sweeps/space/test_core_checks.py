@@ -7,7 +7,7 @@ import pytest
 
 from archs.spec import NetworkSpec
 from sweeps.envs.make import describe_env
-from sweeps.space.core_checks import check_user_code
+from sweeps.space.user_cores import check_user_code
 from sweeps.spec import EnvConfig
 
 USER_CORES = Path(__file__).parents[2] / "archs/user_cores.py"

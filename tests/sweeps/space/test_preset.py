@@ -2,7 +2,8 @@
 
 import pytest
 
-from sweeps.space import read_document, winners_document
+from sweeps.space import winners_document
+from sweeps.space.load import read_document
 
 PRESET = {"preset": "auto", "envs": ["repeat_first"], "archs": ["none", "lstm", "gtrxl"]}
 ODD_ENV = """

@@ -9,9 +9,8 @@ import yaml
 from archs.options import ModelOptions
 from archs.registry import CORE_NAMES
 from sweeps.envs.tasks import TASKS
-from sweeps.space import catalog, limits, shipped_spaces
-from sweeps.space.clean import defaults_of, fields_of
-from sweeps.space.scalars import parse_word
+from sweeps.shipped import catalog, shipped_spaces
+from sweeps.space import limits
 from sweeps.space.schema import (
     ARCH_KEYS,
     ENV_OVERRIDES,
@@ -21,8 +20,11 @@ from sweeps.space.schema import (
     RunKeys,
     SearchConfig,
     SweepKeys,
+    defaults_of,
+    fields_of,
 )
 from sweeps.space.schema import TestConfig as ScoringConfig
+from sweeps.space.yaml import parse_word
 from sweeps.spec import EnvConfig, TrainConfig
 
 PAGE = (Path(__file__).parents[3] / "docs" / "space-file.md").read_text(encoding="utf-8")

@@ -150,7 +150,8 @@ def test_loading_is_silent_keeps_tensorflow_out_and_saves_its_answers(tmp_path):
         (tmp_path / name).write_text(text)
     script = """
 import sys
-from sweeps.space import Probe, catalog, load_space
+from sweeps.shipped import catalog
+from sweeps.space import Probe, load_space
 
 catalog()
 print(load_space({"envs": ["maze.py:make"], "archs": ["none"]}).cells[0].params)

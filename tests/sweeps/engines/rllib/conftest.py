@@ -4,8 +4,9 @@ import pytest
 
 from archs.references import using_code_root
 from sweeps.child import Child
+from sweeps.engines import ENGINES
 from sweeps.engines.protocol import Diverged
-from sweeps.engines.rllib.trainer import child_environment, close_idle_children
+from sweeps.engines.rllib.trainer import close_idle_children
 from sweeps.spec import RunConfig, RunSpec
 
 HERE = Path(__file__).parent
@@ -23,7 +24,7 @@ def user_files():
 def insider(user_files):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(HERE)
-        child = Child("rllib_insider:Insider", environment=child_environment(), raises=[Diverged])
+        child = Child("rllib_insider:Insider", environment=ENGINES["rllib"].environment(), raises=[Diverged])
     child.receive()
     yield child.call
     child.close()

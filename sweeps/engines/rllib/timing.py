@@ -1,4 +1,4 @@
-"""Timing the rllib engine, and RLlib's stock models. The process must have the engine's `child_environment`."""
+"""Timing the rllib engine, and RLlib's stock models. The process must have the engine's `environment`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 
 from archs.policy import Policy
 from sweeps.engines.rllib.run import Host
+from sweeps.engines.stopwatch import IterationTimer, Stopwatch
 from sweeps.envs.make import describe_env
 from sweeps.envs.vector import VectorEnv
 from sweeps.spec import RunSpec
-from sweeps.speed.stopwatch import IterationTimer, Stopwatch
 
 
 @dataclass
@@ -40,7 +40,7 @@ class _TimedEnvs:
         return getattr(self.envs, name)
 
 
-class Run:
+class TimedRLlibRun:
     def __init__(self, spec: RunSpec) -> None:
         self._train, self._env, self._host = spec.config.train, spec.config.env, Host()
         self.params, self._steps, self._seconds = self._host.start(spec), 0, 0.0
