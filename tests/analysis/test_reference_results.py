@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -31,22 +32,106 @@ def test_the_throughput_page_quotes_the_committed_rows(folder, rows):
     assert len(rates) == rows and all(f"| {rate:,.0f} |" in page for rate in rates)
 
 
-def test_the_findings_quote_the_committed_leaderboard():
-    ranking = pd.read_csv(REFERENCE / "leaderboard/ranking.csv")
-    profile = pd.read_csv(REFERENCE / "leaderboard/memory_profile.csv").groupby("arch").score.agg(list)
-    assert len(ranking) == 17
-    for row in ranking.itertuples():
-        ranks = " to ".join(dict.fromkeys(map(str, (row.best_rank, row.worst_rank))))
-        kinds = " | ".join(f"{score:.2f}" for score in profile[row.arch])
-        assert f"| `{row.arch}` | {row.score:.2f} | {ranks} | {row.groups} | {kinds} | {row.seconds:.1f} |" in FINDINGS
+def quoted_table(study):
+    """The header and the rows of the table in the study's section."""
+    (section,) = [each for each in FINDINGS.split("\n## ") if re.search(rf"--space (\S+/)?{study}\b", each)]
+    header, _, *rows = (
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in re.findall(r"^\|.*", section, re.M)
+    )
+    return header, rows
 
 
-@pytest.mark.parametrize("study", ["gtrxl_vs_lstm", "memory_horizon", "popgym_medium", "gating", "conv_filters"])
-def test_the_findings_quote_each_cores_committed_mean(study):
-    (section,) = [section for section in FINDINGS.split("\n## ") if f"--space {study}" in section]
-    quoted = re.findall(r"\| (-?\d+\.?(\d*))", section)
-    for mean in pd.read_csv(REFERENCE / study / "scores.csv").query("arch != 'mlp'")["mean"]:
-        assert any(f"{mean:.{len(places)}f}" == number for number, places in quoted if places or mean > 10)
+def committed(study, table="scores", by=("arch", "env")):
+    return pd.read_csv(REFERENCE / study / f"{table}.csv").set_index(list(by))
+
+
+def assert_quotes(rows, expected):
+    """Cell by cell. A number is right if it is the expected one, rounded to the decimals that it shows."""
+    for row, values in zip(rows, expected, strict=True):
+        for cell, value in zip(row, values, strict=True):
+            if isinstance(value, str):
+                assert cell == value, row
+                continue
+            for (number, decimals), each in zip(re.findall(r"(-?\d+\.?(\d*))", cell), np.ravel(value), strict=True):
+                assert number == f"{each:.{len(decimals)}f}", row
+
+
+def outcome(cell):
+    return cell["median"], cell.solved, (cell["mean"], cell.low, cell.high)
+
+
+def verdicts(study):
+    return committed(study, "pairs", ["arch_a", "arch_b", "env"]).verdict["gtrxl"]["lstm"]
+
+
+def test_the_findings_quote_the_leaderboard():
+    profile = committed("leaderboard", "memory_profile", ["arch"]).score
+    expected = [
+        (f"`{arch}`", row.score, sorted({row.best_rank, row.worst_rank}), row.groups, *profile[arch], row.seconds)
+        for arch, row in committed("leaderboard", "ranking", ["arch"]).iterrows()
+    ]
+    assert len(expected) == 17
+    assert_quotes(quoted_table("leaderboard")[1], expected)
+
+
+def test_the_findings_quote_gtrxl_against_the_lstm():
+    tasks = {
+        "repeat_previous": "Card 7 steps back, 100k steps",
+        "repeat_first": "First card of 51, 150k steps",
+        "stateless_cartpole": "Stateless CartPole, 50k steps",
+    }
+    scores, expected = committed("gtrxl_vs_lstm"), []
+    for env, task in tasks.items():
+        lstm, gtrxl = scores.loc["lstm", env], scores.loc["gtrxl", env]
+        better = {"worse": ("LSTM", ""), "better": ("", "GTrXL"), "unclear": ("", "Unclear")}
+        beside_lstm, beside_gtrxl = better[verdicts("gtrxl_vs_lstm")[env]]
+        expected.append((task, "LSTM", *outcome(lstm), lstm.seconds, beside_lstm))
+        expected.append(("", "GTrXL", *outcome(gtrxl), gtrxl.seconds, beside_gtrxl))
+    assert_quotes(quoted_table("gtrxl_vs_lstm")[1], expected)
+
+
+def test_the_findings_quote_each_delay():
+    (_, *delays), rows = quoted_table("memory_horizon")
+    envs, means = [f"repeat_previous[delay={delay}]" for delay in delays], committed("memory_horizon")["mean"]
+    expected = [
+        ("LSTM", *means["lstm"][envs]),
+        ("GTrXL, with a window of 16", *means["gtrxl"][envs]),
+        ("GTrXL is", *verdicts("memory_horizon")[envs]),
+    ]
+    assert len(envs) == len(means["lstm"])
+    assert_quotes(rows, expected)
+
+
+def test_the_findings_quote_the_long_delay():
+    scores, names = (
+        committed("popgym_medium", by=["arch"]),
+        {"gtrxl": "GTrXL, with a window of 32 or 64", "lstm": "LSTM"},
+    )
+    assert_quotes(quoted_table("popgym_medium")[1], [(names[arch], *outcome(scores.loc[arch])) for arch in names])
+
+
+def test_the_findings_quote_each_gate():
+    (_, *names), rows = quoted_table("gating")
+    archs = [{"TrXL": "trxl", "TrXL-I": "trxl_i"}.get(name, f"gtrxl[gate={name.strip('`')}]") for name in names]
+    scores = committed("gating", by=["arch"])
+    expected = [
+        ("Mean score", *scores["mean"][archs]),
+        ("Solved, of 6", *scores.solved[archs]),
+        ("Thousands of steps to solve", *scores.steps_to_solve[archs] / 1000),
+    ]
+    assert sorted(archs) == sorted(scores.index)
+    assert_quotes(rows, expected)
+
+
+def test_the_findings_quote_each_filter():
+    names = {
+        "conv_only": "One convolution, without memory",
+        "lstm[conv_filters=[[8,4,4]]]": "One small convolution and an LSTM",
+        "lstm[conv_filters=[[16,4,2],[32,3,2]]]": "Two convolutions and an LSTM",
+        "lstm[conv_filters=a3c]": "`a3c` and an LSTM",
+    }
+    scores = committed("conv_filters", by=["arch"]).iterrows()
+    assert_quotes(quoted_table("conv_filters")[1], [(names[arch], row["mean"], row.seconds) for arch, row in scores])
 
 
 def test_the_committed_results_stay_under_15_mb():

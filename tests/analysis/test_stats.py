@@ -3,6 +3,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from analysis.stats import aggregates, verdicts
 from analysis.stats.intervals import binomial_interval, mean_interval, on_common_grid, splits
@@ -132,6 +133,11 @@ def test_permutation_test_matches_full_enumeration():
 def test_holm_by_hand():
     adjusted = verdicts.holm(np.array([0.04, np.nan, 0.01, 0.03, 0.6]))
     assert adjusted == pytest.approx([0.09, np.nan, 0.04, 0.09, 0.6], nan_ok=True)
+
+
+def test_holm_agrees_with_statsmodels():
+    p_values = np.random.default_rng(0).random(40).round(2) ** 3  # with ties
+    assert verdicts.holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
 
 
 def test_a_verdict_needs_significance_and_a_gap():

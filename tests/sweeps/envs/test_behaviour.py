@@ -1,3 +1,4 @@
+import gc
 from contextlib import closing
 
 import numpy as np
@@ -9,6 +10,13 @@ from sweeps.envs.behaviour import observe
 from sweeps.envs.random_play import play_randomly
 from sweeps.envs.vector import make_vector_env
 from sweeps.spec import EnvConfig, Habits, RunConfig, RunSpec
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _small_heap():
+    """`observe` looks through every object for random generators, and earlier tests leave millions behind."""
+    gc.collect()
+    gc.freeze()
 
 
 def config(name, wrappers=(), **args):
