@@ -1,12 +1,13 @@
-"""Which package may import which."""
+"""What may import what, and which names the source may use. The layers are in pyproject.toml."""
 
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter, defaultdict
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
-
-import pytest
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("archs", "sweeps", "analysis")
@@ -16,21 +17,35 @@ MODULES = {
     for path in (ROOT / package).rglob("*.py")
 }
 TENSORFLOW = {"tensorflow", "keras", "tf_keras"}
-FORBIDDEN = {
-    "archs": {"sweeps", "analysis", "ray"},
-    "analysis": {"sweeps", "archs", "ray", *TENSORFLOW},
-}
+# Modules and attributes that are no more public for having no underscore, and the reverse.
+INTERNAL_MODULES = ("ctypes", "unittest", "keras.src", "tensorflow.python", "tensorflow.compiler", "tensorboard.")
+INTERNAL_ATTRIBUTES = {"inference_fn", "temporary_state"}
+DOCUMENTED = {"_asdict", "_exit", "_field_defaults", "_fields", "_make", "_replace", "_repr_png_"}
+
+
+@cache
+def nodes_of(path):
+    return list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+
+
+def imported_by_name(path):
+    """What `import_module` is given as a literal, which import-linter does not see."""
+    for node in nodes_of(path):
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            yield from (argument.value for argument in node.args[:1] if isinstance(argument, ast.Constant))
 
 
 def imports_of(path):
-    """Also those inside functions, and `import_module` with a literal name."""
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    """Also those inside functions. `from package import module` counts as the module alone."""
+    yield from imported_by_name(path)
+    for node in nodes_of(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module
-        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
-            yield from (argument.value for argument in node.args[:1] if isinstance(argument, ast.Constant))
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (
+                name if (name := f"{node.module}.{each.name}") in MODULES else node.module for each in node.names
+            )
 
 
 def loaded_by(code):
@@ -38,13 +53,13 @@ def loaded_by(code):
     return set(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).splitlines()[-1].split())
 
 
-@pytest.mark.parametrize("package", FORBIDDEN)
-def test_a_package_imports_only_what_it_may(package):
-    sources = sorted((ROOT / package).rglob("*.py"))
-    assert len(sources) > 5
-    for path in sources:
-        imported = {name.partition(".")[0] for name in imports_of(path)}
-        assert not imported & FORBIDDEN[package], path
+def test_a_package_imports_only_what_it_may():
+    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
+    linted = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert linted.returncode == 0, linted.stdout + linted.stderr
+    for package in ("archs", "analysis"):
+        for path in (ROOT / package).rglob("*.py"):
+            assert all(name.startswith(f"{package}.") for name in imported_by_name(path)), path
 
 
 def test_no_module_beside_a_script_takes_a_standard_name():
@@ -84,18 +99,8 @@ def test_a_users_own_analysis_module_does_not_hide_ours(tmp_path):
     assert "Rename that module" in run("import analysis, sweeps").stderr
 
 
-def top_level_imports(path):
-    """Those that run when the module is imported. `from package import module` counts as the module alone."""
-    for node in ast.parse(path.read_text(encoding="utf-8")).body:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            for alias in node.names:
-                yield name if (name := f"{node.module}.{alias.name}") in MODULES else node.module
-
-
 def test_no_modules_import_each_other_in_a_circle():
-    TopologicalSorter({name: set(top_level_imports(path)) for name, path in MODULES.items()}).prepare()
+    TopologicalSorter({name: set(imports_of(path)) for name, path in MODULES.items()}).prepare()
 
 
 def test_every_import_of_our_own_names_a_module():
@@ -109,7 +114,79 @@ def test_a_core_knows_neither_the_framework_nor_the_shortcuts():
         assert "custom_gradient" not in path.read_text(encoding="utf-8"), path
 
 
-def test_no_source_reaches_into_a_library():
-    private = ("ctypes", "unittest", "tensorflow.python", "keras.src", "jax._src")
+def test_no_two_classes_share_a_name():
+    classes = [node.name for path in MODULES.values() for node in nodes_of(path)[0].body if type(node) is ast.ClassDef]
+    assert [name for name, count in Counter(classes).items() if count > 1] == []
+
+
+def is_private(name):
+    return isinstance(name, str) and re.fullmatch(r"_(?!_)\w+", name) is not None and name not in DOCUMENTED
+
+
+def made_and_used(path):
+    """The names that a file defines, as attributes or as columns of a table, and those that it reads."""
+    made, used = set(), set()
+    for node in nodes_of(path):
+        match node:
+            case ast.FunctionDef(name=name, decorator_list=decorators):
+                made.add(name)
+                used |= {name} if any("validator" in ast.unparse(each) for each in decorators) else set()
+            case ast.Attribute(ast.Name("self" | "cls"), name, ast.Store()):
+                made.add(name)
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name), value=ast.expr()):
+                made.add(name)
+            case ast.Attribute(attr=name, ctx=ast.Load()) | ast.Name(name, ast.Load()):
+                used.add(name)
+            case ast.Subscript(ast.Name("rows"), ast.Constant(name), ast.Store()):
+                made.add(name)
+            case ast.Call(ast.Attribute(attr="assign"), keywords=columns):
+                made |= {column.arg for column in columns}
+    return made, used
+
+
+def mentioned_names(path):
+    for node in nodes_of(path):
+        match node:
+            case ast.Attribute(attr=name) | ast.Call(
+                ast.Name("getattr" | "hasattr" | "setattr"), [_, ast.Constant(name), *_]
+            ):
+                yield name
+            case ast.Call(func, keywords=keywords) if not ast.unparse(func).endswith(".assign"):
+                yield from (keyword.arg for keyword in keywords)
+            case ast.ClassDef(body=body):
+                yield from (each.name for each in body if isinstance(each, ast.FunctionDef))
+            case ast.Dict(keys):
+                yield from (key.value for key in keys if isinstance(key, ast.Constant))
+            case ast.ImportFrom(names=names):
+                yield from (alias.name for alias in names)
+
+
+def family(path):
+    """The folder within which our files share private names. A shortcut inherits from a core."""
+    return ROOT / "archs" if path.is_relative_to(ROOT / "archs") else path.parent
+
+
+def private_names_of_libraries():
+    """A private name is ours if we both define and read it. Otherwise a library does one of the two."""
+    made, used = defaultdict(set), defaultdict(set)
     for path in MODULES.values():
-        assert not [name for name in imports_of(path) if name.startswith(private)], path
+        own = made_and_used(path)
+        made[family(path)] |= own[0]
+        used[family(path)] |= own[1]
+    for path in MODULES.values():
+        ours = made[family(path)] & used[family(path)]
+        names = {name for name in mentioned_names(path) if is_private(name) or name in INTERNAL_ATTRIBUTES} - ours
+        names |= {
+            name
+            for name in imports_of(path)
+            if name.startswith(INTERNAL_MODULES) or any(map(is_private, name.split(".")))
+        }
+        yield from ((path.parent.relative_to(ROOT).as_posix() + "/", name) for name in names)
+
+
+def test_the_map_of_the_code_lists_every_private_name_of_a_library():
+    page = (ROOT / "docs/code.md").read_text(encoding="utf-8")
+    table = page.partition("| Private or undocumented |")[2].partition("\n\n")[0]
+    rows = re.findall(r"^\|(.*?)\| `(\S+)` \|", table, re.M)
+    listed = {(folder, name) for names, folder in rows for name in re.findall(r"`(\S+)`", names)}
+    assert set(private_names_of_libraries()) == listed
