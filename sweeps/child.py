@@ -52,7 +52,8 @@ class Child:
         scratch: Path | None = None,
         raises: Sequence[type[Exception]] = (),
     ) -> None:
-        self._raises = {kind.__name__: kind for kind in (ChildDied, InputError, ValueError, *raises)}
+        kinds: list[type[Exception]] = [ChildDied, InputError, ValueError, *raises]
+        self._raises = {kind.__name__: kind for kind in kinds}
         self._connection, theirs = Pipe()
         self._scratch = scratch
         path = os.pathsep.join(filter(None, sys.path if import_path is None else import_path))
