@@ -41,19 +41,19 @@ def tiny_space(runs: int) -> dict:
     }
 
 
-def resident_bytes(driver: psutil.Process) -> dict[str, int]:
-    groups = {"driver": 0, "Tune": 0, "workers": 0, "Ray's services": 0}
-    for process in [driver, *driver.children(recursive=True)]:
+def resident_bytes(caller: psutil.Process) -> dict[str, int]:
+    groups = {"caller": 0, "driver": 0, "workers": 0, "Ray's services": 0}
+    for process in [caller, *caller.children(recursive=True)]:
         with suppress(psutil.Error):
             group = "workers" if process.name().startswith("ray::") else "Ray's services"
-            group = "driver" if process == driver else "Tune" if process.ppid() == driver.pid else group
+            group = "caller" if process == caller else "driver" if process.ppid() == caller.pid else group
             groups[group] += process.memory_info().rss
     return groups
 
 
-def cpu_seconds(driver: psutil.Process) -> float:
+def cpu_seconds(caller: psutil.Process) -> float:
     total = 0.0
-    for process in [driver, *driver.children(recursive=True)]:
+    for process in [caller, *caller.children(recursive=True)]:
         with suppress(psutil.Error):
             total += sum(process.cpu_times()[:2])
     return total
@@ -75,9 +75,9 @@ def main() -> int:
         space, out = Path(scratch, "tiny.json"), Path(scratch, "out")
         space.write_text(json.dumps(tiny_space(args.runs)))
         script = "import sys, sweeps; sweeps.run_sweep(*sys.argv[1:3], cpus=int(sys.argv[3]), report=False)"
-        driver = psutil.Popen([sys.executable, "-c", script, space, out, str(args.cpus)], stdout=subprocess.DEVNULL)
-        while driver.poll() is None:
-            memory, used, (count, _) = resident_bytes(driver), cpu_seconds(driver), finished_runs(out)
+        caller = psutil.Popen([sys.executable, "-c", script, space, out, str(args.cpus)], stdout=subprocess.DEVNULL)
+        while caller.poll() is None:
+            memory, used, (count, _) = resident_bytes(caller), cpu_seconds(caller), finished_runs(out)
             # Before this, a worker is still importing TensorFlow or compiling.
             if 20 * args.cpus <= count < args.runs:
                 samples.append((count, time.monotonic(), used, memory))

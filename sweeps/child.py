@@ -4,6 +4,7 @@ This is the one way in which memsweep starts a process and talks to it.
 """
 
 import atexit
+import gc
 import logging
 import os
 import shutil
@@ -19,6 +20,7 @@ from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import ModuleType
 from typing import IO, Any
 
 import psutil
@@ -194,6 +196,16 @@ def tell_parent(news: Any) -> None:
     _parent.send((None, news))
 
 
+def import_quickly(module: str) -> ModuleType:
+    """Without collecting garbage, which takes a fifth of the time that Ray or a backend needs to load."""
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def rewind() -> None:
     """Go back to the state that this process had at its first call of `rewind`, and return from that call once more.
 
@@ -239,7 +251,7 @@ def _serve(connection: Connection, reference: str) -> None:
     module, name = reference.split(":")
     args = connection.recv()
     try:
-        served = getattr(import_module(module), name)(*args)
+        served = getattr(import_quickly(module), name)(*args)
     except Exception as error:
         connection.send(_failure(error))
         return

@@ -22,7 +22,7 @@ from analysis.store import STORE_NAME, is_out_of_space, reading, writing
 from analysis.text import counted
 from sweeps import terminal
 from sweeps.backends import DEFAULT_BACKEND, Backend
-from sweeps.child import Child, ChildDied, tell_parent
+from sweeps.child import Child, ChildDied, import_quickly, tell_parent
 from sweeps.search import resources, resume
 from sweeps.search.dry_run import print_forecast
 from sweeps.search.logs import LOG_PATH, log, log_to_parent, logging_to
@@ -165,11 +165,10 @@ class Driver:
             left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
             tell_parent((scheduler.recorder.notes, left, total))
             if left:
-                from sweeps.search.tune import run_experiment  # which loads Ray
-
                 reporter = StatusReporter(scheduler, tell_parent)
                 reporter.refresh()
-                run_experiment(scheduler, node, self._scratch, reporter.refresh)
+                tune = import_quickly("sweeps.search.tune")  # only here, since it loads Ray
+                tune.run_experiment(scheduler, node, self._scratch, reporter.refresh)
         scored = {plan.cell.key for plan in plans if plan.has_result}
         return tuple(cell.key for cell in space.cells if cell.key not in scored)
 

@@ -10,7 +10,6 @@ import traceback
 from contextlib import chdir, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from archs.saved_code import unpack
 from sweeps import engines, machine
 from sweeps.activity import Stage
 from sweeps.backends import DEFAULT_BACKEND, Backend, install_command
-from sweeps.child import ChildDied, rewind
+from sweeps.child import ChildDied, import_quickly, rewind
 from sweeps.engines.protocol import Diverged, Evaluation, ExtraScore, Pack, Progress, Trainer, attempt
 from sweeps.spec import RunConfig, RunSpec
 
@@ -258,7 +257,7 @@ class TrainingProcess:
     def rewind(self) -> None:
         """Forget every run so far, without the seconds that it takes to import TensorFlow again."""
         compile_cache.enable(self._scratch)
-        import_module("archs.policy")
+        import_quickly("archs.policy")
         rewind()
 
     def assign(self, job: Job) -> None:

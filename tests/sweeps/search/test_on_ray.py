@@ -130,7 +130,7 @@ def wait_until(condition, driver):
     while not condition():
         assert driver.poll() is None, driver.stdout.read()
         assert time.monotonic() < deadline
-        time.sleep(0.02)
+        time.sleep(0.1)
 
 
 def still_alive(processes):

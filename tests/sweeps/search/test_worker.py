@@ -95,8 +95,8 @@ def test_a_process_that_starts_large_is_kept_until_it_has_grown_too_much(run, wo
     first = run(1, **args)
     assert worker.state.shapes
     leaking = run(11, **args)
-    assert processes_of(first) == processes_of(leaking)
-    assert not worker.state.shapes and not psutil.pid_exists(*processes_of(first))
+    assert not worker.state.shapes
+    assert processes_of(first) == processes_of(leaking) != processes_of(run(1))
 
 
 def test_a_shape_that_comes_back_is_loaded_from_disk_and_in_the_end_kept(tmp_path):
