@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from analysis.cells import CellKey
-from sweeps.engines import ENGINES
+from sweeps.engines.engine import Engine
 
 START_SECONDS = 20.0  # of a sweep
 COMPILE_SECONDS = 6.0
@@ -18,7 +18,7 @@ HOST_STEP_SECONDS = 25e-6
 class CellWork:
     """The runs that one cell has left."""
 
-    engine: str
+    engine: Engine
     runs: int
     steps: int = 0  # of all of them
     shapes: int = 1  # the programs that they compile
@@ -29,13 +29,13 @@ class CellWork:
     @property
     def step_seconds(self) -> float:
         """On one CPU. Each weight costs 2 operations to act, and 6 in each epoch."""
-        stepping = ENGINES[self.engine].step_seconds or (0 if self.is_compiled else HOST_STEP_SECONDS)
+        stepping = self.engine.step_seconds or (0 if self.is_compiled else HOST_STEP_SECONDS)
         return self.params * (2 + 6 * self.epochs) / FLOPS_PER_SECOND + stepping
 
     @property
     def overhead_seconds(self) -> float:
         """An engine either starts every run afresh, or compiles each shape once."""
-        return self.runs * ENGINES[self.engine].run_seconds or min(self.shapes, self.runs) * COMPILE_SECONDS
+        return self.runs * self.engine.run_seconds or min(self.shapes, self.runs) * COMPILE_SECONDS
 
 
 class TimeEstimate:

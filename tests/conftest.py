@@ -36,6 +36,7 @@ FAST = (
     "sweeps/envs/test_copies.py",
     "sweeps/envs/test_random_play.py",
     "sweeps/envs/test_wrappers.py",
+    "sweeps/test_estimate.py",
     "sweeps/test_machine.py",
 )
 

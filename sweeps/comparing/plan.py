@@ -1,13 +1,14 @@
 """Checks and measures what was asked for, and says what the time allows."""
 
 import math
+from dataclasses import replace
 from time import monotonic
 
 from analysis import text
 from analysis.errors import InputError
 from analysis.rules import FINALIST_SEEDS
-from sweeps import terminal
-from sweeps.comparing.budget import Budget, Planner, Workload
+from sweeps import machine, terminal
+from sweeps.comparing.budget import MOST_SEARCHES, TRIALS, Budget, Planner, Workload
 from sweeps.comparing.timing import Timing, time_cells
 from sweeps.search import resources
 from sweeps.search.options import LaunchOptions
@@ -37,6 +38,8 @@ def check(draft: Document, overrides: list[str], probe: Probe) -> Space:
 def with_budget(space: Space, overrides: list[str], options: LaunchOptions, deadline: float) -> Document:
     """The space's document with the steps and the split that will end by `deadline`, a reading of `monotonic`."""
     at_once = _runs_at_once(space, options)
+    packs = (resources.pack_size(cell, MOST_SEARCHES * TRIALS, options, machine.gpu_memory()) for cell in space.cells)
+    options = replace(options, pack=options.pack or min(packs))
     terminal.say(f"Timing {text.counted(len(space.cells), 'cell')} ...")
     timings = time_cells(space, options, at_once)
     workloads = [_workload(space, *each) for each in zip(space.cells, timings, strict=True)]

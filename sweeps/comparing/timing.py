@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from analysis.errors import InputError
+from sweeps.engines import ENGINES
 from sweeps.search.logs import log
 from sweeps.search.options import LaunchOptions
 from sweeps.search.training import Assignment, Job
@@ -42,7 +43,7 @@ def _job(space: Space, cell: Cell, options: LaunchOptions) -> Job:
     return Job(
         runs=(Assignment(spec),),
         checkpoint_seconds=space.checkpoint_seconds,
-        pack=(options.pack or 1) if config.engine == "fused" else 1,
+        pack=(options.pack or 1) if ENGINES[config.engine].uses_device else 1,
         backend=options.backend,
         user_files=space.user_files,
         stall_seconds=space.stall_seconds,

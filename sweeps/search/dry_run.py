@@ -7,6 +7,7 @@ from math import prod
 from analysis.cells import CellKey
 from analysis.text import compact, counted
 from sweeps import terminal
+from sweeps.engines import ENGINES
 from sweeps.estimate import START_SECONDS, CellWork, TimeEstimate
 from sweeps.search import resources
 from sweeps.search.options import LaunchOptions
@@ -57,7 +58,7 @@ def _work(cell: Cell, runs: int) -> CellWork:
     config = cell.config(cell.typical_draw)
     steps = runs * config.iterations * config.train.batch_steps
     return CellWork(
-        config.engine, runs, steps, _shapes(cell), cell.params or 0, config.train.num_epochs, cell.is_compiled
+        ENGINES[config.engine], runs, steps, _shapes(cell), cell.params or 0, config.train.num_epochs, cell.is_compiled
     )
 
 

@@ -10,7 +10,7 @@ import secrets
 import sysconfig
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -127,25 +127,24 @@ def run_sweep(
 
 def _train(space: Space, folder: Path, options: LaunchOptions, node: Node, command: str) -> tuple[CellKey, ...]:
     """Start the driver, and show what it tells us. Returns the cells without a result."""
-    with closing(_start_driver(options)) as driver:
-        driver.receive()
-        notes, left, total = driver.call("drive", space, folder, options, node, command)
+    with _starting_driver(options) as driver, _stopping_on_a_full_disk(folder):
+        try:
+            driver.receive()
+            notes, left, total = driver.call("drive", space, folder, options, node, command)
+        except ChildDied as death:
+            raise SweepStopped(f"The sweep's driver did not start. {death}") from None
         for note in notes:
             terminal.say(f"The report will say: {note}", stderr=True)
         terminal.say(f"{space.name}: {counted(len(space.cells), 'cell')}, {left} of {total} runs to do, in {folder}")
-        with _stopping_on_a_full_disk(folder), logging_to(folder), showing_progress() as show:
+        with logging_to(folder), showing_progress() as show, _stopping_on_a_crash(folder):
             try:
                 while isinstance(news := driver.receive(), Status):
                     show(news)
-            except BaseException as error:
+            except BaseException:
                 driver.kill()
                 with suppress(InputError), writing(folder) as store:
-                    store.abandon()
-                if isinstance(error, ChildDied | RuntimeError | ValueError):
-                    log.exception("The driver ended")
-                    raise SweepStopped(f"Ray stopped unexpectedly. {folder / LOG_PATH} may say why.") from None
+                    store.abandon()  # which the driver had no time for
                 raise
-            driver.kill()  # it has closed the store, and Ray is slow to shut down
     return news
 
 
@@ -189,7 +188,8 @@ def launch(space: Space, folder: Path, options: LaunchOptions, command: str) -> 
             raise
 
 
-def _start_driver(options: LaunchOptions) -> Child:
+@contextmanager
+def _starting_driver(options: LaunchOptions) -> Iterator[Child]:
     short_enough = len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMP_FOLDER
     scratch = Path(tempfile.mkdtemp(prefix="ms", dir=None if short_enough else "/tmp"))
     # A private Ray listens on loopback alone. With a token for this launch, it writes none into the home folder.
@@ -201,7 +201,7 @@ def _start_driver(options: LaunchOptions) -> Child:
     # PYTHONPATH, with our packages first if they are in a clone. Unlike `sys.path`, not the user's own folder.
     path = [str(Path(entry).resolve()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     home = Path(__file__).resolve().parents[2]
-    return Child(
+    driver = Child(
         f"{__name__}:Driver",
         scratch,
         environment=os.environ | RAY_SETTINGS | ({} if options.address else private),
@@ -210,6 +210,10 @@ def _start_driver(options: LaunchOptions) -> Child:
         scratch=scratch,
         raises=[SweepStopped],
     )
+    try:
+        yield driver
+    finally:
+        driver.kill()  # it holds nothing that the store lacks, and Ray is slow to shut down
 
 
 @contextmanager
@@ -255,3 +259,12 @@ def _stopping_on_a_full_disk(folder: Path) -> Iterator[None]:
         if not is_out_of_space(error):
             raise
         raise SweepStopped(f"The disk that holds {folder} is full ({error}). Free some space.") from error
+
+
+@contextmanager
+def _stopping_on_a_crash(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ChildDied, RuntimeError, ValueError):
+        log.exception("The driver ended")
+        raise SweepStopped(f"Ray stopped unexpectedly. {folder / LOG_PATH} may say why.") from None

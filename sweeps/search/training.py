@@ -284,7 +284,7 @@ def _trainers(runs: list[LiveRun]) -> list[Trainer]:
 def _restarts_episodes(config: RunConfig) -> bool:
     from sweeps.envs.tasks import compiled_task
 
-    return config.engine != "fused" or compiled_task(config.env) is None
+    return not engines.ENGINES[config.engine].uses_device or compiled_task(config.env) is None
 
 
 def _sees_a_gpu() -> bool:

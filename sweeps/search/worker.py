@@ -125,7 +125,7 @@ class Worker:
         config = self._job.config
         if (shape := config.shape_key()) in self._shapes:
             return
-        needs_rewind = config.engine == "fused" and self._job.backend == "tensorflow"
+        needs_rewind = ENGINES[config.engine].uses_device and self._job.backend == "tensorflow"
         if needs_rewind and max(self._rewinds.values(), default=0) < MOST_REWINDS:
             child.call("rewind")
             self._rewinds[shape] += 1

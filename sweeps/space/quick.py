@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+from sweeps.estimate import CellWork
 from sweeps.space.document import Document, put, value_at
 from sweeps.space.expand import expand, find_named
 from sweeps.space.problems import KeyPath
@@ -24,8 +25,7 @@ _MOST = {
 _SMALL_BATCH = {"num_envs": 8, "num_minibatches": 2, "num_epochs": 2}
 _TIED_TO_THE_BATCH = ("minibatch_sequences", "num_env_runners", *(path[-1] for path in LIBRARY_BLOCKS))
 _GRID_VALUES = 2
-# Estimates in CPU seconds. The budget leaves room, in 2 minutes on 2 CPUs, for imports, Ray and the report.
-_BUDGET, _COMPILE_SECONDS = 80, 6
+_BUDGET = 80  # CPU seconds. It leaves room, in 2 minutes on 2 CPUs, for imports, Ray and the report
 
 
 def shrink(document: Document, pinned: list[KeyPath]) -> tuple[Document, list[str]]:
@@ -92,23 +92,22 @@ def _cut_grids(document: Document, variant: Variant, most: int) -> bool:
     return was_cut
 
 
-def _run_seconds(cell: Cell) -> float:
-    return cell.engine.run_seconds if cell.engine else 0
+def _starts_slowly(cell: Cell) -> bool:
+    return bool(cell.engine and cell.engine.run_seconds)
 
 
 def _cost(space: Space) -> float:
-    """A cell whose runs cost nothing to start pays for compiling instead."""
-    return sum(_run_seconds(cell) * space.runs_of(cell) or _COMPILE_SECONDS for cell in space.cells)
+    return sum(CellWork(cell.engine, space.runs_of(cell)).overhead_seconds for cell in space.cells if cell.engine)
 
 
 def _cut_once(document: Document, space: Space, pinned: list[KeyPath]) -> bool:
     """Give up the least valuable thing that is left: repeats, then environments, grids and architectures."""
-    slow = [cell for cell in space.cells if _run_seconds(cell)]
+    slow = [cell for cell in space.cells if _starts_slowly(cell)]
     if slow and space.search.repeats > 1 and ("search", "repeats") not in pinned:
         put(document, ("search", "repeats"), 1)
     elif any(cell.searched for cell in slow) and ("search", "trials") not in pinned:
         put(document, ("search", "trials"), 1)  # with which the preset searches nothing
-        for cell in filter(_run_seconds, expand(document).cells):
+        for cell in filter(_starts_slowly, expand(document).cells):
             for path in cell.paths.values():
                 put(document, cell.settings[path].origin, _smallest(cell.settings[path].value))
     elif slow and space.test.seeds > 1 and ("test", "seeds") not in pinned:

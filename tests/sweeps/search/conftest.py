@@ -2,9 +2,7 @@
 
 import math
 import random
-from contextlib import closing
 from itertools import count
-from pathlib import Path
 
 import pytest
 
@@ -17,7 +15,7 @@ from sweeps.search.resources import Node
 from sweeps.search.sweep import launch
 from sweeps.search.training import Runner
 from sweeps.search.worker import WorkerState
-from sweeps.space import Probe, load_space
+from sweeps.space import load_space
 
 SPACE = {
     "name": "demo",
@@ -130,9 +128,8 @@ def stored_results(folder):
 
 
 @pytest.fixture(scope="session")
-def probe():
-    with closing(Probe(Path.cwd())) as shared:
-        yield shared
+def probe(_lasting_probe):
+    return _lasting_probe
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ def test_an_interrupted_resume_does_not_ask_for_its_changes_again(bench, capsys,
     bench.run(bench.space(envs=["tmaze", "repeat_previous"]), events=3)
     with writing(bench.root / "out") as store:
         store.set_meta(space_folder=None)  # as the first release stored a space without files
-    monkeypatch.setattr("sweeps.search.sweep.RayProcess", press_ctrl_c)
+    monkeypatch.setattr("sweeps.search.sweep.logging_to", press_ctrl_c)
     words = ["resume", str(bench.root / "out"), "--cpus", "1", "--plain"]
     assert main([*words, "--set", "envs.1=null"]) == 130
     assert capsys.readouterr().err.endswith(f"To resume, run: memsweep {shlex.join(words)}\n")
