@@ -78,15 +78,19 @@ def _lasting_probe(_private_cache):
         yield probe
 
 
-@pytest.fixture
-def one_probe(_lasting_probe, monkeypatch):
+@pytest.fixture(scope="module")
+def one_probe(_lasting_probe):
     """Each new probe imports TensorFlow, so questions that name no file of the user's all go to the same one."""
     ask = Probe.ask
 
     def shared(probe, question, within=None, **arguments):
+        if "folder" in arguments:  # of a saved policy
+            arguments["folder"] = str((probe.folder / arguments["folder"]).resolve())
         return ask(probe if ".py" in str(arguments) else _lasting_probe, question, within, **arguments)
 
-    monkeypatch.setattr(Probe, "ask", shared)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Probe, "ask", shared)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -98,6 +98,8 @@ def shipped_targets() -> dict[str, TargetFile]:
 def read_target(path: Path) -> TargetFile:
     problems = Problems(path.name if path.parent == SHIPPED else str(path))
     document = read_file(path, problems)
+    if not isinstance(document, dict):
+        problems.stop((), "A target is a mapping with keys such as `title`, `published` and `space`.")
     try:
         target = TargetFile.model_validate(document)
     except ValidationError as error:

@@ -29,7 +29,7 @@ class Probe:
 
     def __init__(self, folder: Path, backend: Backend = DEFAULT_BACKEND) -> None:
         check_backend(backend)
-        self._folder, self._backend = folder, backend
+        self.folder, self._backend = folder, backend
         self._child: Child | None = None
         self._answers: dict[str, Any] = {}
         self._cache = _Cache()
@@ -58,7 +58,7 @@ class Probe:
         try:
             if self._child is None:
                 self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 (closed with the child)
-                environment = os.environ | {CODE_ROOT_VARIABLE: str(self._folder), "PYTHONDONTWRITEBYTECODE": "1"}
+                environment = os.environ | {CODE_ROOT_VARIABLE: str(self.folder), "PYTHONDONTWRITEBYTECODE": "1"}
                 environment |= backend_variables(self._backend)
                 self._child = Child("sweeps.space.inspector:Inspector", self._log.name, environment=environment)
                 _receive(self._child, deadline)

@@ -21,6 +21,8 @@ from sweeps.cli import main
 from sweeps.space import load_space
 from sweeps.spec import RunSpec
 
+pytestmark = pytest.mark.usefixtures("one_probe")
+
 SPACE = {
     "preset": None,
     "steps": 20_000,

@@ -12,6 +12,8 @@ from analysis.errors import InputError
 from sweeps.cli import main
 from sweeps.space import load_space
 
+pytestmark = pytest.mark.usefixtures("one_probe")
+
 ENVS = '''
 import gymnasium as gym
 import numpy as np

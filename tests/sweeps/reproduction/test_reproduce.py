@@ -9,6 +9,7 @@ from analysis import store
 from sweeps.cli import main
 from sweeps.reproduction.target import load_protocol, shipped_targets
 from sweeps.reproduction.verdict import judge
+from sweeps.search.sweep import run_sweep
 
 pytestmark = pytest.mark.usefixtures("one_probe")
 
@@ -152,7 +153,13 @@ def test_a_bad_target_is_refused(tmp_path, capsys, changes, message):
     assert message in error and "target.json" in error
 
 
-def test_a_users_target_trains_misses_and_is_resumed_by_all(tmp_path, capsys, monkeypatch):
+def test_a_users_target_trains_misses_and_is_resumed_by_all(tmp_path, capsys, monkeypatch, sweep_in_this_process):
+    def without_ray(space, out, **options):
+        trained.append(len(sweep_in_this_process(space, out)))
+        return run_sweep(space, out, **options)
+
+    trained = []
+    monkeypatch.setattr("sweeps.reproduction.check.run_sweep", without_ray)
     space = TARGET["space"] | {"steps": 4096}
     target = write_target(tmp_path, space=space, published=[TARGET["published"][0] | {"curve": [[4096, 50, 1]]}])
     logs = tmp_path / "logs.csv"
@@ -171,6 +178,6 @@ def test_a_users_target_trains_misses_and_is_resumed_by_all(tmp_path, capsys, mo
     monkeypatch.setattr("sweeps.reproduction.target.SHIPPED", shipped)
     assert main(["reproduce", "all", "--out", str(tmp_path)]) == 1
     printed = capsys.readouterr().out
-    assert "Skipping dear: half an hour." in printed and "0 of 2 runs to do" in printed
+    assert "Skipping dear: half an hour." in printed and "0 of 2 runs to do" in printed and trained == [2, 0]
     verdicts = pd.read_csv(tmp_path / "reproductions/verdicts.csv").set_index("target").verdict
     assert verdicts["dear"].startswith("Skipped") and verdicts["out"].startswith("Not reproduced")

@@ -23,7 +23,7 @@ def test_only_a_core_that_calls_tensorflow_is_refused(tmp_path):
     (tmp_path / "mine.py").write_text(CALLS_TENSORFLOW)
     archs = {"portable": {"core": f"{EXAMPLE}:LeakyElman"}, "bound": {"core": f"{tmp_path}/mine.py:Mine"}}
     with pytest.raises(InputError, match=r"archs\.bound.*does not run on JAX\. Write it with keras\.ops") as caught:
-        load_space({"envs": ["tmaze"], "archs": archs}, backend="jax")
+        load_space({"envs": ["tmaze"], "archs": archs, "preset": None, "train": {"max_seq_len": 4}}, backend="jax")
     assert "portable" not in str(caught.value)
 
 

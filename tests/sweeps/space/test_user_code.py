@@ -38,6 +38,13 @@ from pydantic import field_validator
         def _mild(cls, flavour, info):
             raise ValueError(f"size {{info.data['size']}} is too small for this")
 """
+CLEAN = """\
+import sys
+
+def wrap(env):
+    assert not {"tensorflow", "keras", "jax"} & set(sys.modules)
+    return env
+"""
 SLOW = """\
 import sys, time
 
@@ -126,27 +133,9 @@ def test_an_option_that_a_users_validator_refuses_is_placed_at_its_own_line(refu
     assert message.startswith("space.yaml:6: archs.mine.flavour: ") and "size 8 is too small" in message
 
 
-def test_the_driver_loads_no_backend_and_the_probe_only_for_a_core(tmp_path):
-    (tmp_path / "mine.py").write_text(CORE)
-    (tmp_path / "clean.py").write_text(
-        "import sys\ndef wrap(env):\n    assert not {'tensorflow', 'keras', 'jax'} & set(sys.modules)\n    return env\n"
-    )
-    script = """
-import sys
-from sweeps.space import load_space
-
-stock = {"core": "rllib", "rllib_model": {"use_lstm": True}}
-envs = ["repeat_first", {"id": "tmaze", "wrappers": ["clean.py:wrap"]}]
-first = load_space({"engine": "rllib", "envs": envs, "archs": {"stock": stock}})
-archs = {"mine": {"core": "mine.py:Mine", "params": 9000}, "theirs": {"core": "mine.py:Mine", "engine": "rllib"}}
-second = load_space({"envs": ["tmaze"], "archs": archs})
-print(len(first.cells), len(second.cells), {"tensorflow", "keras", "tf_keras", "jax", "ray"} & set(sys.modules))
-"""
-    assert subprocess.check_output([sys.executable, "-P", "-c", script], cwd=tmp_path, text=True) == "2 2 set()\n"
-
-
-def test_loading_is_silent_keeps_tensorflow_out_and_saves_its_answers(tmp_path):
-    for name, text in {"analysis.py": "raise SystemExit(9)", "maze.py": ENV, "maze_helper.py": ""}.items():
+def test_loading_is_silent_saves_its_answers_and_leaves_the_backend_to_a_probe_that_meets_a_core(tmp_path):
+    files = {"analysis.py": "raise SystemExit(9)", "maze.py": ENV, "maze_helper.py": "", "mine.py": CORE}
+    for name, text in (files | {"clean.py": CLEAN}).items():
         (tmp_path / name).write_text(text)
     script = """
 import sys
@@ -154,13 +143,20 @@ from sweeps.shipped import catalog
 from sweeps.space import Probe, load_space
 
 catalog()
-print(load_space({"envs": ["maze.py:make"], "archs": ["none"]}).cells[0].params)
+stock = {"core": "rllib", "rllib_model": {"use_lstm": True}}
+envs = ["repeat_first", {"id": "tmaze", "wrappers": ["clean.py:wrap"]}]
+first = load_space({"engine": "rllib", "envs": envs, "archs": {"stock": stock}})
+mine = {"core": "mine.py:Mine", "params": 9000}
+archs = {"none": {}, "mine": mine, "theirs": mine | {"engine": "rllib"}}
+second = load_space({"envs": ["maze.py:make"], "archs": archs, "train": {"max_seq_len": 4}})
+print(len(first.cells), len(second.cells), second.cells[0].params)
 probe = Probe(None)
-print(probe.ask("core_facts", core="none"), probe._child, {"tensorflow", "keras", "ray"} & set(sys.modules))
+print(probe.ask("core_facts", core="none"), probe._child)
+print({"tensorflow", "keras", "tf_keras", "jax", "ray"} & set(sys.modules))
 """
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
     done = subprocess.run(
         [sys.executable, "-P", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     params = (4 + 1) * 64 + (64 + 1) * (2 + 1)
-    assert (done.stdout, done.stderr) == (f"{params}\n{{'keys': [], 'defaults': {{}}}} None set()\n", "")
+    assert (done.stdout, done.stderr) == (f"2 3 {params}\n{{'keys': [], 'defaults': {{}}}} None\nset()\n", "")

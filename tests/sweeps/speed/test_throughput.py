@@ -23,6 +23,7 @@ pytestmark = pytest.mark.usefixtures("one_probe")
 
 SCRIPT = Path(machine.__file__).with_name("throughput.py")
 CPU, GPU = Device("cpu", "a CPU"), Device("gpu:1", "a GPU")
+SMALL = "--set train.num_envs=4 train.rollout_length=8 train.max_seq_len=4 train.num_epochs=1 train.num_minibatches=1"
 ENVS = """
 import gymnasium
 class Hungry(gymnasium.Wrapper):
@@ -110,7 +111,7 @@ def test_a_point_out_of_memory_is_recorded_and_the_rest_go_on(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MEMSWEEP_COMPILE_CACHE", str(tmp_path / "usual"))
     (tmp_path / "envs.py").write_text(ENVS)
-    options = "--archs=none --envs=envs.py:hungry,tmaze --devices=cpu --repeats=2 --packs=2"
+    options = f"--archs=none --envs=envs.py:hungry,tmaze --devices=cpu --repeats=2 --packs=2 {SMALL}"
     assert main(["throughput", *options.split()]) == 0
     hungry, fine = analysis.load("results/throughput").throughput.itertuples()
     assert (hungry.status, fine.status) == ("out_of_memory", "done")
@@ -124,7 +125,7 @@ def test_a_point_out_of_memory_is_recorded_and_the_rest_go_on(tmp_path, monkeypa
 def test_packs_are_measured_and_drawn_without_tensorflow_ray_or_optuna(tmp_path):
     for name in ("tensorflow", "ray", "optuna"):
         (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError")
-    options = "--archs none --envs tmaze --devices cpu --backends jax --packs 1,3 --repeats 1 --out out"
+    options = f"--archs none --envs tmaze --devices cpu --backends jax --packs 1,3 --repeats 1 --out out {SMALL}"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     subprocess.run([sys.executable, SCRIPT, *options.split()], cwd=tmp_path, env=environment, check=True)
     rows = analysis.load(tmp_path / "out").throughput
