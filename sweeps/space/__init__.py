@@ -1,9 +1,9 @@
 """Reads a space file into a Space; start at `load.py`. Loads neither a backend nor Ray in the calling process.
 
-yaml.py, document.py       the file as plain data (a "document"), with its shorthands and `--set`
-expand.py                  a Space of Cells, by way of `layers.py`, `values.py` and `schema.py`
-build.py                   each cell checked and completed: `environments.py`, `preset.py`, `cores.py`, `checks.py`
-space.py                   Space and Cell. A cell and a draw give a run's config
+1. `yaml.py` reads the file as plain data, a "document", and `document.py` applies its shorthands and `--set`.
+2. `expand.py` makes a Space of Cells from that, by way of `layers.py`, `values.py` and `schema.py`.
+3. `build.py` checks and completes each cell, through `environments.py`, `preset.py`, `cores.py` and `checks.py`.
+4. `space.py` holds Space and Cell. A cell and a draw give a run's config.
 
 `problems.py` collects what is wrong. `probe.py` runs the user's code in a child process, `inspector.py`.
 """

@@ -1,4 +1,4 @@
-"""Checks a space's settings against each other, and against each cell's engine. Each single value is sound by now."""
+"""Checks a space's settings against each other, and against each cell's engine."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -56,11 +56,8 @@ def check_search(space: Space, problems: Problems) -> None:
 
 def check_batches(cell: Cell, problems: Problems) -> bool:
     """Whether a rollout divides into sequences and minibatches in every draw."""
-    layer = {
-        path: setting
-        for path, setting in cell.under("train").items()
-        if path[1] in (*BATCH_KEYS, "minibatch_sequences")
-    }
+    keys = (*BATCH_KEYS, "minibatch_sequences")
+    layer = {path: setting for path, setting in cell.under("train").items() if path[1] in keys}
     if is_refused(layer):
         return False
     try:

@@ -105,9 +105,8 @@ def leave_out_blind_draws(cell: Cell, dependency: int, probe: Probe) -> None:
         return (reach is None or reach >= dependency for reach in _reaches_of(cell, probe, options))
 
     reaches = _reaches_of(cell, probe, cell.under("core_options"))
-    if (
-        None in reaches and _SEQUENCE in cell.paths.values()
-    ):  # a recurrent core learns only from what its gradient reaches
+    # A recurrent core learns only from what its gradient reaches.
+    if None in reaches and _SEQUENCE in cell.paths.values():
         _narrow(cell, _SEQUENCE, lambda length: length > dependency)
     if all(reach is None or reach >= dependency for reach in reaches):
         return

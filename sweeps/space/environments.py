@@ -29,28 +29,24 @@ def check_env(cell: Cell, probe: Probe, problems: Problems) -> Inspection | None
     layer = cell.under("env")
     if is_refused(layer):
         return None
-    config = _env_config(cell)
+    config, entry, origin = _env_config(cell), cell.environment.entry, cell.environment.origin
     try:
-        if (
-            cell.is_ceiling
-            and cell.environment.entry["full_state"] is True
-            and not probe.ask("is_task", env_id=config["id"])
-        ):
-            problems.add((*cell.environment.origin, "full_state"), BAD_FULL_STATE)
+        if cell.is_ceiling and entry["full_state"] is True and not probe.ask("is_task", env_id=config["id"]):
+            problems.add((*origin, "full_state"), BAD_FULL_STATE)
             return None
         if ":" in config["id"] and probe.ask("is_task", env_id=config["id"]):
             probe.ask("check_task", env=config)
         env = Inspection.model_validate(probe.ask("env_facts", env=config))
     except Invalid as error:
         without_ids = {path: setting for path, setting in layer.items() if path[-1] != "id"}
-        problems.add(origin_of(error, without_ids) or cell.environment.origin, str(error))
+        problems.add(origin_of(error, without_ids) or origin, str(error))
         return None
     copies = cell.settings.get(("train", "num_envs"))
     if env.is_shared and (copies is None or copies.samples() != (1,)):
-        problems.add((*cell.environment.origin, "id"), shared_object_message(cell.value("env", "id")))
+        problems.add((*origin, "id"), shared_object_message(cell.value("env", "id")))
     if env.normalizers:
-        origin = (*cell.environment.origin, "wrappers" if cell.environment.entry.get("wrappers") else "id")
-        problems.doubt(origin, normalizer_message(cell.environment.family, env.normalizers))
+        key = "wrappers" if entry.get("wrappers") else "id"
+        problems.doubt((*origin, key), normalizer_message(cell.environment.family, env.normalizers))
     return env
 
 
@@ -66,9 +62,8 @@ def check_play(cell: Cell, space: Space, probe: Probe, problems: Problems) -> tu
             probe.ask("behaviour", within=MAX_BEHAVIOUR_SECONDS, env=env, shares_a_process=shares)
         )
         if behaviour.disturbed:
-            problems.doubt(
-                (*cell.environment.origin, "id"), disturbance_message(cell.environment.family, behaviour.disturbed)
-            )
+            message = disturbance_message(cell.environment.family, behaviour.disturbed)
+            problems.doubt((*cell.environment.origin, "id"), message)
         how = {"step_limit": space.test.max_episode_steps, "seconds": seconds, "habits": behaviour.habits.model_dump()}
         play = probe.ask("random_play", within=2 * patience + 10, env=env, patience=patience, **how)
         return behaviour, play and RandomPlay.model_validate(play)
