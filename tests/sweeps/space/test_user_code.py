@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from sweeps.space import Probe
+from sweeps.space import Probe, load_space
 
 ENV = """\
 import gymnasium
@@ -112,6 +112,18 @@ def test_the_probe_outlives_an_environment_that_ends_its_process(tmp_path):
         with pytest.raises(ValueError, match=r"ended its process.* exit code 7"):
             probe.ask("env_facts", env={"id": "fatal.py:make"})
         assert probe.ask("env_facts", env={"id": "repeat_previous"})["dependency"] == 3
+
+
+def test_a_second_space_on_the_same_probe_runs_none_of_the_users_code_again(tmp_path):
+    (tmp_path / "maze.py").write_text(ENV)
+    (tmp_path / "maze_helper.py").touch()
+    space = {"root": str(tmp_path), "envs": ["maze.py:make"], "archs": {"rllib": {"engine": "rllib"}}}
+    with closing(Probe(tmp_path)) as probe:
+        first = load_space(space, probe=probe)
+    (tmp_path / "maze_helper.py").write_text("raise SystemExit")
+    with closing(probe):
+        second = load_space(space, ["steps=5000"], probe=probe)
+    assert second.cells[0].random_play == first.cells[0].random_play and second.cells[0].info.steps == 5000
 
 
 def test_the_probe_gives_up_on_code_that_hangs_and_gives_it_nothing_to_read(tmp_path, monkeypatch):
