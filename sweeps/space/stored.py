@@ -56,7 +56,8 @@ def read_sweep_meta(folder: Path) -> dict[str, Any]:
 
 def read_stored_space(folder: Path) -> StoredSpace:
     meta = read_sweep_meta(folder)
-    document = meta["space"]
+    # No release stores a `root`. One that was put there would name other code than the user has trusted.
+    document = {key: value for key, value in meta["space"].items() if key != "root"}
     # The first release stored no way to the folder of a space without files of its own.
     original = (folder.resolve() / meta["space_folder"]).resolve() if meta["space_folder"] else None
     make_references_relative(document, original or Path.cwd())

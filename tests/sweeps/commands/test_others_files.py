@@ -124,6 +124,13 @@ def test_only_registered_ids_and_installed_wrappers_need_no_word(tmp_path, monke
     assert ("have not run on this machine" in capsys.readouterr().err) == bool(code)
 
 
+def test_a_stored_space_cannot_point_at_other_code(project, tmp_path):
+    (tmp_path / "room.py").write_text("raise SystemExit('not the code that was trusted')")
+    with writing(project / "out") as store:
+        store.set_meta(space=store.meta()["space"] | {"root": str(tmp_path)})
+    assert load_space(project / "out").user_files["room.py"] == ROOM.encode()
+
+
 def test_resume_keeps_the_way_of_training(project):
     def options(*flags):
         assert main(["resume", str(project / "out"), *flags]) == 0
