@@ -41,6 +41,7 @@ class CellWork:
 class TimeEstimate:
     def __init__(self) -> None:
         self._step_seconds: dict[CellKey, float] = {}
+        self._latest: dict[str, CellKey] = {}  # the cell that was timed last, by architecture
         self._overheads: deque[float] = deque(maxlen=30)
 
     @property
@@ -52,21 +53,28 @@ class TimeEstimate:
 
     def add_speed(self, cell: CellKey, step_seconds: float) -> None:
         self._step_seconds[cell] = (self._step_seconds.get(cell, step_seconds) + step_seconds) / 2
+        self._latest[cell[0]] = cell
 
     def add_overhead(self, seconds: float) -> None:
         """What a run that has ended spent on anything but training."""
         self._overheads.append(max(seconds, 0))
 
     def cpu_seconds(self, work: Mapping[CellKey, CellWork], workers: int = 1) -> dict[CellKey, float]:
-        """By cell. One that has not been timed is taken to miss its guess as its architecture did, or as all did."""
-        timed = self._step_seconds
-        misses = {cell: seconds / work[cell].step_seconds for cell, seconds in timed.items()}
-        by_arch = {arch: miss for (arch, _), miss in misses.items()}
-        overall = fmean(misses.values() or [1])
+        """By cell. `work` must hold every cell that has been timed."""
         overheads = sorted(self._overheads)[:-workers]  # each worker's first run also pays for importing the backend
         per_run = fmean(overheads) if overheads else None
         return {
-            cell: each.steps * timed.get(cell, each.step_seconds * by_arch.get(cell[0], overall))
+            cell: each.steps * self._corrected_step(cell, work)
             + (each.overhead_seconds if per_run is None else each.runs * per_run)
             for cell, each in work.items()
         }
+
+    def _corrected_step(self, cell: CellKey, work: Mapping[CellKey, CellWork]) -> float:
+        """A cell that has not been timed misses its guess like the latest of its architecture, or else of any."""
+        timed, guess = self._step_seconds, work[cell].step_seconds
+        if cell in timed or not timed:
+            return timed.get(cell, guess)
+        like = self._latest.get(cell[0]) or next(reversed(timed))
+        its_guess = work[like].step_seconds
+        # A faster machine speeds all arithmetic up. But what a small network takes beyond its guess is a fixed cost.
+        return guess * timed[like] / its_guess if timed[like] < its_guess else guess + timed[like] - its_guess
