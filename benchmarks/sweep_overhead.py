@@ -42,21 +42,23 @@ def tiny_space(runs: int) -> dict:
 
 
 def resident_bytes(caller: psutil.Process) -> dict[str, int]:
-    groups = {"caller": 0, "driver": 0, "workers": 0, "Ray's services": 0}
+    """Without the training processes, which are replaced whenever they have grown."""
+    groups = {"caller": 0, "driver": 0, "actors": 0, "Ray's services": 0}
     for process in [caller, *caller.children(recursive=True)]:
         with suppress(psutil.Error):
-            group = "workers" if process.name().startswith("ray::") else "Ray's services"
-            group = "caller" if process == caller else "driver" if process.ppid() == caller.pid else group
-            groups[group] += process.memory_info().rss
+            if not any(word.endswith(":TrainingProcess") for word in process.cmdline()):
+                group = "actors" if process.name().startswith("ray::Worker") else "Ray's services"
+                group = "caller" if process == caller else "driver" if process.ppid() == caller.pid else group
+                groups[group] += process.memory_info().rss
     return groups
 
 
-def cpu_seconds(caller: psutil.Process) -> float:
-    total = 0.0
+def cpu_seconds(caller: psutil.Process, used: dict[psutil.Process, float]) -> float:
+    """`used` remembers the processes that have ended."""
     for process in [caller, *caller.children(recursive=True)]:
         with suppress(psutil.Error):
-            total += sum(process.cpu_times()[:2])
-    return total
+            used[process] = sum(process.cpu_times()[:2])
+    return sum(used.values())
 
 
 def finished_runs(folder: Path) -> tuple[int, float]:
@@ -70,14 +72,14 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--cpus", type=int, default=2)
     args = parser.parse_args()
-    samples = []
+    samples, by_process = [], {}
     with tempfile.TemporaryDirectory() as scratch:
         space, out = Path(scratch, "tiny.json"), Path(scratch, "out")
         space.write_text(json.dumps(tiny_space(args.runs)))
         script = "import sys, sweeps; sweeps.run_sweep(*sys.argv[1:3], cpus=int(sys.argv[3]), report=False)"
         caller = psutil.Popen([sys.executable, "-c", script, space, out, str(args.cpus)], stdout=subprocess.DEVNULL)
         while caller.poll() is None:
-            memory, used, (count, _) = resident_bytes(caller), cpu_seconds(caller), finished_runs(out)
+            memory, used, (count, _) = resident_bytes(caller), cpu_seconds(caller, by_process), finished_runs(out)
             # Before this, a worker is still importing TensorFlow or compiling.
             if 20 * args.cpus <= count < args.runs:
                 samples.append((count, time.monotonic(), used, memory))
