@@ -6,5 +6,5 @@
     a Tune actor per CPU    worker
     its training process    training
 
-A `Job` travels down this list and `Update`s travel back up. Only the driver writes the store.
+A `Job` travels down this list and `Update`s travel back up. Only the driver stores results.
 """

@@ -127,7 +127,7 @@ def run_sweep(
 
 def _train(space: Space, folder: Path, options: LaunchOptions, node: Node, command: str) -> tuple[CellKey, ...]:
     """Start the driver, and show what it tells us. Returns the cells without a result."""
-    with _starting_driver(options) as driver, _stopping_on_a_full_disk(folder):
+    with _stopping_on_a_full_disk(folder), _starting_driver(options) as driver:
         try:
             driver.receive()
             notes, left, total = driver.call("drive", space, folder, options, node, command)
@@ -136,16 +136,28 @@ def _train(space: Space, folder: Path, options: LaunchOptions, node: Node, comma
         for note in notes:
             terminal.say(f"The report will say: {note}", stderr=True)
         terminal.say(f"{space.name}: {counted(len(space.cells), 'cell')}, {left} of {total} runs to do, in {folder}")
-        with logging_to(folder), showing_progress() as show, _stopping_on_a_crash(folder):
+        with logging_to(folder), showing_progress() as show:
             try:
                 while isinstance(news := driver.receive(), Status):
                     show(news)
-            except BaseException:
+            except KeyboardInterrupt:
                 driver.kill()
-                with suppress(InputError), writing(folder) as store:
-                    store.abandon()  # which the driver had no time for
+                _close_for_driver(folder)
                 raise
+            except ChildDied:
+                driver.kill()
+                _close_for_driver(folder)
+                raise SweepStopped(f"Ray stopped unexpectedly. {folder / LOG_PATH} may say why.") from None
+            finally:
+                driver.kill()  # while the log is open for its last lines
     return news
+
+
+def _close_for_driver(folder: Path) -> None:
+    """A driver that was killed has left runs marked as running, and its store in three files."""
+    if (folder / STORE_NAME).exists():
+        with suppress(InputError), writing(folder) as store:
+            store.abandon()
 
 
 class Driver:
@@ -259,12 +271,3 @@ def _stopping_on_a_full_disk(folder: Path) -> Iterator[None]:
         if not is_out_of_space(error):
             raise
         raise SweepStopped(f"The disk that holds {folder} is full ({error}). Free some space.") from error
-
-
-@contextmanager
-def _stopping_on_a_crash(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ChildDied, RuntimeError, ValueError):
-        log.exception("The driver ended")
-        raise SweepStopped(f"Ray stopped unexpectedly. {folder / LOG_PATH} may say why.") from None

@@ -261,8 +261,13 @@ class TrainingProcess:
         rewind()
 
     def assign(self, job: Job) -> None:
-        runner = Runner(job, self._scratch)
-        self.advance, self.checkpoints = runner.advance, runner.checkpoints
+        self._runner = Runner(job, self._scratch)
+
+    def advance(self) -> Update:
+        return self._runner.advance()
+
+    def checkpoints(self) -> dict[str, bytes]:
+        return self._runner.checkpoints()
 
     def close(self) -> None:
         """A runner closes each trainer when its run ends."""

@@ -16,9 +16,12 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from analysis.errors import InputError
+from sweeps import machine
+from sweeps.child import ChildDied
+from sweeps.search.logs import log
 from sweeps.search.resources import MIB, Node
 from sweeps.search.training import Job
-from sweeps.search.worker import Worker
+from sweeps.search.worker import Worker, WorkerState
 
 if TYPE_CHECKING:  # each actor imports this file, and needs neither Optuna nor the store
     from sweeps.search.scheduler import Scheduler
@@ -30,8 +33,8 @@ NODE_CHECK_SECONDS = 2.0
 def run_experiment(scheduler: "Scheduler", node: Node, scratch: Path, on_step: Callable[[], None]) -> None:
     """Train until no run is left, on a private Ray on `node` or on the options' cluster. Ray ends with this process."""
     address = scheduler.options.address
-    _connect(address, node, scratch)
     try:
+        _connect(address, node, scratch)
         tune.run(
             WorkerActor,
             name="sweep",
@@ -49,7 +52,11 @@ def run_experiment(scheduler: "Scheduler", node: Node, scratch: Path, on_step: C
         if leaving.error is None:
             return
         raise leaving.error from None
-    raise RuntimeError("Tune has ended the experiment.")
+    except InputError:
+        raise
+    except Exception:
+        log.exception("The experiment ended")
+    raise ChildDied("Ray has stopped.")
 
 
 class SlotSearcher(Searcher):
@@ -110,7 +117,8 @@ class WorkerActor(tune.Trainable):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
         os.environ["PYTHONSAFEPATH"] = "1"  # in a child process, a user's analysis.py must not hide our package
-        if not config["bundles"][0]["GPU"]:
+        self._has_gpu = bool(config["bundles"][0]["GPU"])
+        if not self._has_gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._worker = Worker(Path(self.logdir).parent / f"code{os.getpid()}")
         self._handle = ray.get_runtime_context().current_actor
@@ -134,7 +142,8 @@ class WorkerActor(tune.Trainable):
             return {"update": update, "done": update.is_last}
         if self.iteration:  # it has asked before
             time.sleep(WAIT_SECONDS)
-        return {"actor": self._handle, "worker": self._worker.state}
+        state = WorkerState(self._worker.shapes, machine.gpu_memory() if self._has_gpu else 0)
+        return {"actor": self._handle, "worker": state}
 
     def cleanup(self) -> None:
         self._worker.close()

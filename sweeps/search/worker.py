@@ -11,7 +11,6 @@ from pathlib import Path
 
 import psutil
 
-from sweeps import machine
 from sweeps.activity import STACK_SIGNAL, Activity
 from sweeps.backends import backend_variables
 from sweeps.child import Child, ChildDied
@@ -30,7 +29,7 @@ class WorkerState:
     """What the scheduler should know of a worker before it picks its job."""
 
     shapes: tuple[str, ...] = ()  # those whose programs its training process holds
-    gpu_bytes: int = 0
+    gpu_bytes: int = 0  # of the smallest GPU on its machine
 
 
 class Worker:
@@ -49,8 +48,8 @@ class Worker:
         self._rewinds: Counter[str] = Counter()
 
     @property
-    def state(self) -> WorkerState:
-        return WorkerState(tuple(self._shapes), machine.gpu_memory())
+    def shapes(self) -> tuple[str, ...]:
+        return tuple(self._shapes)
 
     def assign(self, job: Job) -> None:
         self._job, self._job_is_new = job, True

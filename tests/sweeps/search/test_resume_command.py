@@ -1,7 +1,9 @@
 """`memsweep resume`, which takes the space from the folder."""
 
 import shlex
+from contextlib import nullcontext
 
+import psutil
 import pytest
 
 from analysis.store import writing
@@ -54,6 +56,18 @@ def test_an_interrupted_resume_does_not_ask_for_its_changes_again(bench, capsys,
     assert main([*words, "--set", "envs.1=null"]) == 130
     assert capsys.readouterr().err.endswith(f"To resume, run: memsweep {shlex.join(words)}\n")
     assert bench.rows("SELECT DISTINCT env FROM cells") == [("tmaze",)]
+
+
+def test_a_driver_that_dies_stops_the_sweep_and_leaves_one_file(bench, capsys, monkeypatch):
+    def kill_the_driver(status):
+        (driver,) = (each for each in psutil.Process().children() if "sweeps.search.sweep:Driver" in each.cmdline())
+        driver.kill()
+
+    bench.run(bench.space(), events=3)
+    monkeypatch.setattr("sweeps.search.sweep.showing_progress", lambda: nullcontext(kill_the_driver))
+    assert main(["resume", str(bench.root / "out")]) == 1
+    assert "sweep.log may say why. Finished runs are kept." in capsys.readouterr().err
+    assert [path.name for path in (bench.root / "out").glob("store*")] == ["store.sqlite"]
 
 
 def test_a_folder_without_a_sweep_is_refused(tmp_path, capsys):

@@ -93,9 +93,9 @@ def test_a_slow_simulator_is_safe_and_a_hung_one_costs_its_run(run):
 def test_a_process_that_starts_large_is_kept_until_it_has_grown_too_much(run, worker):
     args = {"leak": 2 * MIB, "ballast": 1024 * MIB}  # as large from the start as CUDA makes it
     first = run(1, **args)
-    assert worker.state.shapes
+    assert worker.shapes
     leaking = run(11, **args)
-    assert not worker.state.shapes
+    assert not worker.shapes
     assert processes_of(first) == processes_of(leaking) != processes_of(run(1))
 
 
@@ -110,7 +110,7 @@ def test_a_shape_that_comes_back_is_loaded_from_disk_and_in_the_end_kept(tmp_pat
         assert saved and entries() == saved
         assert len({process for updates in first + again for process in processes_of(updates)}) == len(first + again)
         run_on(worker, epochs=3)
-        assert len(worker.state.shapes) == 2
+        assert len(worker.shapes) == 2
 
 
 def test_a_run_that_leaks_goes_on_from_a_checkpoint_in_a_new_process(run):
