@@ -42,6 +42,7 @@ class BrokenContract(AssertionError):
 def check_core(core: str | type[Core], **options: Any) -> None:
     """Print each check that the core passes with these options. Raise AssertionError at the first that it fails."""
     with without_backend_logs():
+        backend.configure_gpus()
         core_type = core_class(core) if isinstance(core, str) else core
         subject = _finite_subject(core_type, options, CoreUse())
         for name, check in (_ON_ANY_OUTPUTS | {"finite": _finite} | _ON_FINITE_OUTPUTS | _OF_GOOD_FORM).items():

@@ -3,21 +3,21 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from keras import ops, tree
+from keras import tree
 
 from archs import backend
-from archs.backend import Tensor
+from archs.acting import GREEDY, ActingStep, Decision
 from archs.core import State
 from archs.cores.transformer import TrXL
 from archs.interface import Packed
-from archs.network import Inputs, Network, Outputs, classes_of
+from archs.network import Network, classes_of
 from archs.references import code_root, using_code_root
 from archs.registry import core_class
 from archs.saved_code import Untrusted, policy_record, recall
@@ -32,7 +32,7 @@ class Policy:
 
     def __init__(self, spec: NetworkSpec, weights: Weights) -> None:
         self.spec, self._code_root = spec, code_root()
-        self.weights = Weights(*(ops.convert_to_tensor(flat, "float32") for flat in weights))
+        self.weights = Weights(*(np.asarray(flat, np.float32) for flat in weights))
         self._core, self.network = core_class(spec.core), _network_for(spec.model_dump_json(), classes_of(spec))
         if [tuple(flat.shape) for flat in self.weights] != flat_shapes(self.network):
             raise ValueError("the weights do not fit the network; has its core changed since training?")
@@ -49,7 +49,7 @@ class Policy:
     def act(self, observation: Any, reward: float = 0.0) -> Any:
         """An action for the environment. `reward` is the raw reward that followed the previous action."""
         interface = self.spec.interface
-        packed = self.step(interface.pack([observation]), np.array([reward]), np.array([self._starting]))
+        packed = self.step(interface.pack([observation]), reward, self._starting)
         self._starting = False
         return interface.unpack_actions(packed)[0]
 
@@ -66,15 +66,15 @@ class Policy:
     @property
     def state(self) -> tuple[np.ndarray, ...]:
         """The memory after the latest `act`."""
-        return tuple(np.array(part[0]) for part in self._state)
+        if self._decision is None:
+            return tuple(np.array(part[0]) for part in self._first_memory())
+        return tuple(np.array(part)[0, 0] for part in self._memory)
 
     def beliefs(self) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities and the value of each copy at the latest step."""
-        if self._outputs is None:
+        if self._decision is None:
             raise ValueError("The policy has no probabilities or value until it has acted.")
-        return np.array(self.network.distribution.probabilities(self._outputs.logits[0])), np.array(
-            self._outputs.value[0]
-        )
+        return np.array(self.network.distribution.probabilities(self._decision.logits)), np.array(self._decision.value)
 
     def named_weights(self) -> dict[str, np.ndarray]:
         return named(self.network, self.weights)
@@ -96,25 +96,34 @@ class Policy:
             raise ValueError(f"The saved policy's core is {self.spec.core}, not {spec.core}.")
 
     def begin(self, copies: int, seed: int | None, deterministic: bool) -> None:
-        self._random = np.random.default_rng(seed)
-        self._temperature = np.float32(not deterministic)
-        self._starting = True
-        self._outputs: Outputs | None = None
-        self._action = ops.zeros((copies, self.spec.interface.action_width))
-        with using(self.network, self.weights):
-            self._state = self.network.refresh(self.network.initial_state(copies))
-        self._step = _acting_program(self.network, copies)
+        self._random = None if deterministic else np.random.default_rng(seed)
+        self._starting, self._step = True, _acting_step(self.network, copies)
+        self._row = np.zeros((1, copies, self._step.width), np.float32)  # a pack of one
+        self._row[..., self._step.uniform] = GREEDY
+        self._decision: Decision | None = None
 
-    def step(self, observation: Packed, reward: np.ndarray, first: np.ndarray, wipe: Any = False) -> np.ndarray:
+    def step(self, observation: Packed, reward: Any, first: Any, wipe: Any = False) -> np.ndarray:
         """Packed actions for packed observations. `wipe`, one flag or one per copy, also clears the memory."""
-        uniform = self._random.random((len(first), self.network.distribution.noise_size), np.float32)
-        inputs = Inputs(tuple(observation), self._action, np.asarray(reward, np.float32), np.asarray(first, bool))
-        wipe = np.full(len(first), wipe, bool)
-        # The first step traces the core, which may only then import a module beside it.
-        with using_code_root(self._code_root) if self._outputs is None else nullcontext():
-            acted = self._step(self.weights, inputs, wipe, self._state, uniform, self._temperature)
-        self._action, self._state, self._outputs = acted
-        return np.array(self._action)
+        step, row, images = self._step, self._row[0], [image[None] for image in observation[1:]]
+        row[:, step.vector], row[:, step.reward] = observation[0], reward
+        row[:, step.first], row[:, step.wipe] = first, wipe
+        if self._random is not None:
+            row[:, step.uniform] = self._random.random((len(row), self.network.distribution.noise_size), np.float32)
+        if self._decision is None:
+            # The first step traces the core, which may only then import a module beside it.
+            with using_code_root(self._code_root):
+                start = tree.map_structure(lambda x: np.asarray(x)[None], (self.weights, self._first_memory()))
+                self._held, memory = step.begin(*start)
+                decided, self._memory = step(self._held, self._row, images, memory)
+        else:
+            decided, self._memory = step(self._held, self._row, images, self._memory)
+        self._decision = step.decision(decided[0])
+        row[:, step.action] = self._decision.action
+        return self._decision.action.copy()
+
+    def _first_memory(self) -> State:
+        with using(self.network, self.weights):
+            return self.network.refresh(self.network.initial_state(self._row.shape[1]))
 
     @property
     def has_window(self) -> bool:
@@ -135,7 +144,7 @@ class Policy:
             "network": self.spec.model_dump(mode="json") | {"core_options": options},
         }
         arrays = io.BytesIO()
-        np.savez(arrays, trainable=np.asarray(self.weights.trainable), frozen=np.asarray(self.weights.frozen))
+        np.savez(arrays, trainable=self.weights.trainable, frozen=self.weights.frozen)
         return {"policy.json": json.dumps(description, indent=1).encode(), "weights.npz": arrays.getvalue()}
 
 
@@ -152,6 +161,7 @@ def load_policy(
     A core or encoder of the user's own comes from the sweep's copy. Unless they have run it here before, `code` must
     name its folder. With `accept_code_change`, the files as they are now take the copy's place.
     """
+    backend.configure_gpus()
     folder = Path(folder)
     references, named = saved_references(folder), None if code is None else Path(code)
     with _loading(folder):
@@ -227,19 +237,7 @@ def _network_for(spec_json: str, classes: Hashable) -> Network:
     return Network(NetworkSpec.model_validate_json(spec_json))
 
 
-def acting_step(network: Network) -> Callable[..., Any]:
-    """A pure function that gives a batch's actions, next state and outputs. At a `temperature` of 0 it is greedy."""
-
-    def step(weights: Weights, inputs: Inputs, wipe: Tensor, state: State, uniform: Tensor, temperature: Tensor) -> Any:
-        with using(network, weights):
-            outputs, state = network.unroll(tree.map_structure(lambda x: x[None], inputs), state, wipe[None])
-        noise = network.distribution.shape_noise(uniform) * temperature
-        return network.distribution.sample(outputs.logits[0], noise), state, outputs
-
-    return step
-
-
 @lru_cache(maxsize=32)
-def _acting_program(network: Network, copies: int) -> backend.Program:
+def _acting_step(network: Network, copies: int) -> ActingStep:
     """Compiling takes about a second. One observation at a time repays that; a short batched evaluation does not."""
-    return backend.Program((backend.jit if copies == 1 else backend.trace)(acting_step(network)))
+    return ActingStep(network, is_compiled=copies == 1)

@@ -7,7 +7,7 @@ import sys
 from statistics import median
 from typing import Any
 
-from sweeps.engines.fused.trainer import FusedTrainer
+from sweeps.engines.fused.trainer import FusedRun
 from sweeps.spec import RunConfig, RunSpec
 
 # isort: split
@@ -31,7 +31,7 @@ WORKLOADS = {
 }
 
 
-def rate(trainer: FusedTrainer) -> float:
+def rate(trainer: FusedRun) -> float:
     started, steps = trainer.seconds, 0
     while trainer.seconds - started < TURN_SECONDS:
         trainer.train()
@@ -42,7 +42,7 @@ def rate(trainer: FusedTrainer) -> float:
 def gain(config: RunConfig, shortcut: str) -> float:
     """The two take turns, so that a drift in the machine's speed touches both."""
     spec, every = RunSpec(arch="", env="", phase="test", trial=0, seed=0, config=config), frozenset(SHORTCUTS)
-    with_it, without = (FusedTrainer(spec, shortcuts=chosen) for chosen in (every, every - {shortcut}))
+    with_it, without = (FusedRun(spec, shortcuts=chosen) for chosen in (every, every - {shortcut}))
     return median(rate(with_it) / rate(without) for _ in range(TURNS))
 
 

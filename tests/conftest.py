@@ -6,6 +6,7 @@ from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from sweeps.backends import BACKENDS, backend_variables
@@ -39,6 +40,13 @@ FAST = (
     "sweeps/test_estimate.py",
     "sweeps/test_machine.py",
 )
+
+# XLA's older code generator takes 40% less time, and its programs up to 60% more. Most tests do little but compile.
+QUICK_COMPILING = (
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters,xla_cpu_disable_slp_vectorizer,"
+    "xla_cpu_disable_loop_unrolling"
+)
+os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 
 gc.set_threshold(50_000)  # tracing makes millions of objects, and little garbage
 
@@ -110,6 +118,38 @@ def sweep_in_this_process(tmp_path_factory):
     return sweep
 
 
+@pytest.fixture
+def released_noise(monkeypatch):
+    """Training draws what the releases drew in NumPy, so a run that one of them began must end as it did there."""
+    import tensorflow as tf
+
+    from sweeps.engines.fused.iteration import Iteration, programs_for
+
+    def drawn(method, purpose, draw):
+        usual = getattr(Iteration, method)
+
+        def replaced(self, iteration, seed):
+            like = usual(self, iteration, seed)
+            found = tf.numpy_function(
+                lambda *key: draw(np.random.default_rng(np.uint32([*key, purpose])), tuple(like.shape), self.layout),
+                [seed, iteration],
+                like.dtype,
+            )
+            return tf.ensure_shape(found, like.shape)
+
+        monkeypatch.setattr(Iteration, method, replaced)
+
+    def order(random, shape, layout):
+        sequences = np.arange(layout.minibatches * layout.minibatch_sequences, dtype=np.int32)
+        return random.permuted(np.tile(sequences, (layout.num_epochs, 1)), axis=1).reshape(shape)
+
+    drawn("noise", 1, lambda random, shape, _: random.random(shape, np.float32))
+    drawn("order", 2, order)
+    programs_for.cache_clear()
+    yield
+    programs_for.cache_clear()
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and "GPU" not in import_module("archs.backend").default_device():
         pytest.skip("needs a GPU")
@@ -123,8 +163,10 @@ def on_tensorflow():
 
 @pytest.fixture(scope="session")
 def on_jax(_private_cache):
-    """The same in a child process."""
-    environment = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"} | backend_variables("jax")
+    """The same in a child process, whose programs are all so tiny that they need no optimising."""
+    environment = (
+        os.environ | {"XLA_FLAGS": f"{QUICK_COMPILING} --xla_backend_optimization_level=0"} | backend_variables("jax")
+    )
     with closing(
         Child("on_either_backend:Work", environment=environment, import_path=[str(TESTS), *sys.path])
     ) as child:

@@ -22,6 +22,7 @@ else:
     _framework = import_module(f"archs.backend.{NAME}")
 
 # Setting up a process.
+configure_gpus = _framework.configure_gpus
 configure_for_training = _framework.configure_for_training
 prepare_for_inspection = _framework.prepare_for_inspection
 seed_everything = _framework.seed_everything
@@ -32,13 +33,17 @@ on_device = _framework.on_device
 wait_for = _framework.wait_for
 peak_gpu_bytes = _framework.peak_gpu_bytes
 as_tensor = _framework.as_tensor
+fetch = _framework.fetch
+forbidding_transfers = _framework.forbidding_transfers
 
 # Inside a program.
 gradient = _framework.gradient
+with_own_gradient = _framework.with_own_gradient
 branch = _framework.branch
 loop = _framework.loop
 scan = _framework.scan
-map_runs = _framework.map_runs
+uniform = _framework.uniform
+barrier = _framework.barrier
 
 # Making and reading programs.
 jit = _framework.jit
@@ -47,6 +52,19 @@ dry_run = _framework.dry_run
 eagerly = _framework.eagerly
 Program = _framework.Program
 count_multiplications = _framework.count_multiplications
+
+
+def map_runs(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` on each run of a pack. Its arguments and results gain a first axis, the run."""
+
+    def mapped(*stacked: Any) -> Any:
+        if keras.tree.flatten(stacked)[0].shape[0] > 1:
+            return _framework.map_runs(function)(*stacked)
+        # A pack of one keeps its matrix products two-dimensional, which a CPU does faster.
+        results = function(*keras.tree.map_structure(lambda x: keras.ops.squeeze(x, 0), stacked))
+        return keras.tree.map_structure(lambda x: keras.ops.expand_dims(x, 0), results)
+
+    return mapped
 
 
 def is_gpu(device: str) -> bool:

@@ -4,8 +4,8 @@ import gc
 import math
 import os
 import random
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import jax
@@ -14,25 +14,23 @@ import numpy as np
 from jax.extend import core
 
 from archs import compile_cache
+from archs.backend.xla_flags import DETERMINISM, FOR_A_CPU, add_flags
 
 Tensor = Any
 
-_FLAGS = (
-    "--xla_cpu_multi_thread_eigen=false",
-    "--xla_cpu_parallel_codegen_split_count=1",
-    "--xla_cpu_prefer_vector_width=512",
-    "--xla_gpu_deterministic_ops=true",
-)
+
+def configure_gpus() -> None:
+    """JAX reads its variables at its first operation, so a program that used it before us keeps its own settings."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or each process takes 75% of a GPU
+    jax.config.update("jax_default_matmul_precision", "highest")  # no TensorFloat-32
 
 
 def configure_for_training() -> None:
-    """JAX reads the variables at its first operation, so a program that used it before us keeps its own settings."""
-    os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
+    configure_gpus()
+    add_flags(DETERMINISM, *FOR_A_CPU)
     os.environ.setdefault("PJRT_NPROC", "1")
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or each worker takes 75% of a shared GPU
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_default_matmul_precision", "highest")  # no TensorFloat-32
     jax.config.update("jax_compilation_cache_dir", str(compile_cache.jax_folder()))
     jax.config.update("jax_compilation_cache_max_size", compile_cache.MOST_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
@@ -71,15 +69,37 @@ def as_tensor(value: Any) -> Tensor:
     return value if isinstance(value, jax.Array) else jax.numpy.array(value)
 
 
+fetch = jax.device_get
+
+
+@contextmanager
+def forbidding_transfers() -> Iterator[None]:
+    with jax.transfer_guard_host_to_device("disallow_explicit"), jax.transfer_guard_device_to_host("disallow"):
+        yield
+
+
 def gradient(function: Callable[[Any], tuple[Tensor, Any]], at: Any) -> tuple[Any, Any]:
     return jax.grad(function, has_aux=True)(at)
 
 
+def with_own_gradient(function: Callable[..., Any], *arguments: Tensor) -> Any:
+    def adapted(*arguments: Tensor) -> Any:
+        outputs, gradient = function(*arguments)
+        return outputs, lambda upstream: gradient(*jax.tree.leaves(upstream))
+
+    return jax.custom_gradient(adapted)(*arguments)
+
+
 def branch(condition: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-    return jax.lax.cond(condition, if_true, if_false)
+    return jax.lax.cond(_in_any_run(condition), if_true, if_false)
 
 
-def loop(body: Callable[[Tensor, Any], Any], carry: Any, length: int) -> Any:
+# With a condition for each run, `vmap` would compute both sides.
+_in_any_run = jax.custom_batching.custom_vmap(lambda condition: condition)
+_in_any_run.def_vmap(lambda runs, is_mapped, condition: (condition.any(), False))
+
+
+def loop(body: Callable[[Tensor, Any], Any], carry: Any, length: int | Tensor) -> Any:
     return jax.lax.fori_loop(0, length, body, carry)
 
 
@@ -99,6 +119,21 @@ def map_runs(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.vmap(function)
 
 
+def uniform(seed: Tensor, iteration: Tensor, purpose: int, shape: tuple[int, ...]) -> Tensor:
+    count, word = math.prod(shape), jax.numpy.uint32
+    a = jax.lax.iota(word, -(-count // 4))
+    b, c, d = (jax.numpy.full_like(a, value) for value in (0, word(iteration), purpose))
+    first, second = (jax.numpy.full_like(a, np.uint32(factor)) for factor in (0xD2511F53, 0xCD9E8D57))
+    for index in range(10):
+        key_0, key_1 = word(seed) + np.uint32(index * 0x9E3779B9 % 2**32), np.uint32(index * 0xBB67AE85 % 2**32)
+        a, b, c, d = jax.lax.mulhi(second, c) ^ b ^ key_0, second * c, jax.lax.mulhi(first, a) ^ d ^ key_1, first * a
+    words = jax.numpy.stack([a, b, c, d], -1).ravel()[:count]
+    return (words % 2**23).astype("float32").reshape(shape) / 2**23
+
+
+barrier = jax.lax.optimization_barrier
+
+
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.jit(function)
 
@@ -116,14 +151,12 @@ def eagerly() -> AbstractContextManager[Any]:
 
 class JaxProgram:
     def __init__(self, function: Any) -> None:
-        self._function = function
+        # On a CPU the first of these would remove each `barrier` before it has had its effect.
+        skipped = {"xla_disable_hlo_passes": "cse_barrier_expander,tree_reduction_rewriter"}
+        self.call_flat = jax.jit(function, compiler_options=skipped if jax.default_backend() == "cpu" else None)
 
     def __call__(self, *arguments: Any) -> Any:
-        self._nesting = jax.tree.structure(arguments)
-        return self._function(*arguments)
-
-    def call_flat(self, tensors: list[Tensor]) -> list[Tensor]:
-        return jax.tree.leaves(self._function(*jax.tree.unflatten(self._nesting, tensors)))
+        return self.call_flat(*arguments)
 
 
 Program = JaxProgram

@@ -2,45 +2,49 @@
 
 import gc
 import math
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 from archs import compile_cache
-from archs.backend.tensorflow_flow import branch, gradient, loop, map_runs, scan  # noqa: F401 (part of the backend)
+from archs.backend.tensorflow_flow import (  # noqa: F401 (part of the backend)
+    branch,
+    gradient,
+    loop,
+    map_runs,
+    scan,
+    with_own_gradient,
+)
+from archs.backend.xla_flags import DETERMINISM, FOR_A_CPU, add_flags
 
 Tensor = Any
 
-_CPU_FLAGS = (
-    "--xla_cpu_parallel_codegen_split_count=1",
-    "--xla_cpu_multi_thread_eigen=false",
-    "--xla_cpu_prefer_vector_width=512",
-    "--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    # The rest shorten compiling, which rivals training in a short run.
-    "--xla_backend_extra_options=xla_cpu_disable_slp_vectorizer,xla_cpu_disable_loop_unrolling",
-    "--xla_disable_hlo_passes=tree_reduction_rewriter",
-)
+
+def configure_gpus() -> None:
+    """Memory is taken as it is needed, unless TensorFlow has already started, and float32 means that."""
+    with suppress(RuntimeError):
+        for gpu in tf.config.list_physical_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, True)
+    # On recent GPUs TensorFlow otherwise rounds the operands of a float32 product to 10 bits.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 def configure_for_training() -> None:
     """One thread, so that a run takes one CPU and gives the same numbers on any number of them."""
-    gpus = tf.config.list_physical_devices("GPU")
-    os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true" if gpus else " ".join(_CPU_FLAGS))
-    if gpus:
+    configure_gpus()
+    if tf.config.list_physical_devices("GPU"):
+        add_flags(DETERMINISM)
         tf.config.experimental.enable_op_determinism()
-    # These raise once TensorFlow has started; a program that used it before us keeps its own settings.
-    with suppress(RuntimeError):
+    else:
+        add_flags(*FOR_A_CPU, "--xla_disable_hlo_passes=tree_reduction_rewriter")  # which only adds kernels
+    with suppress(RuntimeError):  # a program that used TensorFlow before us keeps its own settings
         tf.config.threading.set_intra_op_parallelism_threads(1)
         tf.config.threading.set_inter_op_parallelism_threads(1)
-    with suppress(RuntimeError):
-        for gpu in gpus:
-            tf.config.experimental.set_memory_growth(gpu, True)
-    # On recent GPUs TensorFlow otherwise rounds the operands of a float32 product to 10 bits.
-    tf.config.experimental.enable_tensor_float_32_execution(False)
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})  # XLA does that work again
     gc.freeze()  # tracing makes many objects, and each full collection would walk all of TensorFlow's again
 
@@ -81,6 +85,33 @@ def as_tensor(value: Any) -> Tensor:
     return value if isinstance(value, tf.Tensor) else tf.constant(value)
 
 
+def fetch(tensor: Tensor) -> np.ndarray:
+    """A download that is meant."""
+    return np.asarray(tensor)
+
+
+def forbidding_transfers() -> AbstractContextManager[Any] | None:
+    """A context in which an upload raises, and so does a download from a GPU but by `fetch`. Only JAX has one."""
+    return None
+
+
+def uniform(seed: Tensor, iteration: Tensor, purpose: int, shape: tuple[int, ...]) -> Tensor:
+    """On [0, 1), and the same on every backend and device.
+
+    It is Philox-4x32-10 (Salmon et al., 2011), with the seed as its key and the other two as its counter's high words.
+    """
+    key, counter = tf.cast([seed], tf.uint64), tf.cast([0, tf.cast(iteration, tf.int64) + purpose * 2**32], tf.uint64)
+    flat = tf.raw_ops.StatelessRandomUniformV2(
+        shape=[math.prod(shape)], key=key, counter=counter, alg=tf.random.Algorithm.PHILOX.value
+    )
+    return tf.reshape(flat, shape)
+
+
+def barrier(tensors: Any) -> Any:
+    """In compiled code, these tensors are computed once and stored: no kernel that reads them takes over that work."""
+    return tf.nest.pack_sequence_as(tensors, xla.optimization_barrier(*tf.nest.flatten(tensors)))
+
+
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, compiled by XLA."""
     return tf.function(function, jit_compile=True, autograph=False)
@@ -117,17 +148,20 @@ class TensorFlowProgram:
         if self._traced is None:
             self._traced = self._function.get_concrete_function(*tf.nest.pack_sequence_as(arguments, tensors))
             self._shapes, self._captured = shapes, self._traced.captured_inputs
+            self._call = self._traced.inference_fn.call_flat
             with compile_cache.using_entry(f"{tf.__version__} {self._traced.name} {shapes}"):
-                results = self.call_flat(tensors)
+                results = self.call_flat(*tensors)
         elif shapes == self._shapes:
-            results = self.call_flat(tensors)
+            results = self.call_flat(*tensors)
         else:
             raise ValueError(f"This program was traced for {self._shapes}, not {shapes}.")
         return tf.nest.pack_sequence_as(self._traced.structured_outputs, results or [])
 
-    def call_flat(self, tensors: list[Tensor]) -> list[Tensor]:
-        """For a hot loop, after one ordinary call: flat arguments, unchecked, to flat results."""
-        return self._traced.inference_fn.call_flat(*tensors, *self._captured)
+    def call_flat(self, *arguments: Tensor) -> Sequence[Tensor]:
+        """For a hot loop, and a function whose arguments and results are not nested. It checks no shapes."""
+        if self._traced is None:
+            return self(*arguments)
+        return self._call(*[tf.constant(x) if type(x) is np.ndarray else x for x in arguments], *self._captured)
 
 
 Program = TensorFlowProgram

@@ -3,7 +3,8 @@
 XLA must know the trip count of every loop, or a GPU waits for the host after each step.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,23 +16,35 @@ Step = Callable[[Any, Any], tuple[Any, Sequence[Tensor]]]
 _under_gradient = ContextVar("under_gradient", default=False)
 
 
-def gradient(function: Callable[[Any], tuple[Tensor, Any]], at: Any) -> tuple[Any, Any]:
-    """`function` returns a scalar and an extra. This returns the scalar's gradient, shaped like `at`, and the extra."""
-    outside = _under_gradient.set(True)
+@contextmanager
+def _taking_gradient(is_taken: bool) -> Iterator[None]:
+    outside = _under_gradient.set(is_taken)
     try:
-        with tf.GradientTape() as tape:
-            tape.watch(at)
-            value, extra = function(at)
+        yield
     finally:
         _under_gradient.reset(outside)
+
+
+def gradient(function: Callable[[Any], tuple[Tensor, Any]], at: Any) -> tuple[Any, Any]:
+    """`function` returns a scalar and an extra. This returns the scalar's gradient, shaped like `at`, and the extra."""
+    with _taking_gradient(True), tf.GradientTape() as tape:
+        tape.watch(at)
+        value, extra = function(at)
     return tf.nest.map_structure(tf.convert_to_tensor, tape.gradient(value, at, unconnected_gradients="zero")), extra
 
 
+def with_own_gradient(function: Callable[..., Any], *arguments: Tensor) -> Any:
+    """Call a function that returns its outputs and its gradient, a function of the gradient of each output."""
+    with _taking_gradient(False):
+        return tf.custom_gradient(function)(*arguments)
+
+
 def branch(condition: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    """Only to skip work: in a pack, a run may get `if_true` because a packmate's condition holds."""
     return tf.cond(condition, if_true, if_false)
 
 
-def loop(body: Callable[[Tensor, Any], Any], carry: Any, length: int) -> Any:
+def loop(body: Callable[[Tensor, Any], Any], carry: Any, length: int | Tensor) -> Any:
     """`carry = body(index, carry)` for each index below `length`."""
 
     def advance(index: Tensor, carry: Any) -> tuple[Tensor, Any]:
@@ -50,10 +63,10 @@ def scan(
     `keras.ops.scan` is no substitute, because it does not compile under a gradient.
     """
     needs_gradient = _under_gradient.get() and not tf.executing_eagerly()
-    return (_scan_with_gradient if needs_gradient else bare_scan)(step, carry, inputs, output_dtypes, reverse)
+    return (_scan_with_gradient if needs_gradient else _bare_scan)(step, carry, inputs, output_dtypes, reverse)
 
 
-def bare_scan(step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str], reverse: bool) -> Any:
+def _bare_scan(step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str], reverse: bool) -> Any:
     """`scan`, for a loop whose gradient is not taken, or is left to TensorFlow."""
     sequences = tf.nest.flatten(inputs)
     length = sequences[0].shape[0]
@@ -62,16 +75,21 @@ def bare_scan(step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str],
         return carry, tuple(tf.expand_dims(output, 0) for output in outputs)
 
     readers = [tf.TensorArray(x.dtype, length, element_shape=x.shape[1:]).unstack(x) for x in sequences]
-    shapes: list[tf.TensorShape] = []
+    shapes: list[Any] = [None] * len(output_dtypes)
+    if not tf.executing_eagerly():
+        # Unless its outputs' shapes are known beforehand, a loop's body is translated for XLA twice at each depth.
+        step = _traced(step, carry, _spec_of_a_row(inputs))
+        shapes = [output.shape for output in step.structured_outputs[1]]
 
-    def body(index: Tensor, both: tuple[Any, tuple[tf.TensorArray, ...]]) -> tuple[Any, ...]:
+    def body(index: Tensor, both: tuple[Any, list[tf.TensorArray]]) -> tuple[Any, ...]:
         (carry, writers), t = both, length - 1 - index if reverse else index
         carry, outputs = step(carry, tf.nest.pack_sequence_as(inputs, [reader.read(t) for reader in readers]))
-        shapes[:] = [output.shape for output in outputs]
-        return carry, tuple(writer.write(t, output) for writer, output in zip(writers, outputs, strict=True))
+        return carry, [writer.write(t, output) for writer, output in zip(writers, outputs, strict=True)]
 
-    carry, writers = loop(body, (carry, tuple(tf.TensorArray(dtype, length) for dtype in output_dtypes)), length)
-    return carry, tuple(tf.ensure_shape(w.stack(), [length, *shape]) for w, shape in zip(writers, shapes, strict=True))
+    kinds = zip(output_dtypes, shapes, strict=True)
+    empty = [tf.TensorArray(dtype, length, element_shape=shape) for dtype, shape in kinds]
+    carry, writers = loop(body, (carry, empty), length)
+    return carry, tuple(writer.stack() for writer in writers)
 
 
 def _scan_with_gradient(step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str], reverse: bool) -> Any:
@@ -103,7 +121,7 @@ def _scan_with_gradient(step: Step, carry: Any, inputs: Any, output_dtypes: Sequ
     @tf.custom_gradient
     def scanned(*arguments: Any) -> Any:
         dtypes = [*output_dtypes, *(x.dtype for x in tf.nest.flatten(carry))]
-        last, stacked = bare_scan(step_forward, carry, inputs, dtypes, reverse)
+        last, stacked = _bare_scan(step_forward, carry, inputs, dtypes, reverse)
         outputs, carries = stacked[: len(output_dtypes)], tf.nest.pack_sequence_as(carry, stacked[len(output_dtypes) :])
 
         def backward(*upstream: Tensor) -> list[Tensor | None]:
@@ -111,7 +129,7 @@ def _scan_with_gradient(step: Step, carry: Any, inputs: Any, output_dtypes: Sequ
             given = [tf.zeros_like(x) if d is None else tf.convert_to_tensor(d) for d, x in pairs if _floats(x)]
             d_last, d_outputs = given[: len(_floats(last))], given[len(_floats(last)) :]
             start, dtypes = (d_last, list(map(tf.zeros_like, weights))), [x.dtype for x in _floats(inputs)]
-            ends, d_inputs = bare_scan(step_back, start, (carries, inputs, d_outputs), dtypes, not reverse)
+            ends, d_inputs = _bare_scan(step_back, start, (carries, inputs, d_outputs), dtypes, not reverse)
             found = iter(tf.nest.flatten((ends, d_inputs)))
             return [next(found) if _floats(x) else None for x in arguments]
 
@@ -139,10 +157,7 @@ def _shaped_like(new: Any, old: Any) -> Any:
 
 
 def map_runs(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` on each run of a pack. Its arguments and results gain a first axis, the run.
-
-    The runs take turns, because TensorFlow cannot vectorise a loop under a gradient.
-    """
+    """The runs take turns, because TensorFlow cannot vectorise a loop under a gradient."""
 
     def mapped(*stacked: Any) -> Any:
         traced = _traced(function, *_spec_of_a_row(stacked))

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from keras import ops
 
+from archs import backend
 from archs.backend import Tensor
 from archs.cores.attention import RelativeAttention, sinusoids
 from archs.cpu import kernels
@@ -86,7 +87,7 @@ class BandedAttention(RelativeAttention):
         """
         positions = self._by_head(self.position.apply(sinusoids(band.memory_length, self.size)[::-1]))
         positions = ops.transpose(positions, (1, 2, 0))
-        precise = "float64" if self.product_dtype == "float32" else "float32"
+        precise = "float64" if self.product_dtype == "float32" and backend.NAME == "tensorflow" else "float32"
 
         def by_offset(dtype: str) -> Tensor:
             return self._heads_first(stepwise(lambda query: self._per_head(query, positions, dtype), query))

@@ -9,26 +9,26 @@ from typing import Any
 
 from keras import ops
 
-from archs.backend import Step, Tensor
-from archs.backend.tensorflow_flow import bare_scan
+from archs import backend
+from archs.backend import Step, Tensor, scan
 from archs.cpu.kernels import stored, transposed_product
 from archs.layers import Module
 
 
 def with_own_gradient(function: Callable[..., Any], *arguments: Tensor) -> Any:
-    """Call a function that returns its outputs and its gradient function."""
+    """`backend.with_own_gradient`, for arguments that may be weights."""
     # A custom gradient refuses variables, so the product reads each weight into a tensor first.
-    return ops.custom_gradient(function)(*(argument * 1.0 for argument in arguments))
+    return backend.with_own_gradient(function, *(argument * 1.0 for argument in arguments))
 
 
 def scan_stored(step: Step, carry: Any, inputs: Any, outputs: int, reverse: bool = False) -> Any:
     """`scan`, with each step's inputs and outputs stored. XLA does not vectorise a kernel that indexes by time."""
 
     def stored_step(carry: Any, inputs: Any) -> Any:
-        carry, outs = step(carry, tuple(map(stored, inputs)))
-        return carry, tuple(map(stored, outs))
+        carry, outs = step(carry, stored(inputs))
+        return carry, stored(outs)
 
-    return bare_scan(stored_step, carry, inputs, ["float32"] * outputs, reverse)
+    return scan(stored_step, carry, inputs, ["float32"] * outputs, reverse)
 
 
 def kernel_gradient(layer: Module, inputs: Tensor, d_outputs: Tensor) -> Tensor:

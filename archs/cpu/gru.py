@@ -34,13 +34,12 @@ class FastGRULayer(GRULayer):
             update, reset = ops.split(sigmoid(x_gates_t + h_gates), 2, axis=-1)
             candidate = ops.tanh(x_candidate_t + reset * h_candidate)
             h = update * h_before + (1 - update) * candidate
-            return h, (h, update, reset, candidate, h_candidate)
+            return h, (h, update, reset, candidate, h_candidate, h_before)
 
-        _, (h, *saved) = scan_stored(forward, h_start, (x_gates, x_candidate, keep), outputs=5)
+        _, (h, *saved) = scan_stored(forward, h_start, (x_gates, x_candidate, keep), outputs=6)
 
         def gradient(d_outputs: Tensor) -> tuple[Tensor | None, ...]:
             transposed = ops.transpose(kernel)
-            h_before = ops.concatenate([h_start[None], h[:-1]]) * keep
 
             def backward(later: Tensor, inputs: State) -> tuple[Tensor, State]:
                 d_output, update, reset, candidate, h_candidate, h_before_t, keep_t = inputs
@@ -51,9 +50,9 @@ class FastGRULayer(GRULayer):
                 d_recalled = ops.concatenate([d_update, d_reset, d_candidate * reset], axis=-1)
                 return (d_h * update + self.matmul(d_recalled, transposed)) * keep_t, (d_candidate, d_recalled)
 
-            d_last, steps = ops.zeros_like(h_start), (d_outputs, *saved, h_before, keep)
+            d_last, steps = ops.zeros_like(h_start), (d_outputs, *saved, keep)
             d_start, (d_candidate, d_recalled) = scan_stored(backward, d_last, steps, outputs=2, reverse=True)
-            d_weights = (kernel_gradient(self, h_before, d_recalled), ops.sum(d_recalled, (0, 1)))
+            d_weights = (kernel_gradient(self, saved[-1], d_recalled), ops.sum(d_recalled, (0, 1)))
             return _gates_and_candidate(d_recalled)[0], d_candidate, None, *d_weights, d_start
 
         return h, gradient

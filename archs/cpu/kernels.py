@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from keras import ops
-from tensorflow.compiler.tf2xla.python import xla
 
+from archs import backend
 from archs.backend import Tensor
 
 BLOCK_ROWS = 128  # a block of this height stays in the first-level cache while it is transposed
@@ -35,16 +35,16 @@ def sigmoid(x: Tensor) -> Tensor:
 def product(left: Tensor, right: Tensor, transpose_right: bool = False) -> Tensor:
     """A matrix product, with any equal leading axes. Its gradient stores the transposes that it needs."""
 
-    def multiply(left: Tensor, right: Tensor) -> Tensor:
+    def multiply(left: Tensor, right: Tensor) -> Any:
+        def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
+            first, second = (upstream, left) if transpose_right else (left, upstream)
+            d_left = ops.matmul(upstream, right if transpose_right else _transposed(right))
+            return d_left, transposed_product(first, second)
+
         # Merged with what makes its operand, a transpose runs ten times slower.
-        return ops.matmul(left, _transposed(stored(right)) if transpose_right else right)
+        return ops.matmul(left, _transposed(stored(right)) if transpose_right else right), gradient
 
-    def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
-        first, second = (upstream, left) if transpose_right else (left, upstream)
-        d_left = ops.matmul(upstream, right if transpose_right else _transposed(right))
-        return d_left, transposed_product(first, second)
-
-    return _with_gradient(multiply, gradient, left, right)
+    return backend.with_own_gradient(multiply, left, right)
 
 
 def transposed_product(left: Tensor, right: Tensor) -> Tensor:
@@ -102,8 +102,8 @@ def _transposed(x: Tensor) -> Tensor:
 
 def stored(x: Tensor) -> Tensor:
     """`barrier`, where no gradient passes."""
-    return xla.optimization_barrier(x)[0]
+    return backend.barrier(x)
 
 
 def _with_gradient(function: Callable[..., Tensor], gradient: Callable[[Tensor], Any], *arguments: Tensor) -> Tensor:
-    return ops.custom_gradient(lambda *arguments: (function(*arguments), gradient))(*arguments)
+    return backend.with_own_gradient(lambda *arguments: (function(*arguments), gradient), *arguments)

@@ -36,10 +36,10 @@ class FastLSTMLayer(LSTMLayer):
             i, f, g, o = ops.split(gates, 4, axis=-1)
             c = f * c_before + i * g
             h = o * ops.tanh(c)
-            return (h, c), (h, c_before, gates)
+            return (h, c), (h, h_before, c_before, gates)
 
         steps = projected if lookup is None else lookup.symbol
-        (_, c_last), (h, c_before, gates) = scan_stored(forward, start, (steps, keep), outputs=3)
+        (_, c_last), (h, h_before, c_before, gates) = scan_stored(forward, start, (steps, keep), outputs=4)
 
         def gradient(d_outputs: Tensor, d_c_last: Tensor) -> tuple[Tensor | None, ...]:
             transposed = ops.transpose(kernel)
@@ -64,7 +64,6 @@ class FastLSTMLayer(LSTMLayer):
             d_rows = ops.reshape(d_scores, (-1, kernel.shape[1]))
             if lookup is not None:
                 d_rows = transposed_product(lookup.one_hot, d_rows)
-            h_before = ops.concatenate([start[0][None], h[:-1]]) * keep
             d_projected = d_scores if lookup is None else d_rows
             return d_projected, None, kernel_gradient(self, h_before, d_scores), ops.sum(d_rows, 0), *d_start
 

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from sweeps.engines.engine import Engine, StockCore
 from sweeps.engines.fused_support import FusedEngine
-from sweeps.engines.protocol import Alone, Pack, Trainer
+from sweeps.engines.protocol import Pack, Trainer
 from sweeps.engines.rllib.stock import STOCK_CORE, StockModels
 from sweeps.engines.rllib.support import RLlibEngine
 from sweeps.spec import RunSpec
@@ -23,5 +23,5 @@ def start(spec: RunSpec, checkpoint: bytes | None = None) -> Trainer:
 
 
 def pack(runs: Sequence[Trainer], size: int) -> Pack:
-    """A pack with `size` places, of trainers that have the same shape. Only the fused engine has more than one."""
-    return Alone() if size == 1 else import_module("sweeps.engines.fused.pack").pack(runs, size)
+    """A pack with `size` places, of trainers that have the same shape."""
+    return import_module(ENGINES[runs[0].spec.config.engine].trainer).pack(runs, size)

@@ -13,7 +13,6 @@ from archs.interface import Interface, Packed
 from sweeps import activity
 from sweeps.engines.protocol import Diverged, Evaluation, ExtraKind, ExtraScore
 from sweeps.envs.make import with_args
-from sweeps.envs.task_vector import TaskVectorEnv
 from sweeps.envs.tasks import compiled_task
 from sweeps.envs.vector import Episode, Setup, VectorEnv, make_vector_env
 from sweeps.spec import RunConfig, RunSpec
@@ -26,8 +25,7 @@ class Actor(Protocol):
     @property
     def has_window(self) -> bool: ...
 
-    def begin(self, copies: int, seed: Any, deterministic: bool, /) -> None:
-        """The actor of a pack takes a seed for each run."""
+    def begin(self, copies: int, seed: int, deterministic: bool, /) -> None: ...
 
     def step(self, observation: Packed, reward: np.ndarray, first: np.ndarray, wipe: Any = False) -> np.ndarray:
         """Packed actions. `wipe`, one flag or one per copy, empties the memory before this step."""
@@ -72,7 +70,7 @@ class Seen(NamedTuple):
 
 
 Watch = Callable[[Seen], None]
-PlayAll = Callable[[Actor, Sequence[RunSpec], int | None], list[Played]]
+PlayAll = Callable[[Sequence[Any], Sequence[RunSpec], int | None], list[Played]]
 
 
 def play(
@@ -84,27 +82,16 @@ def play(
 ) -> Played:
     """Play `evaluation.episodes` episodes. `interface` is how a saved policy reads the spaces, if not as a new one."""
     config, seed = spec.config, EVALUATION_SEEDS + spec.seed
-    owed = np.array([config.evaluation.episodes]) if spec.habits.ignores_seed else _episodes_per_copy(config)
+    owed = np.array([config.evaluation.episodes]) if spec.habits.ignores_seed else episodes_per_copy(config)
     with activity.compiling():
-        actor.begin(len(owed), _action_seed(spec), config.evaluation.deterministic)
+        actor.begin(len(owed), action_seed(spec), config.evaluation.deterministic)
     limit, setup = config.evaluation.max_episode_steps, Setup(seed, interface, habits=spec.habits)
     with closing(make_vector_env(config.env, len(owed), limit, setup)) as envs:
         activity.enter(activity.Stage.EVALUATING)
-        return _play_out(actor, envs, envs.reset(seed), owed[None], wipe_every, watch)[0]
+        return _play_out(actor, envs, envs.reset(seed), owed, wipe_every, watch)
 
 
-def play_pack(actor: Actor, specs: Sequence[RunSpec], wipe_every: int | None = None) -> list[Played]:
-    """What `play` gives each run of a pack on a task, with all their copies in one batch."""
-    config, task = specs[0].config, compiled_task(specs[0].config.env)
-    assert task is not None
-    owed = np.tile(_episodes_per_copy(config), (len(specs), 1))
-    with activity.compiling():
-        actor.begin(owed.shape[1], [_action_seed(spec) for spec in specs], config.evaluation.deterministic)
-    envs = TaskVectorEnv(task, owed.size, config.evaluation.max_episode_steps)
-    return _play_out(actor, envs, envs.reset_runs([EVALUATION_SEEDS + spec.seed for spec in specs]), owed, wipe_every)
-
-
-def _episodes_per_copy(config: RunConfig) -> np.ndarray:
+def episodes_per_copy(config: RunConfig) -> np.ndarray:
     """Each copy's share is fixed beforehand, so that short episodes are not favoured."""
     wanted = config.evaluation.episodes
     most = -(-wanted // config.train.num_envs)
@@ -112,56 +99,46 @@ def _episodes_per_copy(config: RunConfig) -> np.ndarray:
     return wanted // copies + (np.arange(copies) < wanted % copies)
 
 
-def _action_seed(spec: RunSpec) -> int:
+def action_seed(spec: RunSpec) -> int:
     return int(np.random.default_rng(spec.seed).integers(2**31))
 
 
 def _play_out(
-    actor: Actor,
-    envs: VectorEnv,
-    observation: Packed,
-    owed: np.ndarray,
-    wipe_every: int | None,
-    watch: Watch | None = None,
-) -> list[Played]:
-    """Until each copy has played the episodes that it owes. `owed` is `[runs, copies]`."""
-    episodes: list[list[Episode]] = [[] for _ in owed]
+    actor: Actor, envs: VectorEnv, observation: Packed, owed: np.ndarray, wipe_every: int | None, watch: Watch | None
+) -> Played:
+    """Until each copy has played the episodes that it owes."""
+    episodes = []
     reward, ages = np.zeros(owed.size, np.float32), np.zeros(owed.size, int)
     for time in count():
         wipe = (ages > 0) & (ages % wipe_every == 0) if wipe_every else False
         with nullcontext() if time else activity.compiling():
             actions = actor.step(observation, reward, ages == 0, wipe)
-        if not np.isfinite(actions.reshape(len(owed), -1)[owed.any(axis=1)]).all():
+        if not np.isfinite(actions).all():
             raise Diverged("The policy's actions are not finite.")
         before, (observation, reward, terminated, truncated) = observation, envs.step(actions)[:4]
         if watch:
-            watch(Seen(before, actions, reward, ages, owed.ravel() > 0))
+            watch(Seen(before, actions, reward, ages, owed > 0))
         ages = np.where(terminated | truncated, 0, ages + 1)
         for episode in envs.finished_episodes():
-            run, copy = divmod(episode.copy, owed.shape[1])
-            if owed[run, copy]:
-                owed[run, copy] -= 1
-                episodes[run].append(episode)
+            if owed[episode.copy]:
+                owed[episode.copy] -= 1
+                episodes.append(episode)
         if not owed.any():
             break
-    return list(map(Played, episodes))
+    return Played(episodes)
 
 
 def evaluate(actor: Actor, spec: RunSpec) -> Evaluation:
     """The score and info metrics, and for a test run the extra scores that its config asks for."""
-    return _evaluate(lambda actor, specs, wipe_every: [play(actor, specs[0], wipe_every)], actor, [spec])[0]
+    return evaluate_pack(lambda actors, specs, wipe_every: [play(actors[0], specs[0], wipe_every)], [actor], [spec])[0]
 
 
-def evaluate_pack(actor: Actor, specs: Sequence[RunSpec]) -> list[Evaluation]:
-    """The runs must share their phase, their task and their evaluation's settings."""
-    return _evaluate(play_pack, actor, specs)
-
-
-def _evaluate(play_all: PlayAll, actor: Actor, specs: Sequence[RunSpec]) -> list[Evaluation]:
-    usual = play_all(actor, specs, None)
+def evaluate_pack(play_all: PlayAll, actors: Sequence[Actor], specs: Sequence[RunSpec]) -> list[Evaluation]:
+    """The runs must share their phase, their environment and their evaluation's settings."""
+    usual = play_all(actors, specs, None)
     extras = [[ExtraScore("info", key, value) for key, value in played.metrics.items()] for played in usual]
     notes = [played.notes() for played in usual]
-    for kind, label, what, results in _variations(play_all, actor, specs, usual) if specs[0].phase == "test" else ():
+    for kind, label, what, results in _variations(play_all, actors, specs, usual) if specs[0].phase == "test" else ():
         for run, played in enumerate(results):
             extras[run].append(ExtraScore(kind, label, played.score))
             notes[run] += played.notes(what) if played is not usual[run] else []
@@ -169,22 +146,22 @@ def _evaluate(play_all: PlayAll, actor: Actor, specs: Sequence[RunSpec]) -> list
 
 
 def _variations(
-    play_all: PlayAll, actor: Actor, specs: Sequence[RunSpec], usual: list[Played]
+    play_all: PlayAll, actors: Sequence[Actor], specs: Sequence[RunSpec], usual: list[Played]
 ) -> Iterator[tuple[ExtraKind, str, str, list[Played]]]:
     """Each extra score's kind and label, what a note calls its episodes, and what each run played."""
     config = specs[0].config
     for changes in config.env.test_changes():
         label = ",".join(f"{key}={value}" for key, value in changes.items())
         changed = [with_env_args(spec, changes) for spec in specs]
-        yield "test_args", label, f"episodes with {label}", play_all(actor, changed, None)
-    for length in dict.fromkeys(config.evaluation.memory_length if actor.has_window else ()):
+        yield "test_args", label, f"episodes with {label}", play_all(actors, changed, None)
+    for length in dict.fromkeys(config.evaluation.memory_length if actors[0].has_window else ()):
         with activity.compiling():
-            other_window = actor.with_memory_length(length)
+            other_window = [actor.with_memory_length(length) for actor in actors]
         yield "memory_length", str(length), f"episodes with memory_length {length}", play_all(other_window, specs, None)
     for interval in _wipe_intervals(specs[0]) if config.evaluation.memory_probe else ():
         # Where no episode gets as far as a wipe, the same seed would only play the same episodes again.
         is_wiped = [interval < played.longest for played in usual]
-        wiped = play_all(actor, specs, interval) if any(is_wiped) else usual
+        wiped = play_all(actors, specs, interval) if any(is_wiped) else usual
         results = [(wiped if is_wiped[run] else usual)[run] for run in range(len(specs))]
         yield "memory_wipe", str(interval), f"episodes wiped every {interval} steps", results
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
+from sweeps.spec import RunSpec
+
 ExtraKind = Literal["info", "test_args", "memory_length", "memory_wipe"]
 Result = TypeVar("Result")
 
@@ -62,6 +64,7 @@ class Evaluation:
 
 
 class Trainer(Protocol):
+    spec: RunSpec
     params: int
 
     @property
@@ -91,22 +94,17 @@ class Pack(Protocol):
     For each it returns the result, or the exception that ends that run alone. One that is raised ends them all.
     """
 
-    def train(self, runs: Sequence[Any]) -> list[Progress | Exception]: ...
-
-    def unstack(self, runs: Sequence[Any]) -> None:
-        """Bring the trainers up to date, before their `checkpoint` or `policy_files`, or `evaluate` here."""
+    def train(self, runs: Sequence[Any], seconds: float) -> list[list[Progress | Exception]]:
+        """One iteration, or several if they fit in `seconds` and finish no run early. An exception is a run's last."""
 
     def evaluate(self, runs: Sequence[Any]) -> list[Evaluation | Exception]: ...
 
 
 class Alone:
-    """The pack of one, in which a trainer does its own work."""
+    """For an engine without packs, whose trainer does its own work."""
 
-    def train(self, runs: Sequence[Trainer]) -> list[Progress | Exception]:
-        return [run.train() for run in runs]
-
-    def unstack(self, runs: Sequence[Trainer]) -> None:
-        """Nothing was stacked."""
+    def train(self, runs: Sequence[Trainer], seconds: float) -> list[list[Progress | Exception]]:
+        return [[run.train()] for run in runs]
 
     def evaluate(self, runs: Sequence[Trainer]) -> list[Evaluation | Exception]:
         return [run.evaluate() for run in runs]

@@ -76,7 +76,8 @@ class GymVectorEnv(VectorEnv):
                     truncated[index] = True
                     finals[index] = copied(observation)
                 observation = self._restart(index, info, is_over, is_out_of_time)
-            observations.append(copied(observation))  # the next copy may write into the same array
+            # The next copy may write into the same array.
+            observations.append(observation if type(observation) is int else copied(observation))
         if not math.isfinite(sum(rewards)):
             raise ValueError("The environment returned a reward that is NaN or infinite.")
         final = self.interface.pack([finals.get(i, each) for i, each in enumerate(observations)]) if finals else None

@@ -172,5 +172,4 @@ def _array_bytes(cell: Cell, options: LaunchOptions) -> int:
     """On the host. On a GPU a pack's arrays stay on the device."""
     if options.gpus_per_run:
         return cell.footprint.size
-    has_shortcuts = options.backend == "tensorflow" and not options.plain
-    return pack_size(cell, 1, options) * (cell.footprint.size if has_shortcuts else cell.footprint.plain_size)
+    return pack_size(cell, 1, options) * (cell.footprint.plain_size if options.plain else cell.footprint.size)

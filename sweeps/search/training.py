@@ -157,8 +157,6 @@ class Runner:
 
     def checkpoints(self) -> dict[str, bytes]:
         """By run, each taken at the last point of the last update. Empty if the engine has none."""
-        assert self._pack is not None
-        self._pack.unstack(_trainers(self._live))
         return {run.assignment.spec.run_id: saved for run in self._live if (saved := run.trainer.checkpoint())}
 
     def _start(self) -> Pack | None:
@@ -177,7 +175,7 @@ class Runner:
     def _train(self, pack: Pack) -> None:
         deadline = time.monotonic() + min(UPDATE_SECONDS, self._job.checkpoint_seconds)
         while self._live:
-            self._iterate(pack)
+            self._iterate(pack, deadline - time.monotonic())
             if time.monotonic() >= deadline:
                 break
         if self._live and time.monotonic() - self._checkpointed >= self._job.checkpoint_seconds:
@@ -185,19 +183,20 @@ class Runner:
                 self._update.runs[run_id].checkpoint = checkpoint
             self._checkpointed = time.monotonic()
 
-    def _iterate(self, pack: Pack) -> None:
+    def _iterate(self, pack: Pack, seconds: float) -> None:
         finished = []
-        for run, point in list(zip(self._live, pack.train(_trainers(self._live)), strict=True)):
-            if isinstance(point, Exception):
-                self._fail(run, point)
-                continue
-            run.update.points.append(point)
-            if run.trainer.finished:
-                finished.append(run)
-            elif run.is_pruned(point):
-                self._end(run, Outcome("pruned"))
+        for run, points in list(zip(self._live, pack.train(_trainers(self._live), seconds), strict=True)):
+            for point in points:
+                if isinstance(point, Exception):
+                    self._fail(run, point)
+                    break
+                run.update.points.append(point)
+                if point is points[-1] and run.trainer.finished:
+                    finished.append(run)
+                elif run.is_pruned(point):
+                    self._end(run, Outcome("pruned"))
+                    break
         if finished:
-            pack.unstack(_trainers(finished))
             for run, evaluation in zip(finished, pack.evaluate(_trainers(finished)), strict=True):
                 self._score(run, evaluation)
 

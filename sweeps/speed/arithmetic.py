@@ -12,8 +12,8 @@ from sweeps.spec import TrainConfig
 
 
 def flops_per_step(spec: NetworkSpec, train: TrainConfig) -> float:
-    """Useful work only, so it is counted with every shortcut that the backend has."""
-    return flops.flops_per_step(spec, train, cpu.shortcuts_for(cpu.Runtime(backend.NAME, is_gpu=False), plain=False))
+    """Useful work only, so it is counted with every shortcut."""
+    return flops.flops_per_step(spec, train, cpu.shortcuts_for(is_gpu=False, plain=False))
 
 
 def matmul_rate(size: int, precision: str) -> float:

@@ -1,4 +1,4 @@
-"""The checks of `make gpu-check`, in a process that has loaded JAX. Each yields findings, and whether each passes."""
+"""The checks of `make gpu-check`, in a process that has loaded a backend. Each gives a list of findings."""
 
 from statistics import fmean
 from typing import Any
@@ -13,33 +13,72 @@ from archs.interface import Interface
 from archs.network import Inputs, Network
 from archs.spec import NetworkSpec
 from archs.weights import Weights, initial_weights, using
-from sweeps.engines.fused.pack import TaskPack
-from sweeps.engines.fused.trainer import FusedTrainer
+from sweeps.engines.fused.trainer import CALL_SECONDS, FusedRun, FusedTrainer, or_raise
+from sweeps.engines.protocol import attempt
 from sweeps.spec import RunSpec
 from sweeps.speed.points import workloads
 
 TOLERANCE = 1e-4
 LENGTH, COPIES, WIDTH = 24, 4, 5
 LEARNING_STEPS = 200_000
-LEAST_SCORE = 0.5  # without memory about -0.5, and 1 at best
 
-Finding = tuple[str, bool]
+Finding = tuple[str, bool]  # and whether it passes
 
 
 class DeviceChecks:
     def __init__(self, needs_gpu: bool) -> None:
         self._device = backend.default_device()
         if backend.is_gpu(self._device) != needs_gpu:
-            raise RuntimeError(f"JAX chose {self._device}.")
+            raise RuntimeError(f"The {backend.NAME} backend chose {self._device}.")
 
     def core(self, name: str) -> list[Finding]:
+        return self._network(name, name, spaces.Box(-1, 1, (WIDTH,)))
+
+    def convolutions(self) -> list[Finding]:
+        return self._network("convolutions", "none", spaces.Box(0, 255, (20, 20, 3), np.uint8))
+
+    def learning(self, core: str, pack: int, least_score: float) -> list[Finding]:
+        """On the reference workload. The pack's last run has the same seed as its first."""
+        _, (cell,) = workloads(None, [core], ["repeat_previous"], [f"steps={LEARNING_STEPS}"], backend.NAME)
+        config, seeds = cell.config({}), [*range(pack - 1), 0]
+        runs = [FusedRun(RunSpec(arch=core, env="", phase="test", trial=0, seed=s, config=config)) for s in seeds]
+        trainer, guard = FusedTrainer(runs, pack), backend.forbidding_transfers()
+        curves, findings = trainer.train(runs), []
+        if guard is not None:
+            with guard:
+                refusal = attempt(lambda: curves.extend(trainer.train(runs, CALL_SECONDS)))
+            findings.append(
+                (f"training must move only its metrics between host and device. {refusal or ''}", not refusal)
+            )
+        while not runs[0].finished:
+            curves += [list(map(or_raise, curve)) for curve in trainer.train(runs, CALL_SECONDS)]
+        error = max(or_raise(point).replay_error for curve in curves for point in curve)
+        score = fmean(or_raise(evaluation).score for evaluation in trainer.evaluate(runs))
+        first, last = (runs[place].state.learned.weights.trainable for place in (0, -1))
+        findings += [
+            (f"a pack of {pack} scores {score:.2f} on repeat_previous (at least {least_score})", score >= least_score),
+            (f"its replay error is {error:.1e} (at most {TOLERANCE:g})", error <= TOLERANCE),
+            ("one seed in two places of the pack must end with the same weights", np.array_equal(first, last)),
+        ]
+        return [(f"{core}: {finding}", passes) for finding, passes in findings]
+
+    def close(self) -> None:
+        """`Child` calls this when the parent has gone."""
+
+    def _network(self, label: str, core: str, observation: spaces.Space) -> list[Finding]:
         """A pack on the device against a single network on the CPU, and single steps against a whole sequence."""
-        spec = NetworkSpec(interface=Interface.of(spaces.Box(-1, 1, (WIDTH,)), spaces.Discrete(3)), core=name)
+        spec = NetworkSpec(interface=Interface.of(observation, spaces.Discrete(3)), core=core)
         network, random = Network(spec), np.random.default_rng(0)
         start = initial_weights(spec, seed=0)
         weights = start._replace(trainable=start.trainable + 0.02 * random.standard_normal(len(start.trainable), "f"))
-        observed, first = random.standard_normal((LENGTH, COPIES, WIDTH), "f"), random.random((LENGTH, COPIES)) < 0.1
-        inputs = Inputs((observed,), np.zeros((LENGTH, COPIES, 1), "f"), np.zeros((LENGTH, COPIES), "f"), first)
+        observation.seed(0)
+        packed = spec.interface.pack([observation.sample() for _ in range(LENGTH * COPIES)])
+        observed, zeros = (
+            tuple(x.reshape(LENGTH, COPIES, *x.shape[1:]) for x in packed),
+            np.zeros((LENGTH, COPIES), "f"),
+        )
+        inputs = Inputs(observed, zeros[..., None], zeros, random.random((LENGTH, COPIES)) < 0.1)
+        inputs = tree.map_structure(backend.as_tensor, inputs)
 
         def train(weights: Weights) -> Any:
             def loss(trainable: Tensor) -> Any:
@@ -64,28 +103,9 @@ class DeviceChecks:
             pair = on_device(Weights(*(np.stack(each) for each in zip(start, weights, strict=True))))
         trained, acted = tree.map_structure(lambda x: x[1], pair)
         return [
-            _within("outputs and gradients differ from the CPU's by", trained, expected),
-            _within("acting differs from training by", acted, trained[1]),
+            _within(f"{label}: outputs and gradients differ from the CPU's by", trained, expected),
+            _within(f"{label}: acting differs from training by", acted, trained[1]),
         ]
-
-    def learning(self, core: str, pack: int) -> list[Finding]:
-        """On the reference workload. The pack's last run has the same seed as its first."""
-        _, (cell,) = workloads(None, [core], ["repeat_previous"], [f"steps={LEARNING_STEPS}"], "jax")
-        config, seeds = cell.config({}), [*range(pack - 1), 0]
-        runs = [FusedTrainer(RunSpec(arch=core, env="", phase="test", trial=0, seed=s, config=config)) for s in seeds]
-        packed = TaskPack(runs, pack)
-        error = max(_result(point).replay_error for _ in range(config.iterations) for point in packed.train(runs))
-        packed.unstack(runs)
-        score = fmean(_result(evaluation).score for evaluation in packed.evaluate(runs))
-        is_repeatable = np.array_equal(runs[0].learned.weights.trainable, runs[-1].learned.weights.trainable)
-        return [
-            (f"a pack of {pack} scores {score:.2f} on repeat_previous (at least {LEAST_SCORE})", score >= LEAST_SCORE),
-            (f"its replay error is {error:.1e} (at most {TOLERANCE:g})", error <= TOLERANCE),
-            ("one seed in two places of the pack must end with the same weights", is_repeatable),
-        ]
-
-    def close(self) -> None:
-        """`Child` calls this when the parent has gone."""
 
 
 def _within(what: str, found: Any, expected: Any) -> Finding:
@@ -93,9 +113,3 @@ def _within(what: str, found: Any, expected: Any) -> Finding:
     pairs = zip(map(np.asarray, tree.flatten(found)), map(np.asarray, tree.flatten(expected)), strict=True)
     gap = np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in pairs])
     return f"{what} {gap:.1e} (at most {TOLERANCE:g})", bool(gap <= TOLERANCE)
-
-
-def _result(result: Any) -> Any:
-    if isinstance(result, Exception):
-        raise result
-    return result

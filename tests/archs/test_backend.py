@@ -4,12 +4,16 @@ import os
 import sys
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import ops
 
-from archs import backend, compile_cache
+import archs
+from archs import backend, compile_cache, initializers
+from archs.backend.xla_flags import DETERMINISM, add_flags
 from sweeps.child import Child
 
 SERVED = """
@@ -63,6 +67,34 @@ def test_a_scans_gradient_is_that_of_its_steps_written_out(reverse):
     for found, expected in zip(gradient_with(backend.scan), gradient_with(written_out), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
         assert np.abs(expected).max() > 0.1
+
+
+def test_noise_is_philox_on_either_backend(on_each_backend):
+    first_block = np.array([0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8])  # of Random123's known answers
+    np.testing.assert_array_equal(on_each_backend("uniform", 0, 0, 0, (4,)), first_block % 2**23 / 2**23)
+    counters = np.uint64([range(4), [0] * 4, [70_000] * 4, [1] * 4])
+    words = initializers._philox(counters, (2**31 - 1, 0)).T.ravel()[:15].reshape(3, 5)
+    np.testing.assert_array_equal(on_each_backend("uniform", 2**31 - 1, 70_000, 1, (3, 5)), words % 2**23 / 2**23)
+
+
+def test_our_flags_join_the_users(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_dump_to=x --size=1")
+    for _ in range(2):
+        add_flags(DETERMINISM, "--size=2")
+    assert os.environ["XLA_FLAGS"] == "--xla_dump_to=x --size=1 --xla_gpu_deterministic_ops=true"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda: archs.check_core("none"),
+        lambda: archs.load_policy(Path(__file__).with_name("policies_format_1") / "gru"),
+    ],
+)
+def test_checking_a_core_and_loading_a_policy_turn_tensor_float_32_off(use):
+    tf.config.experimental.enable_tensor_float_32_execution(True)
+    use()
+    assert not tf.config.experimental.tensor_float_32_execution_enabled()
 
 
 def test_a_program_refuses_other_shapes():

@@ -113,18 +113,11 @@ def test_every_other_core_has_only_its_plain_definition():
     assert with_a_shortcut == {"lstm", "gru", "trxl", "trxl_i", "gtrxl"}
 
 
-@pytest.mark.parametrize(
-    ("target", "plain"),
-    [
-        (cpu.Runtime("tensorflow", True), False),
-        (cpu.Runtime("jax", False), False),
-        (cpu.Runtime("tensorflow", False), True),
-    ],
-)
-def test_a_gpu_jax_and_a_plain_run_get_no_shortcut(target, plain):
+@pytest.mark.parametrize(("is_gpu", "plain"), [(True, False), (False, True)])
+def test_a_gpu_and_a_plain_run_get_no_shortcut(is_gpu, plain):
     spec = spec_of("gtrxl", IMAGE)
-    assert classes_in(built(spec, cpu.shortcuts_for(target, plain))) == classes_in(Network(spec))
-    assert cpu.sequences_at_once(Network(spec), 640, cpu.shortcuts_for(target, plain)) == 640
+    assert classes_in(built(spec, cpu.shortcuts_for(is_gpu, plain))) == classes_in(Network(spec))
+    assert cpu.sequences_at_once(Network(spec), 640, cpu.shortcuts_for(is_gpu, plain)) == 640
 
 
 @pytest.mark.parametrize(

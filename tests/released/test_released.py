@@ -110,6 +110,7 @@ def test_a_finished_sweep_has_nothing_left_to_run(copy, capsys):
     assert f"0 runs ({len(FINISHED)} more have finished)" in capsys.readouterr().out
 
 
+@pytest.mark.usefixtures("released_noise")
 def test_an_interrupted_sweep_goes_on_and_restarts_only_what_was_corrected(copy, sweep_in_this_process):
     folder = copy / "interrupted"
     runs = sweep_in_this_process(stored_space(folder, [], vouching=Vouching(copy)), folder)

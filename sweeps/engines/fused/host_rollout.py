@@ -1,123 +1,92 @@
-"""A rollout on a Gymnasium environment. XLA cannot call Python, so this is a Python loop over a compiled step."""
+"""A pack's rollout on Gymnasium environments. XLA cannot call Python, so this is a Python loop over a compiled step."""
 
-import math
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
-from keras import ops
+from keras import ops, tree
 
-from archs import backend
-from archs.backend import Tensor, as_tensor
-from archs.core import State
-from archs.network import Inputs, Network
-from archs.weights import Weights, unflatten
-from sweeps.engines.fused.columns import Columns
-from sweeps.engines.fused.rollout import Position, Tensors, Trajectory, decide, refreshed
+from archs.acting import ActingStep, Tensors
+from archs.backend import Tensor
+from archs.weights import Weights
+from sweeps.engines.fused.rollout import Position, Trajectory
+from sweeps.engines.protocol import attempt
 from sweeps.envs.vector import VectorEnv
-
-MOST_JOINED = 1024  # numbers in a weight; a larger one costs more to copy out at each step than to pass alone
+from sweeps.envs.vector_base import Step
 
 
 class HostRollout:
-    """Each array that crosses to the device and back costs as much as a small layer, so a step's share one row.
-
-    In go the observation's vector, the previous action and reward, whether an episode starts, and the noise. Out come
-    the action, the logits and the value.
-    """
-
-    def __init__(self, network: Network, bootstrap_truncated: bool) -> None:
-        self.network, self.bootstraps = network, bootstrap_truncated
-        self.noise_size = network.distribution.noise_size
-        interface = network.spec.interface
-        vector_width, self._action_width = interface.packed_specs[0][0][0], interface.action_width
-        self._vector, self._action = slice(vector_width), slice(vector_width, vector_width + self._action_width)
-        self._reward, self._first = self._action.stop, self._action.stop + 1
-        self._noise = slice(self._first + 1, self._first + 1 + self.noise_size)
-        self._begin = backend.Program(backend.trace(self._start))
-        self._act = backend.Program(backend.jit(self._decide))
-        self._stack = backend.Program(backend.trace(_stacked))
-        self._is_traced = False
+    def __init__(self, act: ActingStep, bootstraps: bool) -> None:
+        self._act, self._bootstraps = act, bootstraps
 
     def run(
-        self, flat: Weights, position: Position, uniform: np.ndarray, envs: VectorEnv | None
-    ) -> tuple[Position, Trajectory]:
-        """`uniform` is `[T, B, noise_size]`. Without `envs` the world stands still, so that a rollout can warm up."""
-        steps, length = len(uniform), self.network.spec.max_seq_len
-        weights, memory, noise = self._begin(flat, position.memory, uniform)
-        rows, images = self._start_records(position.inputs, np.asarray(noise))
-        if not self._is_traced:
-            self._act(weights, rows[0], tuple(image[0] for image in images), memory)
-            self._is_traced = True
+        self, flat: Weights, start: Position, uniform: Tensor, envs: Mapping[int, VectorEnv]
+    ) -> tuple[Position, Trajectory, dict[int, Exception]]:
+        """`uniform` is `[runs, T, B, noise_size]`. A place without `envs` stands still.
 
-        def act(row: np.ndarray, images: list[np.ndarray], memory: Any) -> tuple[np.ndarray, State]:
-            decided, *memory = self._act.call_flat([*weights, as_tensor(row), *map(as_tensor, images), *memory])
-            return np.asarray(decided), tuple(memory)
-
+        Also returns, by place, what an environment raised. That place stands still from then on.
+        """
+        act, steps = self._act, uniform.shape[1]
+        failures: dict[int, Exception] = {}
+        weights, memory = act.begin(flat, start.memory)
+        rows, images = self._start_records(start, np.asarray(uniform))
         decisions, memories = [], []
-        value_at_limit = np.zeros(uniform.shape[:2], np.float32)
+        value_at_limit = np.zeros(uniform.shape[:3], np.float32)
         for t in range(steps):
-            if t % length == 0:
+            if t % act.network.spec.max_seq_len == 0:
                 memories.append(memory)
-            decided, memory = act(rows[t], [image[t] for image in images], memory)
+            decided, memory = act(weights, rows[t], [image[t] for image in images], memory)
             decisions.append(decided)
-            if envs is None:
-                continue
-            action, row = decided[:, : self._action_width], rows[t + 1]
-            step = envs.step(action)
-            row[:, self._vector], row[:, self._action] = step.observation[0], action
-            row[:, self._reward], row[:, self._first] = step.reward, step.terminated | step.truncated
-            for image, seen in zip(images, step.observation[1:], strict=True):
-                image[t + 1] = seen
-            if self.bootstraps and step.final_observation is not None:
-                final = row.copy()
-                final[:, self._vector], final[:, self._first] = step.final_observation[0], 0
-                values = act(final, list(step.final_observation[1:]), memory)[0][:, -1]
-                value_at_limit[t] = np.where(step.truncated, values, 0)
+            row, seen = rows[t + 1], [image[t + 1] for image in images]
+            row[..., act.action] = action = decided[..., : act.action_width]
+            taken = _stepped(envs, action, failures)
+            for place, step in taken.items():
+                self._record(step.observation, row, seen, place)
+                row[place, :, act.reward], row[place, :, act.first] = step.reward, step.terminated | step.truncated
+            if self._bootstraps and any(step.final_observation for step in taken.values()):
+                value_at_limit[:, t] = self._value_at_limit(
+                    weights, row.copy(), list(map(np.copy, seen)), memory, taken
+                )
 
-        last_value = act(rows[steps], [image[steps] for image in images], memory)[0][:, -1]
-        action, logits, value = np.split(np.stack(decisions), [self._action_width, -1], axis=-1)
-        inputs = self._inputs(rows[:steps], [image[:steps] for image in images])
-        reward, ended = rows[1:, :, self._reward], rows[1:, :, self._first] != 0
-        records = map(as_tensor, (logits, value[..., 0], action, reward, ended, value_at_limit, last_value))
-        trajectory = Trajectory._make((_as_tensors(inputs), *records, self._stack(memories)))
-        end = _as_tensors(self._inputs(rows[steps], [image[steps].copy() for image in images]))
-        return Position(end, memory, ()), trajectory
+        last = rows[steps], [image[steps].copy() for image in images]
+        last_value = act.decision(act(weights, *last, memory)[0]).value
+        action, logits, value = act.decision(np.stack(decisions, 1))
+        inputs = act.inputs(*tree.map_structure(lambda x: x[:steps].swapaxes(0, 1), (rows, images)))
+        _, _, reward, ended = act.inputs(rows[1:].swapaxes(0, 1), ())
+        at_chunks = tuple(ops.stack(parts, 1) for parts in zip(*memories, strict=True))
+        trajectory = Trajectory(inputs, logits, value, action, reward, ended, value_at_limit, last_value, at_chunks)
+        return Position(act.inputs(*last), tuple(memory), ()), trajectory, failures
 
-    def _start(self, flat: Weights, memory: State, uniform: Tensor) -> tuple[Tensors, State, Tensor]:
-        """Joins the small weights, since each argument of the acting step costs time."""
-        weights = unflatten(self.network, flat)
-        self._is_joined = [math.prod(x.shape) <= MOST_JOINED for x in weights]
-        small = [x for x, is_joined in zip(weights, self._is_joined, strict=True) if is_joined]
-        large = [x for x, is_joined in zip(weights, self._is_joined, strict=True) if not is_joined]
-        self._small = Columns(small, axes=0)
-        memory, noise = refreshed(self.network, weights, memory), self.network.distribution.shape_noise(uniform)
-        return (self._small.join(small), *large), memory, noise
+    def _value_at_limit(
+        self, weights: Tensors, row: np.ndarray, images: list[np.ndarray], memory: list[Tensor], taken: dict[int, Step]
+    ) -> np.ndarray:
+        """Of each truncated copy's final observation, which takes the place of its next episode's first."""
+        truncated = np.zeros(row.shape[:2], bool)
+        for place, step in taken.items():
+            if step.final_observation is not None:
+                self._record(step.final_observation, row, images, place)
+                row[place, :, self._act.first], truncated[place] = False, step.truncated
+        decided, _ = self._act(weights, row, images, memory)
+        return np.where(truncated, self._act.decision(decided).value, 0)
 
-    def _start_records(self, inputs: Inputs, noise: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    def _start_records(self, start: Position, uniform: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Room for the inputs of every step and of the one that follows, with the first step's filled in."""
-        vector, *seen = map(np.asarray, inputs.observation)
-        rows = np.zeros((len(noise) + 1, len(vector), self._noise.stop), np.float32)
-        rows[0, :, : self._noise.start] = np.column_stack([vector, *inputs[1:]])
-        rows[:-1, :, self._noise] = noise
-        images = [np.zeros((len(rows), *image.shape), image.dtype) for image in seen]
-        for image, first in zip(images, seen, strict=True):
-            image[0] = first
+        act, (runs, steps, copies, _) = self._act, uniform.shape
+        observation, action, reward, first = tree.map_structure(np.asarray, start.inputs)
+        rows = np.zeros((steps + 1, runs, copies, act.width), np.float32)
+        images = [np.zeros((steps + 1, *image.shape), image.dtype) for image in observation[1:]]
+        self._record(observation, rows[0], [image[0] for image in images], slice(None))
+        rows[0, ..., act.action], rows[0, ..., act.reward], rows[0, ..., act.first] = action, reward, first
+        rows[:steps, ..., act.uniform] = uniform.swapaxes(0, 1)
         return rows, images
 
-    def _inputs(self, rows: Tensor, images: Any) -> Inputs:
-        observation = (rows[..., self._vector], *images)
-        return Inputs(observation, rows[..., self._action], rows[..., self._reward], rows[..., self._first] != 0)
-
-    def _decide(self, packed: Tensors, row: Tensor, images: Tensors, memory: State) -> tuple[Tensor, State]:
-        small, large = iter(self._small.split(packed[0])), iter(packed[1:])
-        weights = tuple(next(small if is_joined else large) for is_joined in self._is_joined)
-        decision, memory = decide(self.network, weights, self._inputs(row, images), memory, row[:, self._noise])
-        return ops.concatenate([decision.action, decision.logits, decision.value[:, None]], -1), memory
+    def _record(self, observation: Tensor, row: np.ndarray, images: list[np.ndarray], place: int | slice) -> None:
+        row[place, :, self._act.vector] = observation[0]
+        for image, seen in zip(images, observation[1:], strict=True):
+            image[place] = seen
 
 
-def _stacked(memories: list[State]) -> State:
-    return tuple(map(ops.stack, zip(*memories, strict=True)))
-
-
-def _as_tensors(inputs: Inputs) -> Inputs:
-    return Inputs(tuple(map(as_tensor, inputs.observation)), *map(as_tensor, inputs[1:]))
+def _stepped(envs: Mapping[int, VectorEnv], action: np.ndarray, failures: dict[int, Exception]) -> dict[int, Step]:
+    """Adds to `failures`, and leaves out the places that are there."""
+    results = {place: attempt(env.step, action[place]) for place, env in envs.items() if place not in failures}
+    failures |= {place: result for place, result in results.items() if isinstance(result, Exception)}
+    return {place: result for place, result in results.items() if isinstance(result, Step)}

@@ -17,7 +17,7 @@ from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.rollout import Trajectory
 from sweeps.engines.fused.sequences import Sequences
 from sweeps.engines.protocol import Diagnostics
-from sweeps.spec import SCALAR_KEYS, Schedule, TrainConfig
+from sweeps.spec import SCALAR_KEYS, TrainConfig
 
 BETA_1, BETA_2 = 0.9, 0.999
 REWARD_CLIP = 10.0
@@ -43,14 +43,13 @@ class Learned(NamedTuple):
 
     @classmethod
     def start(cls, weights: Weights, moments_size: int, train: TrainConfig) -> "Learned":
-        zeros = ops.zeros(weights.trainable.shape)
-        optimizer = Optimizer(ops.zeros(()), zeros, zeros)
-        weights = Weights(*map(backend.as_tensor, weights))
+        weights = Weights(*map(np.float32, weights))
+        optimizer = Optimizer(np.float32(0), *[np.zeros_like(weights.trainable)] * 2)
         moments = Moments.empty((moments_size,)), Moments.empty(())
-        return cls(weights, optimizer, *moments, ops.zeros((train.num_envs,)), ops.array(train.kl_coeff, "float32"))
+        return cls(weights, optimizer, *moments, np.zeros(train.num_envs, np.float32), np.float32(train.kl_coeff))
 
 
-class Batch(NamedTuple):
+class Samples(NamedTuple):
     """Time first: a whole rollout, or a minibatch of its sequences."""
 
     inputs: Inputs
@@ -91,30 +90,13 @@ class Switches(NamedTuple):
         return cls(train.normalize_advantages, train.normalize_reward, train.kl_coeff > 0)
 
 
-class Schedules:
-    """The values of `SCALAR_KEYS` over a run, each a straight line that then stays. An unset limit is infinite."""
-
-    def __init__(self, train: TrainConfig, run_steps: int) -> None:
-        lines = [
-            (each.linear[0], each.linear[1] - each.linear[0], each.over or run_steps)
-            if isinstance(each, Schedule)
-            else (np.inf if each is None else each, 0, 1)
-            for each in map(train.setting, SCALAR_KEYS)
-        ]
-        self._start, self._change, self._over = np.array(lines, float).T
-
-    def at(self, steps_done: int) -> np.ndarray:
-        return (self._start + self._change * np.minimum(steps_done / self._over, 1.0)).astype(np.float32)
-
-
 class Learner:
     def __init__(self, network: Network, switches: Switches, microbatch_size: int) -> None:
         """A minibatch's gradient is taken over `microbatch_size` of its sequences at a time."""
         self.network, self.switches, self.microbatch_size = network, switches, microbatch_size
-        self.run = backend.Program(backend.jit(self.update))
-        self.replay = backend.Program(backend.jit(self._replay))  # few runs ever need it, and so compile it
+        self.update, self.replay = backend.jit(self._update), backend.jit(self._replay)
 
-    def update(
+    def _update(
         self, learned: Learned, trajectory: Trajectory, scalar_values: Tensor, order: Tensor
     ) -> tuple[Learned, Tensor, Tensor]:
         """Update on the sequences in each row of `order`.
@@ -183,7 +165,7 @@ class Learner:
 
         return mean_gradient(gradient_on, ops.reshape(chosen, (-1, self.microbatch_size)), learned.weights.trainable)
 
-    def prepare(self, trajectory: Trajectory, reward: Tensor, scalars: Scalars) -> Batch:
+    def prepare(self, trajectory: Trajectory, reward: Tensor, scalars: Scalars) -> Samples:
         value, ended = trajectory.value, trajectory.ended
         following = ops.concatenate([value[1:], trajectory.last_value[None]], 0)
         v_next = ops.where(ended, trajectory.value_at_limit, following)
@@ -193,9 +175,9 @@ class Learner:
             advantage = losses.standardized(advantage)
         log_prob = self.network.distribution.log_prob(trajectory.logits, trajectory.action)
         logits = trajectory.logits if self.switches.penalizes_kl else trajectory.logits[..., :0]
-        return Batch(trajectory.inputs, trajectory.action, log_prob, value, advantage, target, logits)
+        return Samples(trajectory.inputs, trajectory.action, log_prob, value, advantage, target, logits)
 
-    def loss(self, weights: Weights, batch: Batch, memory: Any, scalars: Scalars) -> tuple[Measures, Tensor]:
+    def loss(self, weights: Weights, batch: Samples, memory: Any, scalars: Scalars) -> tuple[Measures, Tensor]:
         """PPO's loss before any KL penalty, and the largest gap between a log-probability now and when acting."""
         with using(self.network, weights):
             (logits, value), _ = self.network.unroll(batch.inputs, self.network.refresh(memory))

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from keras import ops
 
 from archs.backend import Tensor
@@ -14,7 +15,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def empty(cls, shape: tuple[int, ...]) -> "Moments":
-        return cls(ops.zeros(()), ops.zeros(shape), ops.zeros(shape))
+        return cls(np.float32(0), np.zeros(shape, np.float32), np.zeros(shape, np.float32))
 
     def including(self, batch: Tensor) -> "Moments":
         """Merge in `[T, B, ...]` (Chan et al., 1979)."""

@@ -1,15 +1,10 @@
-"""Acting: what a rollout on a built-in task and one on a Gymnasium environment share."""
+"""What a rollout starts from and what it yields, on a task or on a Gymnasium environment."""
 
 from typing import Any, NamedTuple
 
-from keras import ops, tree
-
 from archs.backend import Tensor
 from archs.core import State
-from archs.network import Inputs, Network
-from archs.weights import using
-
-Tensors = tuple[Tensor, ...]
+from archs.network import Inputs
 
 
 class Position(NamedTuple):
@@ -17,7 +12,7 @@ class Position(NamedTuple):
 
     inputs: Inputs
     memory: State
-    world: Any
+    world: Any  # a task's state
 
 
 class Trajectory(NamedTuple):
@@ -32,29 +27,3 @@ class Trajectory(NamedTuple):
     value_at_limit: Tensor  # of the final observation where a time limit ended the episode, else 0
     last_value: Tensor  # [B], of the observation that follows the rollout
     memories: State
-
-
-class Decision(NamedTuple):
-    action: Tensor
-    logits: Tensor
-    value: Tensor
-
-
-def decide(network: Network, weights: Tensors, inputs: Inputs, memory: State, noise: Tensor) -> tuple[Decision, State]:
-    """One step for a batch of copies."""
-    with using(network, weights):
-        outputs, memory = network.unroll(tree.map_structure(lambda x: ops.expand_dims(x, 0), inputs), memory)
-    logits, value = (ops.squeeze(x, 0) for x in outputs)
-    return Decision(network.distribution.sample(logits, noise), logits, value), memory
-
-
-def value_of(network: Network, weights: Tensors, inputs: Inputs, memory: State) -> Tensor:
-    """The value of a step that is not taken."""
-    no_noise = ops.zeros((inputs.first.shape[0], network.distribution.noise_size))
-    return decide(network, weights, inputs, memory, no_noise)[0].value
-
-
-def refreshed(network: Network, weights: Tensors, memory: State) -> State:
-    """The memory with its caches as these weights would have made them."""
-    with using(network, weights):
-        return network.refresh(memory)

@@ -1,48 +1,48 @@
-"""One run on the fused engine."""
+"""The fused engine's trainer, which trains a pack of runs as one program. A run by itself is a pack of one.
 
+The program always has `size` places, whatever they hold, and no number passes from one place to another. So a run
+cannot tell who its packmates are, or how many. An empty place goes on computing, and nobody reads it.
+"""
+
+import math
 import time
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from keras import ops, tree
+from keras import tree
 
 from archs import backend, cpu
 from archs.network import Inputs
 from archs.policy import Policy, saved_weights
 from archs.references import code_root
-from archs.weights import Weights, initial_weights
+from archs.weights import initial_weights
 from sweeps import activity
-from sweeps.engines.evaluation import evaluate
+from sweeps.engines.evaluation import evaluate, evaluate_pack
 from sweeps.engines.flops import flops_per_step
 from sweeps.engines.fused import checkpoints
-from sweeps.engines.fused.learner import Learned, Schedules
+from sweeps.engines.fused.episodes import EpisodeTally
+from sweeps.engines.fused.iteration import METRICS, MOST_ITERATIONS, Numbers, RunState, iteration_for, programs_for
+from sweeps.engines.fused.learner import Learned
 from sweeps.engines.fused.moments import Moments
-from sweeps.engines.fused.programs import programs_for
 from sweeps.engines.fused.rollout import Position, Trajectory
-from sweeps.engines.fused.task_rollout import TaskRollout
-from sweeps.engines.protocol import Diagnostics, Diverged, Evaluation, Progress
-from sweeps.engines.replay import check_replay, moved_by_nudge
-from sweeps.engines.returns import DiscountedReturns, Ended, ReturnLog, Unfinished, ended_episodes, ended_on_host
+from sweeps.engines.fused.task_evaluation import play_task
+from sweeps.engines.protocol import Diverged, Evaluation, Progress, attempt
+from sweeps.engines.replay import LIMITS, check_replay, moved_by_nudge
+from sweeps.engines.returns import ReturnLog, ended_on_host
 from sweeps.envs.make import describe_env
-from sweeps.envs.tasks import compiled_task
+from sweeps.envs.task_vector import TaskVectorEnv
 from sweeps.envs.vector import Setup, VectorEnv, make_vector_env
 from sweeps.spec import RunSpec
 
-_RESET, _ROLLOUT, _SHUFFLE = range(3)
+CALL_SECONDS = 0.25  # nobody can watch, prune or save a run during a call
+_IS_FINITE, _REPLAY_ERROR = map(METRICS.index, ("is_finite", "replay_error"))
 
 
-class Draws(NamedTuple):
-    """What one iteration takes from the host."""
-
-    uniform: np.ndarray  # [T, B, noise_size], for the actions and a task
-    scalars: np.ndarray
-    order: np.ndarray  # the sequences of each minibatch
-
-
-class FusedTrainer:
-    """All randomness comes from the seed and the iteration's number, so a resumed run continues exactly."""
+class FusedRun:
+    """What the host holds of one run. Once it has joined a trainer, its state is in that trainer's."""
 
     def __init__(
         self,
@@ -54,129 +54,62 @@ class FusedTrainer:
         """`shortcuts` is for measuring them one by one. By default the device and `spec.plain` decide."""
         self.spec, self.config, self.device = spec, spec.config, device or backend.default_device()
         if shortcuts is None:
-            shortcuts = cpu.shortcuts_for(cpu.Runtime(backend.NAME, backend.is_gpu(self.device)), spec.plain)
-        train = self.config.train
-        self._shortcuts, copies = shortcuts, train.num_envs
-        self.iteration, self.seconds = 0, 0.0
-        self.log, self.unfinished = ReturnLog(), Unfinished(np.zeros(copies), np.zeros(copies))
-        self.discounted = DiscountedReturns(copies, train.gamma) if train.log_discounted_return else None
-        env = self.config.env
+            shortcuts = cpu.shortcuts_for(backend.is_gpu(self.device), spec.plain)
+        self._shortcuts = shortcuts
+        self._trainer: FusedTrainer | None = None
+        self.iterations_done = checkpoints.iteration_of(checkpoint) if checkpoint else 0
+        self.iterations, self._batch_steps = self.config.iterations, self.config.train.batch_steps
+        self.seconds, self.log = 0.0, ReturnLog()
         activity.enter(activity.Stage.BUILDING_ENVIRONMENTS)
-        self.envs = (
-            None if compiled_task(env) else make_vector_env(env, copies, setup=Setup(spec.seed, habits=spec.habits))
-        )
+        envs = make_vector_env(self.config.env, self.config.train.num_envs, setup=Setup(spec.seed, habits=spec.habits))
+        self.envs: VectorEnv | None = None if isinstance(envs, TaskVectorEnv) else envs
         try:
-            interface = self.envs.interface if self.envs else describe_env(env).interface
+            interface = self.envs.interface if self.envs else describe_env(self.config.env).interface
             with backend.on_device(self.device), activity.compiling():
-                self.programs = programs_for(self.config, interface, self.device, shortcuts)
-                self.network = self.programs.learner.network
-                self.learned = self._first_learned()
-            with backend.on_device(self.device):
-                saved = checkpoints.load(checkpoint) if checkpoint else None
-                self.iteration = int(saved["iteration"]) if saved else 0
-                self.position = self._first_position()
-                if saved:
-                    self._restore(saved)
+                self.iteration = iteration_for(self.config, interface, self.device, shortcuts)
+                self.network, self.params = self.iteration.network, self.iteration.network.param_count
+                learned = self._first_learned()
+            tally = EpisodeTally.empty(self.config.train.num_envs)
+            self._start = RunState(np.int32(0), learned, self._first_position(envs), tally)
+            if checkpoint:
+                self._restore(checkpoint)
         except BaseException:
             self.close()
             raise
-        self.params = self.network.param_count
 
     @property
     def finished(self) -> bool:
-        return self.iteration >= self.config.iterations
+        return self.iterations_done >= self.iterations
+
+    @property
+    def state(self) -> RunState:
+        """As NumPy arrays."""
+        return self._trainer.part_of(self._trainer.state, self) if self._trainer else self._start
+
+    @property
+    def trainer(self) -> "FusedTrainer":
+        """The one that it has joined, or else a pack of one."""
+        return self._trainer or FusedTrainer([self], 1)
+
+    def join(self, trainer: "FusedTrainer") -> None:
+        self._trainer = trainer
+        self._start = None  # type: ignore[assignment]
 
     def train(self) -> Progress:
-        activity.enter(activity.Stage.TRAINING)
-        self.warm_up()
-        started = time.perf_counter()
-        trajectory = self.collect()
-        activity.moved()
-        acted_with = self.learned.weights
-        diagnostics = self.learn(trajectory)
-        self.check_replay(diagnostics.replay_error, acted_with, trajectory)
-        ended = self._ended_episodes(trajectory)
-        return self.count_iteration(time.perf_counter() - started, ended, diagnostics, trajectory)
-
-    def warm_up(self) -> None:
-        """Compile, if this shape is new, without moving the run."""
-        if not self.programs.warm:
-            with backend.on_device(self.device), activity.compiling():
-                backend.wait_for(self._update(self.trial_rollout()))
-            self.programs.warm = True
-
-    def draw(self, iteration: int) -> Draws:
-        return Draws(self._uniform(iteration), self._scalars(iteration), self._order(iteration))
-
-    def draw_into(self, stacked: Draws, place: int, iteration: int) -> None:
-        """The same, straight into this run's place in a pack's arrays."""
-        self._uniform(iteration, out=stacked.uniform[place])
-        stacked.scalars[place], stacked.order[place] = self._scalars(iteration), self._order(iteration)
-
-    def collect(self) -> Trajectory:
-        with backend.on_device(self.device):
-            self.position, trajectory = self._roll_out(self.envs)
-        return trajectory
-
-    def trial_rollout(self) -> Trajectory:
-        """One that moves neither the run nor its environments."""
-        return self._roll_out(None)[1]
-
-    def learn(self, trajectory: Trajectory) -> Diagnostics:
-        """Reading the result waits for the device."""
-        with backend.on_device(self.device):
-            self.learned, finite, diagnostics = self._update(trajectory)
-        if not finite:
-            raise self.divergence()
-        return Diagnostics(*np.asarray(diagnostics).tolist())
-
-    def divergence(self) -> Diverged:
-        steps = (self.iteration + 1) * self.config.train.batch_steps
-        return Diverged(f"The loss stopped being finite at step {steps:,}. Try a lower lr.")
-
-    def check_replay(self, error: float, weights: Weights, trajectory: Trajectory, place: Any = ...) -> None:
-        """Raises ReplayMismatch. `place` is this run's in a pack's weights and trajectory."""
-        check_replay(error, self.config.train.precision, partial(self.rounding, weights, trajectory, place))
-
-    def rounding(self, weights: Weights, trajectory: Trajectory, place: Any, nudge: float) -> float:
-        """How far a nudge of the weights moves a log-probability of this iteration's first minibatch."""
-        (trainable, frozen), own = tree.map_structure(lambda x: np.asarray(x)[place], (weights, trajectory))
-        chosen, replay = self._order(self.iteration)[0], self.programs.learner.replay
-        with backend.on_device(self.device), activity.compiling():
-            return moved_by_nudge(lambda nudged: replay(Weights(nudged, frozen), own, chosen), trainable, nudge)
-
-    def count_iteration(
-        self, seconds: float, ended: Ended, diagnostics: Diagnostics, trajectory: Trajectory, place: Any = ...
-    ) -> Progress:
-        """`place` is this run's in a pack's trajectory."""
-        self.iteration += 1
-        self.seconds += seconds
-        progress = self.log.progress(self.iteration * self.config.train.batch_steps, self.seconds, ended, diagnostics)
-        if self.discounted is None:
-            return progress
-        reward, ends = (np.asarray(x)[place] for x in (trajectory.reward, trajectory.ended))
-        return replace(progress, discounted_return=self.discounted.follow(reward, ends))
-
-    def episodes_on_host(self) -> Ended:
-        """The Gymnasium environment's episodes that have ended since the last call."""
-        assert self.envs is not None
-        return ended_on_host(self.envs.finished_episodes())
-
-    def checkpoint(self) -> bytes:
-        counters = {"iteration": self.iteration, "seconds": self.seconds, "recent": self.log.recent}
-        unfinished = {"open_returns": self.unfinished.returns, "open_lengths": self.unfinished.lengths}
-        discounted = {"discounted": self.discounted.state} if self.discounted else {}
-        return checkpoints.save((self.learned, self.position), **unfinished, **discounted, **counters)
+        return or_raise(self.trainer.train([self])[0][0])
 
     def evaluate(self) -> Evaluation:
-        activity.enter(activity.Stage.EVALUATING)
-        self.close()  # evaluation makes its own environments, and their workers need these CPUs
-        with backend.on_device(self.device):
-            return evaluate(self.policy(), self.spec)
+        return or_raise(self.trainer.evaluate([self])[0])
+
+    def checkpoint(self) -> bytes:
+        state, recent = self.state, self.log.recent
+        if self.iteration.rollout:
+            recent = state.tally.recent[~np.isnan(state.tally.recent)].tolist()
+        return checkpoints.save(checkpoints.SavedRun(state, self.seconds, recent))
 
     def policy(self) -> Policy:
         with activity.compiling():
-            return Policy(self.network.spec, self.learned.weights)
+            return Policy(self.network.spec, self.state.learned.weights)
 
     def policy_files(self) -> dict[str, bytes]:
         return self.policy().files()
@@ -193,89 +126,167 @@ class FusedTrainer:
             self.envs.close()
             self.envs = None
 
-    def _random(self, iteration: int, purpose: int) -> np.random.Generator:
-        return np.random.default_rng(np.array([self.spec.seed, iteration, purpose], np.uint32))
-
-    def _uniform(self, iteration: int, out: np.ndarray | None = None) -> np.ndarray:
-        shape = (self.config.train.rollout_length, self.config.train.num_envs, self.programs.rollout.noise_size)
-        return self._random(iteration, _ROLLOUT).random(shape, np.float32, out)
-
-    def _scalars(self, iteration: int) -> np.ndarray:
-        return self._schedules.at(iteration * self.config.train.batch_steps)
-
-    @cached_property
-    def _schedules(self) -> Schedules:
-        return Schedules(self.config.train, self.config.steps)
-
-    def _order(self, iteration: int) -> np.ndarray:
-        shuffled = self._random(iteration, _SHUFFLE).permuted(self._sequences, axis=1)
-        count, size = self.config.train.minibatches
-        return shuffled[:, : count * size].reshape(-1, size)
-
-    @cached_property
-    def _sequences(self) -> np.ndarray:
-        """Their numbers, once for each epoch."""
-        train = self.config.train
-        return np.tile(np.arange(train.sequences, dtype=np.int32), (train.num_epochs, 1))
-
-    def _roll_out(self, envs: VectorEnv | None) -> tuple[Position, Trajectory]:
-        rollout, uniform = self.programs.rollout, self._uniform(self.iteration)
-        if isinstance(rollout, TaskRollout):
-            return rollout.run(self.learned.weights, self.position, uniform)
-        return rollout.run(self.learned.weights, self.position, uniform, envs)
-
-    def _update(self, trajectory: Trajectory) -> Any:
-        scalars, order = self._scalars(self.iteration), self._order(self.iteration)
-        return self.programs.learner.run(self.learned, trajectory, scalars, order)
+    def record(self, rows: list[list[Any]], seconds: float) -> list[Progress | Exception]:
+        """From a row of `METRICS` for each iteration, in which None stands for NaN."""
+        points: list[Progress | Exception] = []
+        for is_finite, episodes, *others in rows:
+            steps = (self.iterations_done + 1) * self._batch_steps
+            if not is_finite:
+                return [*points, Diverged(f"The loss stopped being finite at step {steps:,}. Try a lower lr.")]
+            self.iterations_done += 1
+            self.seconds += seconds
+            point = Progress(steps, self.seconds, int(episodes or 0), *others)
+            if self.envs is not None:
+                point = self.log.counted(point, ended_on_host(self.envs.finished_episodes()))
+            points.append(point)
+        return points
 
     def _first_learned(self) -> Learned:
         config, moments_size = self.config, self.network.spec.moments_size
         if config.init_from is None:
             return Learned.start(initial_weights(self.network.spec, self.spec.seed), moments_size, config.train)
-        weights = saved_weights(code_root() / config.init_from)
-        learned = Learned.start(weights, moments_size, config.train)
+        learned = Learned.start(saved_weights(code_root() / config.init_from), moments_size, config.train)
         if not config.train.normalize_obs:
             return learned
         # The saved moments count as much as a whole run, or the first rollout's would replace them at a stroke.
-        mean, deviation = ops.split(learned.weights.frozen[: 2 * moments_size], 2)
-        return learned._replace(observations=Moments(ops.array(config.steps, "float32"), mean, ops.square(deviation)))
+        mean, deviation = np.split(learned.weights.frozen[: 2 * moments_size], 2)
+        return learned._replace(observations=Moments(np.float32(config.steps), mean, np.square(deviation)))
 
-    def _first_position(self) -> Position:
-        copies, rollout, random = (
-            self.config.train.num_envs,
-            self.programs.rollout,
-            self._random(self.iteration, _RESET),
-        )
-        if isinstance(rollout, TaskRollout):
-            uniform = random.random((copies, rollout.world.noise_size), np.float32)
-            state, observation = rollout.world.reset(backend.as_tensor(uniform))
-        else:
-            assert self.envs is not None
-            state, observation = (), tuple(map(backend.as_tensor, self.envs.reset(int(random.integers(2**60)))))
-        no_action = ops.zeros((copies, self.network.spec.interface.action_width))
-        inputs = Inputs(observation, no_action, ops.zeros((copies,)), ops.ones((copies,), "bool"))
-        return Position(inputs, self.network.initial_state(copies), state)
+    def _first_position(self, envs: VectorEnv) -> Position:
+        copies = self.config.train.num_envs
+        observation = envs.reset(int(np.random.default_rng([self.spec.seed, self.iterations_done]).integers(2**60)))
+        no_action = np.zeros((copies, self.network.spec.interface.action_width), np.float32)
+        inputs = Inputs(tuple(observation), no_action, np.zeros(copies, np.float32), np.ones(copies, bool))
+        world = tuple(map(np.float32, envs.state)) if isinstance(envs, TaskVectorEnv) else ()
+        return Position(inputs, tuple(map(np.asarray, self.network.initial_state(copies))), world)
 
-    def _restore(self, saved: dict[str, np.ndarray]) -> None:
-        self.learned, position = checkpoints.tensors_of(saved, (self.learned, self.position))
-        self.seconds, self.log = float(saved["seconds"]), ReturnLog(saved["recent"])
-        if self.discounted:
-            self.discounted.restore(saved["discounted"], starts_again=self.envs is not None)
-        if self.envs is not None:
-            # A Gymnasium environment cannot be saved, so its episodes start again.
-            self.position = self.position._replace(memory=position.memory)
-            self.learned = self.learned._replace(running_return=ops.zeros_like(self.learned.running_return))
-        else:
-            lengths = saved.get("open_lengths", np.nan * saved["open_returns"])  # the first release saved none
-            self.position, self.unfinished = position, Unfinished(saved["open_returns"], lengths)
-
-    def _ended_episodes(self, trajectory: Trajectory) -> Ended:
-        if self.envs is not None:
-            return self.episodes_on_host()
-        reward, ends, *before = (np.asarray(x)[None] for x in (trajectory.reward, trajectory.ended, *self.unfinished))
-        (ended,), after = ended_episodes(reward, ends, Unfinished(*before))
-        self.unfinished = after.of_run(0)
-        return ended
+    def _restore(self, checkpoint: bytes) -> None:
+        first = self._start
+        state, self.seconds, recent = checkpoints.load(checkpoint, first)
+        if self.envs is not None:  # a Gymnasium environment cannot be saved, so its episodes start again
+            self.log = ReturnLog(recent)
+            state.tally.discounted[1:] = state.learned.running_return[:] = 0
+            state = state._replace(position=first.position._replace(memory=state.position.memory))
+        self._start = state
 
 
-start = FusedTrainer
+class FusedTrainer:
+    """Keeps its runs' states stacked on the device. The host only reads metrics, and steps Gymnasium environments."""
+
+    def __init__(self, runs: Sequence[FusedRun], size: int) -> None:
+        self.size, self.device, self._on_task = size, runs[0].device, runs[0].iteration.rollout is not None
+        self.programs = programs_for(runs[0].iteration, size)
+        self._places = WeakKeyDictionary({run: place for place, run in enumerate(runs)})  # each run holds us
+        self._seconds_each = math.inf  # of the latest iterations
+        with backend.on_device(self.device):
+            each = self._filled([(run.state, Numbers.of(run.config, run.spec.seed)) for run in runs])
+            self.state, self.numbers = tree.map_structure(lambda *parts: backend.as_tensor(np.stack(parts)), *each)
+            self._counts = [backend.as_tensor(np.int32(count)) for count in range(MOST_ITERATIONS + 1)]
+        for run in runs:
+            run.join(self)
+
+    def train(self, runs: Sequence[FusedRun], seconds: float = 0) -> list[list[Progress | Exception]]:
+        """The clock decides how many iterations one call makes, but nothing of what they compute."""
+        activity.enter(activity.Stage.TRAINING)
+        left = min(run.iterations - run.iterations_done for run in runs)
+        affordable = int(min(seconds, CALL_SECONDS) / self._seconds_each) if self._on_task else 1
+        count, places = max(min(affordable, left, MOST_ITERATIONS), 1), [self._places[run] for run in runs]
+        with backend.on_device(self.device):
+            self._warm_up()
+            before, started = self.state, time.perf_counter()
+            self.state, table, trajectory, failures = self._advance(runs, count)
+            self._seconds_each = (time.perf_counter() - started) / count
+            seconds_each = self._seconds_each / self.size
+            is_suspect = table[places, :, _REPLAY_ERROR] > LIMITS[runs[0].config.train.precision]
+            if is_suspect.any():  # the check needs the state from just before the first such iteration
+                sound = int(is_suspect.any(axis=0).argmax())  # iterations before it
+                self._seconds_each = math.inf  # so the next call makes only one
+                if count > 1:
+                    self.state = before
+                    self.state, table, _, _ = self._advance(runs, max(sound, 1))
+                if not sound:
+                    failures = self._mismatches(runs, before, table[:, 0], trajectory) | failures
+        rows = np.where(np.isfinite(table), table.astype(object), np.array(None)).tolist()
+        return [
+            [failures[place]] if place in failures else run.record(rows[place], seconds_each)
+            for run, place in zip(runs, places, strict=True)
+        ]
+
+    def evaluate(self, runs: Sequence[FusedRun]) -> list[Evaluation | Exception]:
+        activity.enter(activity.Stage.EVALUATING)
+        with backend.on_device(self.device):
+            if not self._on_task:
+                return [attempt(_evaluate_on_host, run) for run in runs]
+            policies, specs = self._filled([run.policy() for run in runs]), self._filled([run.spec for run in runs])
+            try:
+                return [*evaluate_pack(play_task, policies, specs)[: len(runs)]]
+            except Diverged as error:  # halving finds the run whose actions are not finite
+                half = len(runs) // 2
+                return self.evaluate(runs[:half]) + self.evaluate(runs[half:]) if half else [error]
+
+    def roll_out(self, runs: Sequence[FusedRun]) -> tuple[Position, Trajectory, dict[int, Exception]]:
+        """The next rollout, and by place what an environment raised. It moves only these runs' environments."""
+        state = self.state
+        if self._on_task:
+            position, trajectory = self.programs.roll_out(state, self.numbers)
+            return position, trajectory, {}
+        envs = {self._places[run]: run.envs for run in runs if run.envs}
+        noise = self.programs.noise(state.iteration, self.numbers.seed)
+        return self.programs.host_rollout.run(state.learned.weights, state.position, noise, envs)
+
+    def part_of(self, stacked: Any, run: FusedRun) -> Any:
+        return tree.map_structure(lambda x: np.array(np.asarray(x)[self._places[run]]), stacked)
+
+    def _advance(self, runs: Sequence[FusedRun], count: int) -> tuple[RunState, np.ndarray, Any, dict[int, Exception]]:
+        """The next state, the metrics as `[size, count, METRICS]`, and a host's trajectory and failures."""
+        if self._on_task:
+            state, table = self.programs.train(self._counts[count], self.state, self.numbers)
+            return state, backend.fetch(table)[:, :count], None, {}
+        position, trajectory, failures = self.roll_out(runs)
+        state, metrics = self.programs.learn(self.state, self.numbers, position, trajectory)
+        return state, backend.fetch(metrics)[:, None], trajectory, failures
+
+    def _warm_up(self) -> None:
+        """Compile, if this shape is new, without moving any run."""
+        if not self.programs.is_warm:
+            with activity.compiling():
+                self._advance([], 1)
+            self.programs.is_warm = True
+
+    def _mismatches(
+        self, runs: Sequence[FusedRun], before: RunState, metrics: np.ndarray, trajectory: Trajectory | None
+    ) -> dict[int, Exception]:
+        """By place, for the iteration that began at `before`. A run that diverged in it is left to that."""
+
+        def rounding(run: FusedRun, nudge: float) -> float:
+            with activity.compiling():
+                played = trajectory or self.programs.roll_out(before, self.numbers)[1]
+                state, numbers, own = self.part_of((before, self.numbers, played), run)
+
+                def log_probs(trainable: np.ndarray) -> np.ndarray:
+                    learned = state.learned._replace(weights=state.learned.weights._replace(trainable=trainable))
+                    return self.programs.replay(state._replace(learned=learned), numbers, own)
+
+                return moved_by_nudge(log_probs, state.learned.weights.trainable, nudge)
+
+        errors = np.where(metrics[:, _IS_FINITE], metrics[:, _REPLAY_ERROR], 0)
+        checks = ((self._places[run], run.config.train.precision, partial(rounding, run)) for run in runs)
+        return {place: found for place, *how in checks if (found := attempt(check_replay, errors[place], *how))}
+
+    def _filled(self, each: list[Any]) -> list[Any]:
+        """Copies of the first fill the places that are left."""
+        return each + each[:1] * (self.size - len(each))
+
+
+def _evaluate_on_host(run: FusedRun) -> Evaluation:
+    run.close()  # evaluation makes its own environments, and their workers need these CPUs
+    return evaluate(run.policy(), run.spec)
+
+
+def or_raise(result: Any) -> Any:
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+start, pack = FusedRun, FusedTrainer

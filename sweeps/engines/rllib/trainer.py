@@ -1,11 +1,12 @@
 """The rllib engine as seen from a sweep: a proxy for a run in a child process."""
 
 import atexit
+from collections.abc import Sequence
 from typing import Any
 
 from archs.references import code_root
 from sweeps.child import Child
-from sweeps.engines.protocol import Diverged, Evaluation, Progress
+from sweeps.engines.protocol import Alone, Diverged, Evaluation, Progress
 from sweeps.engines.rllib.support import RLlibEngine, problems
 from sweeps.spec import RunSpec
 
@@ -37,7 +38,7 @@ class RLlibTrainer:
             close_idle_children()
         self._host: _Host | None = _idle.pop() if _idle else _Host()
         self._host.runs += 1
-        self._config, self._steps = spec.config, 0
+        self.spec, self._config, self._steps = spec, spec.config, 0
         self.params: int = self._call("start", spec)
 
     @property
@@ -86,3 +87,7 @@ class RLlibTrainer:
 
 def start(spec: RunSpec, checkpoint: bytes | None = None) -> RLlibTrainer:
     return RLlibTrainer(spec)
+
+
+def pack(runs: Sequence[RLlibTrainer], size: int) -> Alone:
+    return Alone()

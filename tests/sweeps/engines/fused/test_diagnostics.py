@@ -20,8 +20,9 @@ def linear_run():
 
 
 def test_the_seven_diagnostics_match_numpy():
-    trainer = linear_run()
-    rollout, weights = trainer.trial_rollout(), np.array(trainer.learned.weights.trainable, float)
+    run = linear_run()
+    rollout = run.trainer.part_of(run.trainer.roll_out([run])[1], run)
+    weights = np.array(run.state.learned.weights.trainable, float)
     suit, action = (np.array(x)[..., 0].astype(int) for x in (rollout.inputs.observation[0], rollout.action))
     reward, ended, acted_value = np.array(rollout.reward), np.array(rollout.ended), np.array(rollout.value)
 
@@ -50,9 +51,9 @@ def test_the_seven_diagnostics_match_numpy():
     updated = weights - 0.2 * clipped / (abs(clipped) + 1e-3)  # Adam's first step
     expected = np.mean([[*measures(w)[1:], np.linalg.norm(gradient(w))] for w in (weights, updated)], axis=0)
 
-    point = trainer.train()
+    point = run.train()
     found = [point.entropy, point.value_loss, point.approx_kl, point.clip_fraction, point.grad_norm]
     np.testing.assert_allclose(found, expected, rtol=1e-3)
     assert min(expected) > 0.005
     assert point.explained_variance == pytest.approx(1 - advantage.var() / target.var(), rel=1e-4)
-    assert [point.episode_length, trainer.train().episode_length] == [LENGTH, LENGTH]
+    assert [point.episode_length, run.train().episode_length] == [LENGTH, LENGTH]

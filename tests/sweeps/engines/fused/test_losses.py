@@ -4,11 +4,12 @@ import pytest
 import tensorflow as tf
 
 from sweeps.engines.fused import losses
-from sweeps.engines.fused.learner import Optimizer, Schedules, adam, clip_by_norm
+from sweeps.engines.fused.episodes import EpisodeTally, count_episodes
+from sweeps.engines.fused.iteration import Numbers
+from sweeps.engines.fused.learner import Optimizer, adam, clip_by_norm
 from sweeps.engines.fused.moments import Moments
 from sweeps.engines.fused.sequences import Sequences
-from sweeps.engines.returns import Unfinished, ended_episodes
-from sweeps.spec import SCALAR_KEYS, Schedule, TrainConfig, value_at
+from sweeps.spec import SCALAR_KEYS, RunConfig, Schedule, value_at
 
 
 def column(*values):
@@ -65,19 +66,27 @@ def test_sequences_are_chunks_of_one_copy():
 
 
 def test_episodes_span_rollouts():
-    reward, ended = np.array([[1, 1], [2, 1], [4, 1]]), np.array([[1, 0], [0, 1], [1, 0]], bool)
-    (episodes,), after = ended_episodes(reward[None], ended[None], Unfinished(np.array([[10, 20]]), np.array([[5, 7]])))
-    assert episodes == ([11, 22, 6], 6 + 9 + 2) and np.ravel(after).tolist() == [0, 1, 0, 1]
+    reward, ended = np.float32([[1, 1], [2, 1], [4, 1]]), np.array([[1, 0], [0, 1], [1, 0]], bool)
+    before = EpisodeTally.empty(2)._replace(returns=np.float32([10, 20]), lengths=np.float32([5, 7]))
+    after, counts = count_episodes(before, reward, ended)
+    np.testing.assert_allclose(counts, [3, (11 + 22 + 6) / 3, (11 + 22 + 6) / 3, (6 + 9 + 2) / 3])
+    assert np.ravel(after[:2]).tolist() == [0, 1, 0, 1] and after.recent[-3:].numpy().tolist() == [11, 22, 6]
+
+
+def test_the_device_keeps_the_last_hundred_returns():
+    tally, every = EpisodeTally.empty(2), np.ones((30, 2), bool)
+    for returns in np.arange(180, dtype="float32").reshape(3, 30, 2):
+        tally, counts = count_episodes(tally, returns, every)
+    np.testing.assert_allclose(counts, [60, 149.5, 129.5, 1])
+    np.testing.assert_allclose(count_episodes(tally, returns, ~every)[1], [0, np.nan, 129.5, np.nan])
 
 
 def test_schedules():
     assert value_at(Schedule(linear=(1, 0)), 25, 100) == 0.75
     assert [value_at(Schedule(linear=(1, 0.5), over=10), done, 100) for done in (0, 5, 50)] == [1, 0.75, 0.5]
-    schedules = Schedules(TrainConfig(lr=0.5, lr_decay=True, entropy_coeff=Schedule(linear=(1, 0.5), over=10)), 100)
-    at_5, at_50 = (dict(zip(SCALAR_KEYS, schedules.at(done), strict=True)) for done in (5, 50))
-    assert (at_5["entropy_coeff"], at_50["entropy_coeff"], at_50["lr"], at_50["vf_clip_param"]) == (
-        0.75,
-        0.5,
-        0.25,
-        np.inf,
-    )
+    train = {"lr": 0.5, "lr_decay": True, "entropy_coeff": Schedule(linear=(1, 0.5), over=10)}
+    sizes = {"num_envs": 1, "rollout_length": 5, "max_seq_len": 5, "num_minibatches": 1}
+    numbers = Numbers.of(RunConfig(steps=100, env={"id": "tmaze"}, core="none", train=train | sizes), seed=0)
+    at_5, at_50 = (dict(zip(SCALAR_KEYS, numbers.scalars(done // 5).numpy(), strict=True)) for done in (5, 50))
+    assert [at_5["entropy_coeff"], at_50["entropy_coeff"]] == [0.75, 0.5]
+    assert [at_50["lr"], at_50["vf_clip_param"]] == [0.25, np.inf]

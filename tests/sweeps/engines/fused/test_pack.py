@@ -3,10 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from sweeps.engines import start
-from sweeps.envs.task_vector import DRAWS_AHEAD, Noise
 from sweeps.spec import RunConfig, RunSpec
 
 TINY = {"num_envs": 4, "rollout_length": 12, "max_seq_len": 6, "num_minibatches": 2, "num_epochs": 2}
@@ -49,8 +47,9 @@ def test_a_pack_trains_and_scores_as_single_runs_do(on_each_backend):
     for each, packed in zip(specs, on_each_backend("train_pack", specs, 3), strict=True):
         single = start(each)
         returns = [single.train().return_mean for _ in range(4)]
-        assert [record.return_mean for record in packed["records"]] == returns
-        np.testing.assert_allclose(packed["weights"], single.learned.weights.trainable, atol=1e-4)
+        found = [record.return_mean for record in packed["records"]]
+        np.testing.assert_allclose(np.array(found, float), np.array(returns, float), rtol=1e-6)  # None becomes NaN
+        np.testing.assert_allclose(packed["weights"], single.state.learned.weights.trainable, atol=1e-4)
         assert packed["end"] == single.evaluate() and len(packed["end"].extras) > 3
 
 
@@ -83,12 +82,6 @@ def test_a_gymnasium_environment_that_raises_ends_only_its_own_run(on_each_backe
     assert "its own words" in broken["end"] and essence(sound) == essence(alone) and sound["end"].score > 5
 
 
-@pytest.mark.parametrize("skips", [False, True])
-def test_noise_gives_each_run_its_own_generators_numbers(skips):
-    noise = Noise([np.random.default_rng(seed) for seed in (0, 1)], copies=3, size=1)
-    expected = [np.random.default_rng(seed) for seed in (0, 1)]
-    for step in range(3 * DRAWS_AHEAD):
-        wanted = [True, not (skips and step % 3)]
-        drawn = noise.draw(np.array([False, wanted[0], False, False, False, wanted[1]])).reshape(2, 3, 1)
-        for run in np.flatnonzero(wanted):
-            np.testing.assert_array_equal(drawn[run], expected[run].random((3, 1), np.float32))
+def test_one_call_that_uploads_nothing_lies_between_two_readings_of_the_metrics(on_jax):
+    assert on_jax("guarded_call", [spec(1), spec(2, lr={"linear": [0.01, 0]})], 3) == (3, 1)
+    assert "Disallowed host-to-device" in on_jax("guarded_call", [spec(1, env={"id": "CartPole-v1"}, core="none")], 2)

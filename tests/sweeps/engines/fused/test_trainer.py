@@ -8,21 +8,30 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from keras import tree
 
 import archs
+from archs import backend
 from archs.cpu import microbatches
 from archs.network import Inputs
 from archs.registry import CORE_NAMES, core_class
 from archs.weights import using
 from sweeps.engines import start
-from sweeps.engines.fused.learner import Schedules
-from sweeps.engines.fused.programs import forget_programs
-from sweeps.engines.fused.trainer import FusedTrainer
+from sweeps.engines.evaluation import evaluate
+from sweeps.engines.fused.iteration import METRICS, Numbers
+from sweeps.engines.fused.learner import Learner, Switches
 from sweeps.engines.protocol import Diverged
+from sweeps.envs.arrays import NUMPY
+from sweeps.envs.task_vector import TaskVectorEnv
+from sweeps.envs.tasks import TASKS
+from sweeps.envs.tasks.stateless_pendulum import StatelessPendulum
 from sweeps.spec import SCALAR_KEYS, RunConfig, RunSpec
 
 TINY = {"num_envs": 4, "rollout_length": 24, "max_seq_len": 12, "num_minibatches": 2, "num_epochs": 2, "lr": 0.01}
 SHORT_TASK = {"id": "repeat_previous", "args": {"delay": 1, "length": 7}}
+ON_HOST = SHORT_TASK | {"id": "memsweep/repeat_previous-v0"}  # with the same spaces, and so the same learner
+PENDULUM = {"id": "stateless_pendulum"}
+COUNTER = {"id": "FusedCounter-v0"}
 
 
 class Counter(gymnasium.Env):
@@ -61,13 +70,22 @@ class Everything(gymnasium.Env):
         return self.reset()[0], float(action[1][0]), np.random.random() < 0.1, np.random.random() < 0.1, {}
 
 
+class Hurried(StatelessPendulum):
+    """A user's task, which truncates long before its `max_steps`."""
+
+    def configure(self):
+        super().configure()
+        self.max_steps = 100
+
+
 gymnasium.register("FusedCounter-v0", Counter)
 gymnasium.register("FusedEverything-v0", Everything)
 
 
-def spec(core="lstm", env=SHORT_TASK, steps=384, seed=0, options=None, model=None, **train):
+def spec(core="lstm", env=SHORT_TASK, steps=384, seed=0, options=None, model=None, evaluation=None, **train):
     options = ({} if core == "none" else {"size": 8}) if options is None else options
-    config = RunConfig(steps=steps, env=env, core=core, core_options=options, model=model or {}, train=TINY | train)
+    settings = {"model": model or {}, "evaluation": evaluation or {}, "train": TINY | train}
+    config = RunConfig(steps=steps, env=env, core=core, core_options=options, **settings)
     return RunSpec(arch="a", env="e", phase="test", trial=0, seed=seed, config=config)
 
 
@@ -76,6 +94,26 @@ def finish(trainer):
     while not trainer.finished:
         records.append(replace(trainer.train(), seconds=0))
     return records
+
+
+def weights(run):
+    return run.state.learned.weights.trainable
+
+
+def rolled_out(run):
+    """The next rollout, after which the run stands at its end, and has learned nothing."""
+    trainer = run.trainer
+    position, trajectory, _ = trainer.roll_out([run])
+    trainer.state = trainer.state._replace(position=position)
+    return trainer.part_of(trajectory, run)
+
+
+def scalars_of(run):
+    return Numbers.of(run.config, 0).scalars(0)
+
+
+def plain(run):
+    return run.model_copy(update={"plain": True})
 
 
 def small(core, **train):
@@ -87,12 +125,12 @@ def small(core, **train):
 # Later tests go on with the LSTM and GTrXL, and a process keeps only its latest shapes.
 @pytest.mark.parametrize("core", sorted(CORE_NAMES, key=lambda core: core in ("lstm", "gtrxl")))
 def test_training_replays_what_acting_did_and_both_backends_agree(core, on_tensorflow, on_jax):
-    """One test, so that each core is compiled once."""
+    """One test, so that each core is compiled once. JAX has the plain core, as on a GPU."""
     run = small(core, adam_epsilon=1e-4)  # with less, Adam takes a whole step on a gradient that is only rounding
     records = finish(start(run))
     assert [record.steps for record in records] == [96, 192, 288, 384]
     assert max(record.replay_error for record in records) < 1e-4
-    ours, theirs = on_tensorflow("one_iteration", run), on_jax("one_iteration", run)
+    ours, theirs = on_tensorflow("one_iteration", run), on_jax("one_iteration", plain(run))
     for expected, found in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
     assert np.abs(ours[-1] - ours[0]).max() > 0.01
@@ -100,11 +138,20 @@ def test_training_replays_what_acting_did_and_both_backends_agree(core, on_tenso
 
 
 def test_a_policy_from_one_backend_scores_the_same_on_the_other(on_tensorflow, on_jax, tmp_path):
+    run, trained = small("gtrxl", adam_epsilon=1e-4), []
     for trains, acts in ((on_tensorflow, on_jax), (on_jax, on_tensorflow)):
-        (result,) = trains("train_pack", [small("gtrxl")], 1)
+        (result,) = trains("train_pack", [run], 1, None, 1)
+        trained.append(result["weights"])
         for name, content in result["files"].items():
             (tmp_path / name).write_bytes(content)
-        assert acts("score", tmp_path, small("gtrxl")) == result["end"].score
+        assert acts("score", tmp_path, run) == result["end"].score
+    np.testing.assert_allclose(*trained, atol=1e-4, rtol=0)
+
+
+def test_jax_convolves_and_learns_the_same_with_its_shortcuts(on_jax):
+    run = spec(env={"id": "visual_match"}, model={"conv_filters": [[4, 3, 2], [4, 3, 1]]}, adam_epsilon=1e-4)
+    for found, expected in zip(on_jax("one_iteration", run), on_jax("one_iteration", plain(run)), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("core", ["lstm", "gtrxl"])
@@ -112,26 +159,26 @@ def test_a_plain_run_goes_on_from_a_fast_one_and_differs_only_by_rounding(core):
     run = small(core)
     fast = start(run)
     fast.train()
-    plain = start(run.model_copy(update={"plain": True}), fast.checkpoint())
-    assert type(plain.network.towers[0].core) is core_class(core) is not type(fast.network.towers[0].core)
-    assert plain.train().replay_error < 1e-4 and fast.train().replay_error < 1e-4
-    np.testing.assert_allclose(plain.learned.weights.trainable, fast.learned.weights.trainable, atol=1e-3)
+    slow = start(plain(run), fast.checkpoint())
+    assert type(slow.network.towers[0].core) is core_class(core) is not type(fast.network.towers[0].core)
+    assert slow.train().replay_error < 1e-4 and fast.train().replay_error < 1e-4
+    np.testing.assert_allclose(weights(slow), weights(fast), atol=1e-3)
 
 
-def test_a_transformers_checkpoint_from_the_first_release_goes_on_as_it_did():
+def test_a_transformers_checkpoint_from_the_first_release_goes_on_as_it_did(released_noise):
     """That release saved this after one iteration, with the weights that it had after two."""
     saved = Path(__file__).parents[3] / "released/gtrxl_checkpoint.npz"
-    trainer = start(small("gtrxl"), saved.read_bytes())
-    trainer.train()
-    np.testing.assert_allclose(trainer.learned.weights.trainable, np.load(saved)["next_weights"], atol=1e-3)
+    run = start(small("gtrxl"), saved.read_bytes())
+    run.train()
+    np.testing.assert_allclose(weights(run), np.load(saved)["next_weights"], atol=1e-3)
 
 
-def test_every_compiled_loop_has_a_known_trip_count(on_each_backend):
-    """Or a GPU would wait for the host at each step. The task has a time limit, so the rollout also branches."""
-    run = spec(env={"id": "stateless_pendulum"}, normalize_reward=True).model_copy(update={"plain": True})
-    (in_rollout, known_in_rollout), (in_updates, known_in_updates) = on_each_backend("loops", run)
-    assert in_rollout == known_in_rollout >= 2  # over chunks, and over steps
-    assert in_updates == known_in_updates >= 5  # rewards, advantages, minibatches, and the core in both directions
+def test_every_compiled_loop_has_a_known_trip_count_and_a_pack_still_branches(on_each_backend):
+    """Or a GPU would wait for the host at each step, or take a second forward pass in case of a time limit."""
+    run = plain(spec(env=PENDULUM, normalize_reward=True))
+    loops, known, branches = on_each_backend("control_flow", run, 2)
+    assert loops == known >= 7  # over chunks, steps, rewards, advantages, minibatches, and the core in both directions
+    assert branches == 1
 
 
 @pytest.mark.parametrize(("heads", "lr", "seed"), [(2, 3.7e-3, 0), (4, 4e-3, 1)])
@@ -165,11 +212,11 @@ class Echo(Core):
 """
 
 
-@pytest.mark.parametrize("env", [SHORT_TASK, {"id": "FusedCounter-v0"}])
-def test_a_state_that_caches_the_weights_is_refreshed(env, tmp_path):
+def test_a_state_that_caches_the_weights_is_refreshed(tmp_path):
     (tmp_path / "echo.py").write_text(CACHING_CORE)
-    records = finish(start(spec(f"{tmp_path}/echo.py:Echo", env, options={})))
-    assert max(record.replay_error for record in records) < 1e-4
+    for env in (SHORT_TASK, ON_HOST):
+        records = finish(start(spec(f"{tmp_path}/echo.py:Echo", env, options={})))
+        assert max(record.replay_error for record in records) < 1e-4
 
 
 BRANCHING_CORE = """
@@ -191,32 +238,33 @@ class Branching(Core):
 """
 
 
-@pytest.mark.parametrize("env", [SHORT_TASK, {"id": "FusedCounter-v0"}])
-def test_a_core_may_use_keras_layers_constants_and_branches(env, tmp_path):
+def test_a_core_may_use_keras_layers_constants_and_branches(tmp_path):
     (tmp_path / "branching.py").write_text(BRANCHING_CORE)
-    records = finish(start(spec(f"{tmp_path}/branching.py:Branching", env, options={})))
-    assert max(record.replay_error for record in records) < 1e-4
+    for env in (SHORT_TASK, ON_HOST):
+        records = finish(start(spec(f"{tmp_path}/branching.py:Branching", env, options={})))
+        assert max(record.replay_error for record in records) < 1e-4
 
 
-@pytest.mark.parametrize("env", [{"id": "stateless_pendulum"}, {"id": "FusedCounter-v0"}])
+@pytest.mark.parametrize("env", [SHORT_TASK, ON_HOST])
 def test_the_last_value_is_the_next_rollouts_first(env):
-    trainer = start(spec("gtrxl", env))
-    before, after = trainer.collect(), trainer.collect()
+    run = start(small("gtrxl", env=env))
+    before, after = rolled_out(run), rolled_out(run)
     np.testing.assert_allclose(before.last_value, after.value[0], atol=1e-6)
     np.testing.assert_array_equal(before.action[-1], after.inputs.prev_action[0])
     assert np.abs(before.last_value - before.value[-1]).min() > 1e-4
 
 
 def test_a_memory_too_long_to_project_replays_too():
-    records = finish(start(spec("gtrxl", options={"size": 8, "num_heads": 1, "memory_length": 65})))
-    assert max(record.replay_error for record in records) < 1e-4
+    run = spec("trxl", options={"size": 8, "num_heads": 1, "memory_length": 65})
+    assert max(record.replay_error for record in finish(start(run))) < 1e-4
 
 
 def test_replay_error_shows_a_stale_memory():
-    trainer = start(spec())
-    finish(trainer)
-    trajectory = trainer.collect()
-    assert trainer.learn(trajectory._replace(memories=tuple(x + 1 for x in trajectory.memories))).replay_error > 1e-3
+    finish(run := start(spec()))
+    position, trajectory, _ = run.trainer.roll_out([run])
+    stale = trajectory._replace(memories=tuple(x + 1 for x in trajectory.memories))
+    _, metrics = run.trainer.programs.learn(run.trainer.state, run.trainer.numbers, position, stale)
+    assert metrics[0, METRICS.index("replay_error")] > 1e-3
 
 
 def test_mixed_spaces_and_every_model_option_train_and_save(tmp_path):
@@ -227,7 +275,7 @@ def test_mixed_spaces_and_every_model_option_train_and_save(tmp_path):
     for name, data in trainer.policy_files().items():
         (tmp_path / name).write_bytes(data)
     policy = archs.load_policy(tmp_path)
-    mean, deviation = policy.weights.frozen.numpy().reshape(2, -1)[:, 3:7]
+    mean, deviation = policy.weights.frozen.reshape(2, -1)[:, 3:7]
     np.testing.assert_allclose([mean, deviation], [[100] * 4, [20 / 12**0.5] * 4], atol=1.5)
     assert policy.act(Everything().reset()[0]) in Everything.action_space
 
@@ -243,23 +291,63 @@ def test_memory_learns_what_no_memory_cannot():
     assert scores["lstm"] > 0.9 and scores["none"] < -0.3
 
 
+def values_along(run, observations):
+    """Of one episode, `[T, width]`, for a network that reads neither actions nor rewards."""
+    network, episode = run.network, np.float32(observations)[:, None]
+    with using(network, run.state.learned.weights):
+        inputs = Inputs((episode,), episode[..., :1], episode[..., 0], np.arange(len(episode))[:, None] == 0)
+        return network.unroll(inputs, network.initial_state(1))[0].value.numpy()[:, 0]
+
+
 @pytest.mark.parametrize("bootstraps", [True, False])
 def test_a_time_limit_bootstraps_from_the_final_observation_and_the_old_memory(bootstraps):
-    trainer = start(spec(env={"id": "FusedCounter-v0"}, bootstrap_truncated=bootstraps, gamma=0.5))
-    trajectory, network = trainer.collect(), trainer.network
-    episode = np.arange(4, dtype="float32").reshape(4, 1, 1)
-    with using(network, trainer.learned.weights):
-        inputs = Inputs((episode,), episode, episode[..., 0], episode[..., 0] == 0)
-        values = network.unroll(inputs, network.initial_state(1))[0].value.numpy()[:, 0]
-    scalars = dict(zip(SCALAR_KEYS, Schedules(trainer.config.train, 1).at(0), strict=True))
-    target = trainer.programs.learner.prepare(trajectory, trajectory.reward, scalars).target.numpy()
+    run = start(plain(spec(env=COUNTER, bootstrap_truncated=bootstraps, gamma=0.5)))
+    trajectory, values = rolled_out(run), values_along(run, [[0], [1], [2], [3]])
+    scalars = dict(zip(SCALAR_KEYS, scalars_of(run), strict=True))
+    target = run.iteration.learner.prepare(trajectory, trajectory.reward, scalars).target.numpy()
     assert abs(values[3] - values[0]) > 1e-2
     np.testing.assert_allclose(target[2::3], 1 + 0.5 * values[3] * bootstraps, atol=1e-5)
 
 
-def test_a_compiled_time_limit_bootstraps_too():
-    trajectory = start(spec(env={"id": "stateless_pendulum", "args": {"length": 5}})).collect()
-    assert np.flatnonzero(trajectory.value_at_limit.numpy().all(axis=1)).tolist() == [4, 9, 14, 19]
+@pytest.mark.parametrize(("task", "span"), [("stateless_pendulum", 4), (f"{__file__}:Hurried", 1)])
+def test_a_compiled_time_limit_bootstraps_from_the_same(task, span):
+    run = start(plain(spec(env={"id": task, "args": {"length": 5}})))
+    world, trajectory = run.state.position.world, rolled_out(run)
+    assert run.iteration.rollout.span == span
+    assert np.flatnonzero(trajectory.value_at_limit.any(axis=1)).tolist() == [4, 9, 14, 19]
+    pendulum = StatelessPendulum()
+    seen = [pendulum.observe(NUMPY, world)]
+    for action in trajectory.action[:5]:
+        world = pendulum.step(NUMPY, world, action.clip(-1, 1), None)[0]
+        seen.append(pendulum.observe(NUMPY, world))
+    expected = [values_along(run, episode)[-1] for episode in np.stack(seen, axis=1)]
+    np.testing.assert_allclose(trajectory.value_at_limit[4], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name, task in TASKS.items() if task.truncates])
+def test_our_tasks_truncate_only_at_their_most_steps(name):
+    """A rollout relies on it."""
+    task = TASKS[name](length=5)
+    actions = np.float32(np.arange(64)[:, None] % getattr(task.action_space, "n", 2))  # each copy repeats one
+    envs, ages, at_limits = TaskVectorEnv(task, 64), np.zeros(64), set()
+    envs.reset(0)
+    for _ in range(3 * task.max_steps):
+        step, ages = envs.step(actions), ages + 1
+        at_limits |= set(ages[step.truncated])
+        ages[step.terminated | step.truncated] = 0
+    assert at_limits == {task.max_steps}
+
+
+@pytest.mark.parametrize("evaluation", [{"memory_probe": True}, {"deterministic": True}, {"max_episode_steps": 5}])
+def test_evaluation_on_the_device_plays_the_episodes_that_the_host_does(evaluation):
+    run = start(spec(evaluation={"episodes": 27} | evaluation))
+    finish(run)
+    found = run.evaluate()
+    assert found == evaluate(run.policy(), run.spec)
+    assert (len(found.extras), len(found.notes)) == (
+        4 * ("memory_probe" in evaluation),
+        "max_episode_steps" in evaluation,
+    )
 
 
 def test_a_run_is_decided_by_its_spec_even_across_a_checkpoint():
@@ -272,18 +360,20 @@ def test_a_run_is_decided_by_its_spec_even_across_a_checkpoint():
     assert resumed.evaluate() == whole.evaluate()
 
 
-def test_a_fresh_process_gives_the_same_run_on_a_second_device():
+def test_a_fresh_process_gives_the_same_run_on_a_second_device(monkeypatch):
+    """It also has the compiler's flags of a real sweep."""
     script = """
 import json, sys, tensorflow as tf
-from sweeps.engines.fused.trainer import FusedTrainer
+from sweeps.engines.fused.trainer import FusedRun
 from sweeps.spec import RunSpec
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-trainer = FusedTrainer(RunSpec.model_validate_json(sys.argv[1]), device="/CPU:1")
-returns = [trainer.train().return_mean for _ in range(4)]
-print(json.dumps([returns, list({x.device for x in tf.nest.flatten((trainer.learned, trainer.position))})]))
+run = FusedRun(RunSpec.model_validate_json(sys.argv[1]), device="/CPU:1")
+returns = [run.train().return_mean for _ in range(4)]
+print(json.dumps([returns, list({x.device for x in tf.nest.flatten(run.trainer.state)})]))
 """
     finish(start(spec(seed=5, lr=0.1)))
+    monkeypatch.delenv("XLA_FLAGS")
     output = subprocess.run([sys.executable, "-c", script, spec().model_dump_json()], capture_output=True, check=True)
     returns, devices = json.loads(output.stdout)
     assert returns == [record.return_mean for record in finish(start(spec()))]
@@ -310,47 +400,54 @@ print(json.dumps([returns, list({x.device for x in tf.nest.flatten((trainer.lear
     ids=lambda change: next(iter(change)),
 )
 def test_each_scalar_changes_the_weights_without_compiling(change):
-    plain, changed = start(spec()), start(spec(**change))
-    finish(plain), finish(changed)
-    assert changed.programs is plain.programs and changed.config.shape_key() == plain.config.shape_key()
-    assert not np.allclose(plain.learned.weights.trainable, changed.learned.weights.trainable, atol=1e-4)
+    usual, changed = start(spec()), start(spec(**change))
+    finish(usual), finish(changed)
+    assert changed.trainer.programs is usual.trainer.programs and changed.config.shape_key() == usual.config.shape_key()
+    assert not np.allclose(weights(usual), weights(changed), atol=1e-4)
+
+
+def uneven(**train):
+    """Its 8 sequences make two minibatches of 3."""
+    return spec("none", minibatch_sequences=3, num_epochs=20, **{"kl_coeff": 0.1} | train)
 
 
 def test_a_kl_penalty_holds_the_policy_back_and_adapts():
     moved = {}
     for coefficient, target in [(1e-6, 1e-9), (100, 1e3)]:
-        trainer = start(spec("none", kl_coeff=coefficient, kl_target=target, num_epochs=20))
-        finish(trainer)
-        moved[coefficient] = np.abs(trainer.collect().logits).max()
-        assert float(trainer.learned.kl_coeff) == pytest.approx(coefficient * (1.5 if target < 1 else 0.5) ** 4)
+        finish(run := start(uneven(kl_coeff=coefficient, kl_target=target)))
+        moved[coefficient] = np.abs(rolled_out(run).logits).max()
+        assert run.state.learned.kl_coeff == pytest.approx(coefficient * (1.5 if target < 1 else 0.5) ** 4)
     assert moved[100] < moved[1e-6] / 3
 
 
-def test_rewards_are_divided_by_the_deviation_of_the_discounted_return():
-    trainer = start(spec("none", {"id": "FusedCounter-v0"}, normalize_reward=True, gamma=0.5, reward_scale=2))
-    assert trainer.train().return_mean == 3
-    assert float(trainer.learned.returns.deviation) == pytest.approx(np.std([2, 3, 3.5]), rel=1e-5)
-
-
-def test_the_discounted_return_is_each_copys_latest_also_across_a_checkpoint():
-    run = spec("none", {"id": "FusedCounter-v0"}, gamma=0.5, log_discounted_return=True)
-    trainer = start(run)
-    assert trainer.train().discounted_return == pytest.approx(1.75 * 22 / 24)  # no episode ends in the first two steps
-    assert start(run, trainer.checkpoint()).train().discounted_return == pytest.approx(1.75)
-
-
 def test_each_pass_skips_other_sequences_that_do_not_fill_a_minibatch():
-    trainer = start(spec("none", minibatch_sequences=3, num_epochs=12))
-    passes = trainer.draw(0).order.reshape(12, 2 * 3)
+    run = start(uneven())
+    passes, later = (np.reshape(run.iteration.order(iteration, 0), (20, 2 * 3)) for iteration in (0, 1))
     assert all(len(set(sequences)) == 6 for sequences in passes) and set(passes.flat) == set(range(8))
-    assert trainer.train().replay_error < 1e-4
+    assert (passes != later).any() and run.train().replay_error < 1e-4
     with pytest.raises(ValueError, match="minibatch_sequences 9 must not exceed the 8 sequences"):
         spec(minibatch_sequences=9)
 
 
+def counting(env=COUNTER):
+    return spec("none", env, gamma=0.5, reward_scale=2, normalize_reward=True, log_discounted_return=True)
+
+
+def test_rewards_are_divided_by_the_deviation_of_the_discounted_return():
+    run = start(counting())
+    assert run.train().return_mean == 3
+    assert float(run.state.learned.returns.deviation) == pytest.approx(np.std([2, 3, 3.5]), rel=1e-5)
+
+
+def test_the_discounted_return_is_each_copys_latest_also_across_a_checkpoint():
+    run = start(counting())
+    assert run.train().discounted_return == pytest.approx(1.75 * 22 / 24)  # no episode ends in the first two steps
+    assert start(counting(), run.checkpoint()).train().discounted_return == pytest.approx(1.75)
+
+
 def test_bfloat16_stays_close_to_float32():
     exact, rounded = (start(spec(precision=precision)) for precision in ("float32", "bfloat16"))
-    gap = np.abs(exact.collect().value[0] - rounded.collect().value[0]).max()
+    gap = np.abs(rolled_out(exact).value[0] - rolled_out(rounded).value[0]).max()
     assert 1e-6 < gap < 0.05
     assert max(record.replay_error for record in finish(rounded)) < 0.02
 
@@ -362,22 +459,22 @@ def test_a_loss_that_is_not_finite_is_divergence():
 
 def test_an_environment_error_keeps_its_cause_and_spares_the_next_run():
     with pytest.raises(KeyError, match="the simulator's own words"):
-        start(spec(env={"id": "FusedCounter-v0", "args": {"breaks": True}})).train()
-    assert start(spec(env={"id": "FusedCounter-v0"})).train().return_mean == 3
+        start(counting(COUNTER | {"args": {"breaks": True}})).train()
+    assert start(counting()).train().return_mean == 3
 
 
 def test_microbatches_give_the_same_updates(monkeypatch):
     # With so large an epsilon, Adam's step shows the gradient's scale too.
     settings = {"normalize_advantages": "minibatch", "kl_coeff": 0.3, "adam_epsilon": 1.0, "grad_clip": 1e6, "lr": 0.1}
+    run = start(spec("none", **settings))
     monkeypatch.setattr(microbatches, "FEWEST_STEPS", 12)
-    learned, sizes = [], []
-    for shortcuts in ([], ["microbatches"]):
-        trainer = FusedTrainer(spec("frame_stack", **settings), shortcuts=frozenset(shortcuts))
-        before = trainer.learned.weights.trainable
-        assert trainer.train().replay_error < 1e-4
-        learned.append(np.append(trainer.learned.weights.trainable - before, trainer.learned.kl_coeff))
-        sizes.append(trainer.programs.learner.microbatch_size)
-    forget_programs()  # they hold the patched size; this test comes last, so that the others keep theirs
+    trajectory, before = rolled_out(start(uneven())), run.state.learned
+    given = tree.map_structure(backend.as_tensor, (before, trajectory, scalars_of(run), run.iteration.order(0, 0)))
+    learned, sizes = [], [4, microbatches.microbatch_size(run.network, 4)]
+    for size in sizes:
+        after, _, diagnostics = Learner(run.network, Switches.of(run.config.train), size).update(*given)
+        assert diagnostics[0] < 1e-4  # the replay error
+        learned.append(np.append(after.weights.trainable - before.weights.trainable, after.kl_coeff))
     assert sizes == [4, 1] and np.abs(learned[0][:-1]).max() > 1e-2
     np.testing.assert_allclose(*learned, atol=1e-5)
 
@@ -387,5 +484,6 @@ def test_microbatches_give_the_same_updates(monkeypatch):
 def test_a_built_in_task_trains_on_the_gpu(precision):
     trainer = start(spec(options={}, num_envs=32, steps=40_000, gamma=0.5, precision=precision))
     finish(trainer)
-    assert "GPU" in trainer.collect().reward.device and "GPU" in trainer.learned.weights.trainable.device
+    state = trainer.trainer.state
+    assert "GPU" in state.position.inputs.prev_reward.device and "GPU" in state.learned.weights.trainable.device
     assert trainer.evaluate().score > 0.9

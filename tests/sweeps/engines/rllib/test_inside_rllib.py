@@ -22,7 +22,7 @@ def test_fused_advantages_losses_and_gradient_match_rllibs_ppo(insider, tiny):
 
     from archs.network import Inputs, Network
     from archs.weights import Weights
-    from sweeps.engines.fused import learner, rollout
+    from sweeps.engines.fused import iteration, learner, rollout
 
     length, copies = 32, 8
     train = {"num_envs": copies, "rollout_length": length, "max_seq_len": length, "gamma": 0.9, "lambda": 0.8}
@@ -50,7 +50,7 @@ def test_fused_advantages_losses_and_gradient_match_rllibs_ppo(insider, tiny):
         memories=(),
     )
     network = Network(spec.config.network(describe_env(spec.config.env).interface))
-    scalars = dict(zip(SCALAR_KEYS, learner.Schedules(spec.config.train, 1).at(0), strict=True))
+    scalars = dict(zip(SCALAR_KEYS, iteration.Numbers.of(spec.config, 0).start, strict=True))
     switches = learner.Switches.of(spec.config.train)
     raw = learner.Learner(network, switches._replace(normalize_advantages="none"), copies)
     batch = raw.prepare(trajectory, trajectory.reward, scalars)
