@@ -35,9 +35,8 @@ class TimedFusedRun:
         started = time.perf_counter()
         curves = self.trainer.train(self.runs, CALL_SECONDS)
         seconds = time.perf_counter() - started
-        return len([or_raise(point) for curve in curves for point in curve]) * self.runs[
-            0
-        ].config.train.batch_steps, seconds
+        points = [or_raise(point) for curve in curves for point in curve]
+        return len(points) * self.runs[0].config.train.batch_steps, seconds
 
     def split(self) -> tuple[float, float, float]:
         trainer, collecting, learning = self.trainer, [], []

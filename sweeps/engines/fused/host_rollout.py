@@ -1,5 +1,6 @@
 """A pack's rollout on Gymnasium environments. XLA cannot call Python, so this is a Python loop over a compiled step."""
 
+import time
 from collections.abc import Mapping
 
 import numpy as np
@@ -17,6 +18,7 @@ from sweeps.envs.vector_base import Step
 class HostRollout:
     def __init__(self, act: ActingStep, bootstraps: bool) -> None:
         self._act, self._bootstraps = act, bootstraps
+        self.env_seconds = 0.0  # of the latest rollout
 
     def run(
         self, flat: Weights, start: Position, uniform: Tensor, envs: Mapping[int, VectorEnv]
@@ -29,7 +31,7 @@ class HostRollout:
         failures: dict[int, Exception] = {}
         weights, memory = act.begin(flat, start.memory)
         rows, images = self._start_records(start, np.asarray(uniform))
-        decisions, memories = [], []
+        decisions, memories, self.env_seconds = [], [], 0.0
         value_at_limit = np.zeros(uniform.shape[:3], np.float32)
         for t in range(steps):
             if t % act.network.spec.max_seq_len == 0:
@@ -38,7 +40,9 @@ class HostRollout:
             decisions.append(decided)
             row, seen = rows[t + 1], [image[t + 1] for image in images]
             row[..., act.action] = action = decided[..., : act.action_width]
+            started = time.perf_counter()
             taken = _stepped(envs, action, failures)
+            self.env_seconds += time.perf_counter() - started
             for place, step in taken.items():
                 self._record(step.observation, row, seen, place)
                 row[place, :, act.reward], row[place, :, act.first] = step.reward, step.terminated | step.truncated

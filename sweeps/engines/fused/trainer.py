@@ -196,7 +196,9 @@ class FusedTrainer:
             before, started = self.state, time.perf_counter()
             self.state, table, trajectory, failures = self._advance(runs, count)
             self._seconds_each = (time.perf_counter() - started) / count
-            seconds_each = self._seconds_each / self.size
+            # An empty place computes, but steps no environment. So `seconds` is the same however full a pack is.
+            stepping = 0 if self._on_task else self.programs.host_rollout.env_seconds
+            seconds_each = (self._seconds_each - stepping) / self.size + stepping / len(runs)
             is_suspect = table[places, :, _REPLAY_ERROR] > LIMITS[runs[0].config.train.precision]
             if is_suspect.any():  # the check needs the state from just before the first such iteration
                 sound = int(is_suspect.any(axis=0).argmax())  # iterations before it

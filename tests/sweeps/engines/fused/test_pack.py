@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sweeps.engines import start
+from sweeps.engines import pack, start
 from sweeps.spec import RunConfig, RunSpec
 
 TINY = {"num_envs": 4, "rollout_length": 12, "max_seq_len": 6, "num_minibatches": 2, "num_epochs": 2}
@@ -80,6 +80,19 @@ def test_a_gymnasium_environment_that_raises_ends_only_its_own_run(on_each_backe
     (alone,) = on_each_backend("train_pack", [moody(1, False)], 2)
     broken, sound = on_each_backend("train_pack", [moody(2, True), moody(1, False)], 2)
     assert "its own words" in broken["end"] and essence(sound) == essence(alone) and sound["end"].score > 5
+
+
+def test_a_run_in_a_half_empty_pack_is_charged_all_of_its_environments_time(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import time, gymnasium\n"
+        "class Slow(gymnasium.Wrapper):\n"
+        "    def step(self, action):\n"
+        "        time.sleep(0.01)\n"
+        "        return self.env.step(action)\n"
+    )
+    run = start(spec(1, env={"id": "CartPole-v1", "wrappers": [{"id": f"{tmp_path}/slow.py:Slow"}]}, core="none"))
+    ((point,),) = pack([run], 2).train([run], 0)
+    assert point.seconds >= 0.01 * point.steps
 
 
 def test_one_call_that_uploads_nothing_lies_between_two_readings_of_the_metrics(on_jax):
