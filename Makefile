@@ -14,9 +14,10 @@ install: .venv/.installed
 sweep: install
 	$(BIN)/python sweeps/run.py --space gtrxl_vs_lstm
 
+# Three processes keep two CPUs busy while a test waits for Ray or a slow simulator.
 # Reordering would leave the files with a few long tests until last, and a CPU idle.
 test: install
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 test-fast: install
 	$(BIN)/python -m pytest -n 2 --fast
