@@ -53,7 +53,7 @@ class ObservationField(Settings):
 
 
 class ActionPart(Settings):
-    """One leaf of an action space, or a tuple of parts. An infinite bound is None."""
+    """One leaf of an action space, or a tuple of parts, which have `keys` in a Dict. An infinite bound is None."""
 
     kind: Literal["categorical", "continuous", "tuple"]
     shape: tuple[int, ...] = ()
@@ -63,6 +63,7 @@ class ActionPart(Settings):
     low: tuple[float | None, ...] = ()
     high: tuple[float | None, ...] = ()
     parts: tuple["ActionPart", ...] = ()
+    keys: tuple[str | int, ...] = Field((), exclude_if=lambda keys: not keys)
 
     def leaves(self) -> Iterator["ActionPart"]:
         if self.kind != "tuple":
@@ -180,7 +181,8 @@ class Interface(Settings):
 
         def unpack(part: ActionPart) -> list[Any]:
             if part.kind == "tuple":
-                return list(zip(*map(unpack, part.parts), strict=True))
+                rows = zip(*map(unpack, part.parts), strict=True)
+                return [dict(zip(part.keys, row, strict=True)) for row in rows] if part.keys else list(rows)
             start = offsets[part.kind]
             offsets[part.kind] = start + prod(part.shape)
             values = packed[:, start : offsets[part.kind]]
@@ -259,6 +261,9 @@ def _holds_pixels(space: spaces.Box) -> bool:
 def _describe_action(space: spaces.Space, legacy: bool) -> ActionPart:
     if isinstance(space, spaces.Tuple):
         return ActionPart(kind="tuple", parts=tuple(_describe_action(child, legacy) for child in space.spaces))
+    if isinstance(space, spaces.Dict):
+        parts = tuple(_describe_action(child, legacy) for child in space.values())
+        return ActionPart(kind="tuple", parts=parts, keys=tuple(space.keys()))
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return ActionPart(kind="categorical", dtype=str(space.dtype), **_categories(space))
     if isinstance(space, spaces.MultiBinary):

@@ -1,6 +1,6 @@
 """Every step of an evaluation's episodes, as a table."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,7 @@ class Trace:
 
     def __call__(self, seen: Seen) -> None:
         probabilities, values = self._policy.beliefs()
-        actions = [np.hstack([np.ravel(part) for part in (each if isinstance(each, tuple) else [each])])
-                   for each in self._policy.spec.interface.unpack_actions(seen.action)]  # fmt: skip
+        actions = list(map(_flat, self._policy.spec.interface.unpack_actions(seen.action)))
         columns = {
             "copy": np.arange(len(values)),
             "step": seen.age,
@@ -42,3 +41,8 @@ class Trace:
             columns |= {name: parts[0]} if len(parts) == 1 else {f"{name}_{i}": part for i, part in enumerate(parts)}
         table = pd.DataFrame(columns).sort_values("copy", kind="stable", ignore_index=True)
         return table.assign(copy=(table.step == 0).cumsum() - 1).rename(columns={"copy": "episode"})
+
+
+def _flat(action: Any) -> np.ndarray:
+    parts = tuple(action.values()) if isinstance(action, dict) else action
+    return np.hstack(list(map(_flat, parts))) if isinstance(parts, tuple) else np.ravel(parts)

@@ -119,6 +119,17 @@ def test_tuple_actions_take_choices_first_and_scale_to_their_bounds():
     assert space.contains(inside) and space.contains(clipped)
 
 
+def test_dict_actions_keep_their_names_and_the_order_of_their_space():
+    arm = spaces.Tuple([spaces.Dict({0: spaces.Box(0, 10, (1,))}), spaces.Discrete(2)])
+    space = spaces.Dict([("lift", spaces.Discrete(3, start=5)), ("arm", arm)])
+    interface = Interface.model_validate_json(Interface.of(TWO, space).model_dump_json())
+    assert (interface.choice_sizes, interface.continuous_size) == ((3, 2), 1)
+    actions = interface.unpack_actions(np.float32([[2, 0, 0.5], [0, 1, -1]]))
+    assert actions == [{"lift": 7, "arm": ({0: 7.5}, 0)}, {"lift": 5, "arm": ({0: 0}, 1)}]
+    assert all(map(space.contains, actions))
+    assert not interface.fits(Interface.of(TWO, spaces.Tuple(space.values())))
+
+
 @pytest.mark.parametrize(
     "space",
     [

@@ -60,14 +60,16 @@ class Everything(gymnasium.Env):
         rest=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 4]), spaces.Box(90, 110, (2, 2))]),
         allowed=spaces.MultiBinary(7),
     )
-    action_space = spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(2, 5, (2,)), spaces.MultiBinary(1)])
+    action_space = spaces.Tuple(
+        [spaces.MultiDiscrete([2, 3]), spaces.Dict(force=spaces.Box(2, 5, (2,)), grip=spaces.MultiBinary(1))]
+    )
 
     def reset(self, seed=None, options=None):
         return self.observation_space.sample() | {"allowed": np.int8([1, 1, 0, 1, 1, 1, 1])}, {}
 
     def step(self, action):
         assert action in self.action_space and action[0][1] != 0
-        return self.reset()[0], float(action[1][0]), np.random.random() < 0.1, np.random.random() < 0.1, {}
+        return self.reset()[0], float(action[1]["force"][0]), np.random.random() < 0.1, np.random.random() < 0.1, {}
 
 
 class Hurried(StatelessPendulum):
