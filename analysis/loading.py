@@ -1,4 +1,4 @@
-"""`analysis.load`: one or more results folders as DataFrames."""
+"""One or more results folders as DataFrames."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from analysis.store import reading
 
 
 def load(folder: str | Path, *more: str | Path, curves: bool = True) -> Results:
-    """Read one results folder, or several as one. `curves=False` leaves that table empty, which is much faster."""
+    """What `analysis.load` reads, without its report, whose libraries are slow to import."""
     labels = _store_labels([Path(path) for path in (folder, *more)])
     return combine(
         [_apart_from_aggregate(_as_played(read_results(path, label, curves))) for path, label in labels.items()]

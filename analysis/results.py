@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -49,6 +49,10 @@ class Results:
     meta: dict[str, dict[str, Any]] = field(repr=False)  # by store
     notes: tuple[str, ...] = ()  # what was pooled or kept apart when stores were combined
     folders: dict[str, Path] = field(default_factory=dict, repr=False)  # by store
+
+    def parts(self) -> dict[str, Any]:
+        """The arguments that make it again."""
+        return {each.name: getattr(self, each.name) for each in fields(Results)}
 
     @cached_property
     def archs(self) -> list[str]:

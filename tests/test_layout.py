@@ -20,7 +20,7 @@ TENSORFLOW = {"tensorflow", "keras", "tf_keras"}
 # Modules and attributes that are no more public for having no underscore, and the reverse.
 INTERNAL_MODULES = ("ctypes", "unittest", "keras.src", "tensorflow.python", "tensorflow.compiler", "tensorboard.")
 INTERNAL_ATTRIBUTES = {"inference_fn", "temporary_state"}
-DOCUMENTED = {"_asdict", "_exit", "_field_defaults", "_fields", "_make", "_replace", "_repr_png_"}
+DOCUMENTED = {"_asdict", "_exit", "_field_defaults", "_fields", "_make", "_replace", "_repr_html_", "_repr_png_"}
 
 
 @cache

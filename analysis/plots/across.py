@@ -26,8 +26,7 @@ def aggregates(results: Results) -> Figure:
     """IQM, mean, median and optimality gap, with their 95% intervals."""
     archs = list(_tasks(results))
     table, looks = tables.aggregate(results), style.looks(results)
-    figure, axes = style.panels(list(METRIC_NAMES.values()), columns=4, **style.row_sizes(archs))
-    figure.supxlabel("Normalised score")
+    figure, axes = style.panels(list(METRIC_NAMES.values()), x="Normalised score", columns=4, **style.row_sizes(archs))
     for ax, metric in zip(axes, METRIC_NAMES, strict=True):
         style.name_rows(ax, archs)
         ax.locator_params(axis="x", nbins=3)

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
@@ -18,6 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from analysis import text
+from analysis.plots.picking import Picked
 from analysis.results import Results
 
 WIDTH = 7.0  # inches
@@ -48,6 +50,8 @@ _RC: Any = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
 
+_USERS_AXES: ContextVar[Sequence[Axes]] = ContextVar("axes", default=())
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -60,22 +64,38 @@ class Look(NamedTuple):
 
 class _NotebookFigure(Figure):
     def _repr_png_(self) -> bytes:
-        return render(self)[0]
+        return png(self)
 
 
 def styled(function: Callable[P, R]) -> Callable[P, R]:
-    """Draw in the report's style, and leave the caller's Matplotlib settings alone."""
+    """Draw in the report's style, and leave the caller's Matplotlib settings alone. Their own axes keep theirs."""
 
     @wraps(function)
     def drawing(*args: P.args, **kwargs: P.kwargs) -> R:
-        with mpl.rc_context(_RC):
+        with mpl.rc_context({} if _USERS_AXES.get() else _RC):
             return function(*args, **kwargs)
 
     return drawing
 
 
+def draw_on(ax: Any, draw: Callable[[], Figure]) -> Figure:
+    """Have `panels` hand out these axes, one or an array of them. With None, it makes a figure as usual."""
+    if ax is None:
+        return draw()
+    axes = list(np.ravel(ax))
+    if not axes or not all(isinstance(each, Axes) for each in axes):
+        raise ValueError("ax: give Matplotlib axes, or a list with one for each panel.")
+    token = _USERS_AXES.set(axes)
+    try:
+        draw()
+    finally:
+        _USERS_AXES.reset(token)
+    return axes[0].get_figure(root=True)
+
+
 def looks(results: Results) -> dict[str, Look]:
     """Each architecture's colour, marker and dash, the same in every figure. The first memoryless one is grey."""
+    results = results.whole if isinstance(results, Picked) else results
     floor = next((arch for (arch, _), info in results.cells.items() if info.memoryless), None)
     archs = dict.fromkeys([*results.archs, *results.throughput.arch])
     coloured = looks_for(arch for arch in archs if arch != floor)
@@ -104,6 +124,15 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """A figure with one titled panel each, in rows. `margin` is the inches beside a row that its labels take."""
     count = len(titles)
+    if given := list(_USERS_AXES.get()):
+        if len(given) != count:
+            raise ValueError(
+                f"ax: this figure has {text.counted(count, 'panel')}, so it needs as many axes, not {len(given)}. "
+                "Where a panel is an environment, `envs` picks fewer."
+            )
+        for ax, title in zip(given, titles, strict=True):
+            ax.set(title=label(title), xlabel=x, ylabel=y)
+        return Figure(), given  # a spare figure, so that the user's keeps its size and its title
     columns = share.pop("columns", 2 if count == 4 else min(count, 3))
     rows = -(-count // columns)
     width = WIDTH if columns > 1 else 3.6 + margin
@@ -128,13 +157,16 @@ def legend(figure: Figure, entries: Mapping[str, Look]) -> None:
     """Below the panels, or beside a single one, where it covers no data. The figure grows to make room."""
     if not entries:
         return
-    width, height = figure.get_size_inches()
     labels = [label(name, 48) for name in entries]
+    handles = [Line2D([], [], **look._asdict()) for look in entries.values()]
+    if given := _USERS_AXES.get():
+        given[-1].legend(handles, labels, fontsize="small")
+        return
+    width, height = figure.get_size_inches()
     longest = max(len(line) for name in labels for line in name.split("\n"))
     columns = max(1, min(len(labels), int(width / (longest / _CHARACTERS_PER_INCH + 0.6))))
     fits_one_row = sum(len(name) / _CHARACTERS_PER_INCH + 0.55 for name in labels) < width
     rows = 1 if fits_one_row else -(-len(labels) // columns)
-    handles = [Line2D([], [], **look._asdict()) for look in entries.values()]
     row_height = 0.17 * (1 + max(name.count("\n") for name in labels))
     if rows > 2 and width < WIDTH:
         beside = min(width + longest / _CHARACTERS_PER_INCH + 0.7, WIDTH)
@@ -200,15 +232,23 @@ def value_axis(ax: Axes, values: Iterable[Any], *, evenly: bool = False) -> Call
     return float
 
 
-@styled
+def png(figure: Figure) -> bytes:
+    return _saved(figure, format="png", dpi=PNG_DPI, pil_kwargs={"compress_level": 3})
+
+
 def render(figure: Figure) -> tuple[bytes, bytes]:
-    """PNG and PDF, laid out once, and without dates so that the same data gives the same files."""
-    png, pdf = io.BytesIO(), io.BytesIO()
+    """PNG and PDF, without dates so that the same data gives the same files."""
+    return png(figure), _saved(figure, format="pdf", metadata={"CreationDate": None})
+
+
+@styled
+def _saved(figure: Figure, **options: Any) -> bytes:
+    """A figure is laid out once, for all formats."""
+    file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         if engine := figure.get_layout_engine():
             engine.execute(figure)
             figure.set_layout_engine(None)
-        figure.savefig(png, format="png", dpi=PNG_DPI, pil_kwargs={"compress_level": 3})
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return png.getvalue(), pdf.getvalue()
+        figure.savefig(file, **options)
+    return file.getvalue()

@@ -1,15 +1,22 @@
-"""The report: one page, with a file for each table and figure."""
+"""The report: one page with a file for each table and figure, and the same tables and figures in Python."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
+import pandas as pd
+from matplotlib.figure import Figure
+
+from analysis import loading, text
 from analysis.errors import InputError
 from analysis.files import report_folder
 from analysis.findings import Findings
-from analysis.labels import Labels
-from analysis.loading import load
-from analysis.reporting.page import Block, Section, Table, write_page
+from analysis.labels import Labels, Names, rows_of
+from analysis.plots.picking import pick
+from analysis.plots.style import draw_on
+from analysis.reporting.page import Block, Paragraph, Plot, Section, Table, inline_html, with_file_names, write_page
 from analysis.reporting.sections import (
     across,
     answer,
@@ -24,6 +31,8 @@ from analysis.reporting.sections import (
     throughput,
     training,
 )
+from analysis.results import Results
+from analysis.tables.settings import with_settings
 
 SECTIONS = {
     "The answer": answer.blocks,
@@ -39,6 +48,87 @@ SECTIONS = {
     "Method and caveats": method.blocks,
     "Provenance": provenance.blocks,
 }
+INLINE = ("The answer", "Ranking", "Scores", "Learning curves")  # what a notebook shows unasked
+B = TypeVar("B", Table, Plot)
+
+
+class Report(Results):
+    """The tables of the stores, and by name every table and figure that a section yields."""
+
+    @property
+    def tables(self) -> list[str]:
+        """The names that `table` takes."""
+        return [*_blocks(Table, self._sections), "runs"]
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `figure` takes."""
+        return list(_blocks(Plot, self._sections))
+
+    def table(self, name: str = "scores", *, archs: Names = None, envs: Names = None) -> pd.DataFrame:
+        """The report's NAME.csv, or `runs`, with a column for each setting. `archs` and `envs` pick rows."""
+        if name not in self.tables:
+            raise ValueError(f"These results have no table {name!r}. Choose from {self.tables}.")
+        table = self._findings.results.runs if name == "runs" else _blocks(Table, self._sections)[name].data
+        for kind, wanted in (("arch", archs), ("env", envs)):
+            table = rows_of(table, kind, self._labels.find(kind, wanted))
+        return with_settings(self._labels.removed(table), self.cells)
+
+    def figure(self, name: str = "scores", *, archs: Names = None, envs: Names = None, ax: Any = None) -> Figure:
+        """The report's figures/NAME.pdf, of all or of some. `ax` is your own axes, one for each panel."""
+        if name not in self.figures:
+            raise ValueError(f"These results have no figure {name!r}. Choose from {self.figures}.")
+        plots, whole = _blocks(Plot, self._sections), self._findings
+        picked = pick(whole.results, self._labels.find("arch", archs), self._labels.find("env", envs))
+        if picked is not whole.results:
+            findings = Findings(picked)
+            if picked.shared_envs == whole.results.shared_envs:
+                findings.verdicts = whole.verdicts  # with the correction for every pair that was compared
+            title = next(section.title for section in self._sections if name in _blocks(Plot, [section]))
+            plots = _blocks(Plot, with_file_names([Section(title, SECTIONS[title](findings))]))
+            if name not in plots:
+                raise ValueError(
+                    f"There is no figure {name!r} of these alone. Pick more architectures or environments."
+                )
+        return draw_on(ax, plots[name].draw)
+
+    def write(self, out: str | Path) -> Path:
+        """Write the report into this folder. Returns the `index.html`."""
+        title = " + ".join(dict.fromkeys(str(meta.get("name") or label) for label, meta in self.meta.items()))
+        if any(meta.get("quick") for meta in self.meta.values()):
+            title += " (smoke run)"
+
+        def for_programs(block: Block) -> Block:
+            return replace(block, data=self._labels.removed(block.data)) if isinstance(block, Table) else block
+
+        sections = [Section(section.title, map(for_programs, section.blocks)) for section in self._sections]
+        return write_page(title, sections, Path(out))
+
+    def _repr_html_(self) -> str:
+        offers = {"table": self.tables, "figure": self.figures}
+        more = [Paragraph(f".{kind}(name) gives {text.listing(names, 99)}.") for kind, names in offers.items() if names]
+        return inline_html([*(each for each in self._sections if each.title in INLINE), Section("More", more)])
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self)
+
+    @cached_property
+    def _findings(self) -> Findings:
+        return Findings(self._labels.applied(self))
+
+    @cached_property
+    def _sections(self) -> list[Section]:
+        return with_file_names(Section(title, blocks(self._findings)) for title, blocks in SECTIONS.items())
+
+
+def _blocks(kind: type[B], sections: Iterable[Section]) -> dict[str, B]:
+    return {block.name: block for section in sections for block in section.blocks if isinstance(block, kind)}
+
+
+def load(folder: str | Path, *more: str | Path, curves: bool = True) -> Report:
+    """Read one results folder, or several as one. `curves=False` leaves that table empty, which is much faster."""
+    return Report(**loading.load(folder, *more, curves=curves).parts())
 
 
 def write_report(dirs: str | Path | Iterable[str | Path], out: str | Path | None = None) -> Path:
@@ -46,16 +136,4 @@ def write_report(dirs: str | Path | Iterable[str | Path], out: str | Path | None
     folders = [Path(dirs)] if isinstance(dirs, str | Path) else [Path(folder) for folder in dirs]
     if not folders:
         raise InputError("A report needs at least one results folder.")
-    results = load(*folders)
-    labels = Labels(results)
-    findings = Findings(labels.applied(results))
-    stores = findings.results.meta
-    title = " + ".join(dict.fromkeys(str(meta.get("name") or label) for label, meta in stores.items()))
-    if any(meta.get("quick") for meta in stores.values()):
-        title += " (smoke run)"
-
-    def for_programs(block: Block) -> Block:
-        return replace(block, data=labels.removed(block.data)) if isinstance(block, Table) else block
-
-    sections = [Section(heading, map(for_programs, blocks(findings))) for heading, blocks in SECTIONS.items()]
-    return write_page(title, sections, Path(out) if out else report_folder(folders[0]))
+    return load(*folders).write(out or report_folder(folders[0]))

@@ -4,7 +4,8 @@ import base64
 import re
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 
 from analysis import text
 from analysis.files import write_files
-from analysis.plots.style import PNG_DPI, render
+from analysis.plots.style import PNG_DPI, png, render
 from analysis.reporting.latex import booktabs
 
 _PIXELS_PER_INCH = 132  # on the page, so that a figure's text is about as large as the text around it
@@ -60,9 +61,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
+    """It is drawn only when it is shown. Axes that `draw` gets from `style.panels` may be a user's."""
+
     name: str
     caption: str
-    figure: Figure
+    draw: Callable[[], Figure]
 
 
 Block = Paragraph | Bullets | Code | Command | Table | Plot
@@ -70,7 +73,7 @@ Block = Paragraph | Bullets | Code | Command | Table | Plot
 
 @dataclass(frozen=True)
 class Section:
-    """Blocks may be a generator, so that only one figure is in memory at a time. An empty section is left out."""
+    """An empty section is left out."""
 
     title: str
     blocks: Iterable[Block]
@@ -81,22 +84,45 @@ def paged(
 ) -> Iterator[Plot]:
     """As many figures as it takes for each to fit on a sheet of paper; none without panels."""
     for start in range(0, len(panels), most):
-        yield Plot(name, caption, draw(panels[start : start + most]))
+        yield Plot(name, caption, partial(draw, panels[start : start + most]))
 
 
 def write_page(title: str, sections: Iterable[Section], out: Path) -> Path:
     """Write index.html, report.md, the tables and figures/ into `out`. All text is plain text, never markup."""
-    page = _Page()
-    laid_out = [(section.title, [page.add(block) for block in section.blocks]) for section in sections]
-    filled = [(heading, list(filter(None, blocks))) for heading, blocks in laid_out if any(blocks)]
-    page.files["report.md"] = page.fill("page.md.j2", title=title, sections=filled)
-    page.files["index.html"] = page.fill("page.html.j2", title=title, sections=filled)
+    page = _Page(with_files=True)
+    filled = page.lay_out(with_file_names(sections))
+    for file, template in (("report.md", "page.md.j2"), ("index.html", "page.html.j2")):
+        page.files[file] = page.fill(template, title=title, sections=filled).encode(errors="replace")
     write_files(out, "report", page.files)
     return out / "index.html"
 
 
+def inline_html(sections: Iterable[Section]) -> str:
+    """For a notebook's cell: no links to files, and styles that reach nothing else on the page."""
+    page = _Page(with_files=False)
+    return page.fill("inline.html.j2", sections=page.lay_out(sections))
+
+
+def with_file_names(sections: Iterable[Section]) -> list[Section]:
+    """Each table and figure under the name of its file, which no other of its kind has."""
+    taken: set[tuple[type, str]] = set()
+
+    def named(block: Block) -> Block:
+        if not isinstance(block, Table | Plot):
+            return block
+        name, copy = text.slug(block.name), 1
+        while (type(block), name) in taken:
+            copy += 1
+            name = f"{text.slug(block.name)}-{copy}"
+        taken.add((type(block), name))
+        return replace(block, name=name)
+
+    return [Section(section.title, list(map(named, section.blocks))) for section in sections]
+
+
 class _Page:
-    def __init__(self) -> None:
+    def __init__(self, *, with_files: bool) -> None:
+        self.with_files = with_files
         self.files: dict[str, bytes] = {}
         self.templates = Environment(
             loader=PackageLoader("analysis.reporting"),
@@ -107,8 +133,12 @@ class _Page:
         )
         self.templates.filters |= {"md": text.markdown, "slug": text.slug}
 
-    def fill(self, template: str, **values: Any) -> bytes:
-        return self.templates.get_template(template).render(values).encode(errors="replace")
+    def fill(self, template: str, **values: Any) -> str:
+        return self.templates.get_template(template).render(values, with_files=self.with_files)
+
+    def lay_out(self, sections: Iterable[Section]) -> list[tuple[str, list[dict[str, Any]]]]:
+        laid_out = [(section.title, [self.add(block) for block in section.blocks]) for section in sections]
+        return [(heading, list(filter(None, blocks))) for heading, blocks in laid_out if any(blocks)]
 
     def add(self, block: Block) -> dict[str, Any] | None:
         """What the templates need to show a block, or None if it holds nothing."""
@@ -121,22 +151,15 @@ class _Page:
             return {"kind": "plot", "caption": block.caption, **self._add_plot(block)}
         return None if details is None else {"kind": type(block).__name__.lower(), **vars(block), **details}
 
-    def _free_name(self, wanted: str, extension: str) -> str:
-        name, copy = wanted, 1
-        while f"{name}.{extension}" in self.files:
-            copy += 1
-            name = f"{wanted}-{copy}"
-        return name
-
     def _add_plot(self, plot: Plot) -> dict[str, Any]:
-        name = self._free_name(f"figures/{text.slug(plot.name)}", "png")
-        png, pdf = render(plot.figure)
-        self.files |= {f"{name}.png": png, f"{name}.pdf": pdf}
-        width, height = (round(size * _PIXELS_PER_INCH / PNG_DPI) for size in struct.unpack(">II", png[16:24]))
-        return {"name": name, "png": base64.b64encode(png).decode(), "width": width, "height": height}
+        name, figure = f"figures/{plot.name}", plot.draw()
+        picture, pdf = render(figure) if self.with_files else (png(figure), b"")
+        self.files |= {f"{name}.png": picture, f"{name}.pdf": pdf}
+        width, height = (round(size * _PIXELS_PER_INCH / PNG_DPI) for size in struct.unpack(">II", picture[16:24]))
+        return {"name": name, "png": base64.b64encode(picture).decode(), "width": width, "height": height}
 
     def _add_table(self, table: Table) -> dict[str, Any] | None:
-        name = self._free_name(text.slug(table.name), "csv")
+        name = table.name
         self.files[f"{name}.csv"] = text.csv_text(table.data).encode(errors="replace")
         if table.data.empty:
             return None

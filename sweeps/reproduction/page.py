@@ -85,7 +85,7 @@ def _evidence(target: TargetFile, verdict: Verdict, results: Results, logs: list
     yield Paragraph(verdict.sentence)
     rule = "The black line is the threshold." if target.claim == "pass" else "Grey is the gap that the rule allows."
     caption = f"Our mean over seeds, between the lowest and the highest seed. {rule}"
-    yield Plot("curves", caption, _figure(target, verdict, results, logs))
+    yield Plot("curves", caption, lambda: _figure(target, verdict, results, logs))
     yield from _tables(target, verdict)
 
 

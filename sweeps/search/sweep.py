@@ -12,8 +12,9 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from analysis.cells import CellKey
 from analysis.errors import InputError, SweepStopped
@@ -35,6 +36,9 @@ from sweeps.search.scheduler import Scheduler
 from sweeps.search.summary import print_summary
 from sweeps.space import Space, SpaceRefused, load_space
 from sweeps.space.stored import Vouching, results_folder
+
+if TYPE_CHECKING:
+    from analysis.reporting import Report
 
 LONGEST_TEMP_FOLDER = 24  # Ray adds about 80 characters, and a socket's path may have 103
 RAY_SETTINGS = {
@@ -61,6 +65,22 @@ class SweepResult:
     @property
     def exit_code(self) -> int:
         return 1 if self.missing else 0
+
+    @cached_property
+    def results(self) -> "Report":
+        """What `analysis.load` gives for the folder."""
+        from analysis.reporting import load  # slow to import
+
+        return load(self.folder)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("table", "tables", "figure", "figures", "paper_table"):
+            raise AttributeError(f"A sweep's result has no '{name}'. Its `results` has the runs and the curves.")
+        return getattr(self.results, name)
+
+    def _repr_html_(self) -> str | None:
+        """A dry run has nothing to show."""
+        return self.results._repr_html_() if (self.folder / STORE_NAME).exists() else None
 
 
 def run_sweep(

@@ -158,7 +158,7 @@ def test_twelve_architectures_fit_their_figures(made_up, tmp_path):
     drawn = [block for blocks in SECTIONS.values() for block in blocks(findings) if isinstance(block, Plot)]
     assert {"memory_delay", "grid_size", "grid_heatmap", "cost_params"} <= {plot.name for plot in drawn}
     for plot in drawn:
-        figure = plot.figure
+        figure = plot.draw()
         figure.draw_without_rendering()
         extent, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
         assert min(extent.x0, extent.y0, width - extent.x1, height - extent.y1) > -0.01, plot.name
@@ -253,7 +253,7 @@ def test_the_same_store_gives_the_same_files_and_stale_ones_go(made_up, tmp_path
 
     def write(out):
         results = analysis.load(tmp_path)
-        blocks = [Plot("p", "", plots.aggregates(results)), Table("t", "", Findings(results).pairs)]
+        blocks = [Plot("p", "", lambda: plots.aggregates(results)), Table("t", "", Findings(results).pairs)]
         write_page("Title", [Section("One", blocks)], out)
         return {path.name: path.read_bytes() for path in out.rglob("*.*")}
 

@@ -1,6 +1,7 @@
 """Aggregates, performance profiles and probability of improvement."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
@@ -30,7 +31,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
         "The aggregates of Agarwal et al. (2021), with 95% intervals that allow for outcomes too rare to have been "
         f"seen. A lower optimality gap is better. One {findings.unit} gives no interval."
     )
-    yield Plot("aggregate", caption, aggregates(results))
+    yield Plot("aggregate", caption, partial(aggregates, results))
     shown = {"Architecture": list(tasks)}
     for metric, name in METRIC_NAMES.items():
         rows = table[table.metric == metric].itertuples()
@@ -38,7 +39,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     paper = ("Architecture", "IQM", "Mean")
     yield Table("aggregate", "Aggregates of normalised scores, with 95% intervals.", table, pd.DataFrame(shown), paper)
     bands = ", with pointwise 95% bands" if len(tasks) <= MOST_BANDS else ""
-    yield Plot("profiles", f"Performance profiles{bands}. Higher is better.", profiles(results))
+    yield Plot("profiles", f"Performance profiles{bands}. Higher is better.", partial(profiles, results))
     if count := int((findings.pairs.env == ALL).sum()):
         intervals = (
             ", with its 95% interval"
@@ -46,4 +47,4 @@ def blocks(findings: Findings) -> Iterator[Block]:
             else ". Its intervals are in the table of verdicts. Blank pairs were not compared"
         )
         caption = f"The chance that one {findings.unit} beats another on a random shared environment{intervals}."
-        yield Plot("improvement", caption, improvement(results))
+        yield Plot("improvement", caption, partial(improvement, results))

@@ -34,7 +34,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     )
     for env in envs:
         caption = f"Each finished trial on {env} against each searched key. The other keys vary too."
-        yield Plot(f"search_{env}", caption, settings.searched_keys(results, finished[finished.env == env]))
+        yield Plot(f"search_{env}", caption, partial(settings.searched_keys, results, finished[finished.env == env]))
     if len(shares := trials.importance(results, tried)):
         yield _importance(shares)
     elif envs:

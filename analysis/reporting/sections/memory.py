@@ -54,7 +54,7 @@ def _profile(findings: Findings) -> Iterator[Block]:
             "Each architecture's profile: its mean normalised score on the tasks of each kind of memory, with a 95% "
             "interval. Tasks differ in how hard they are, so compare architectures within a kind."
         )
-        yield Plot("memory_profile", caption, across.memory_profile(findings.results, table))
+        yield Plot("memory_profile", caption, partial(across.memory_profile, findings.results, table))
         shown = {"Architecture": findings.results.scored_archs}
         shown |= {
             str(kind).capitalize(): [text.number(score, 2) for score in own.score]

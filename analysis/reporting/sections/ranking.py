@@ -1,6 +1,7 @@
 """The order of many architectures, those that cannot be told apart, and score against cost."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
         f"Across {len(results.shared_envs)} environments, with 95% intervals. An architecture may have any rank that "
         "the verdicts do not rule out. Other environments or a larger budget may give another order."
     )
-    yield Plot("ranking", caption, across.ranks(results, table))
+    yield Plot("ranking", caption, partial(across.ranks, results, table))
     shown = {
         "Rank": [str(rank) for rank in table["rank"]],
         "Architecture": table.arch,
@@ -39,4 +40,4 @@ def blocks(findings: Findings) -> Iterator[Block]:
         caption = "The memory cores against the mean cost of a test run. The front is the best score at each cost."
         if "seconds" in costs and results.seeds.store.nunique() > 1:
             caption += " The times come from several folders, and compare only if one machine made them all."
-        yield Plot("ranking_cost", caption, across.ranks_against_cost(results, cores, costs))
+        yield Plot("ranking_cost", caption, partial(across.ranks_against_cost, results, cores, costs))

@@ -1,6 +1,7 @@
 """Whether training worked: each diagnosis with its cause and a command, and the diagnostics behind them."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
@@ -34,4 +35,4 @@ def blocks(findings: Findings) -> Iterator[Block]:
     for env in findings.envs[:MOST_PLOTS]:
         if recorded_diagnostics(results, env):
             caption = f"The diagnostics of training on {env}: the median over test seeds at each iteration."
-            yield Plot(f"diagnostics_{env}", caption, diagnostics(results, env))
+            yield Plot(f"diagnostics_{env}", caption, partial(diagnostics, results, env))
