@@ -43,6 +43,12 @@ def write_file(path: Path, data: bytes) -> None:
     write_files(path.parent, path.name, {path.name: data})
 
 
+def read_files(folder: Path, group: str) -> dict[str, bytes]:
+    """The group's files that are still as we wrote them."""
+    ours = _read_manifest(folder).get(group, {})
+    return {name: (folder / name).read_bytes() for name, digests in ours.items() if _digest_at(folder, name) in digests}
+
+
 def check_replaceable(folder: Path, group: str, names: Iterable[str]) -> None:
     """Refuses before slow work what `write_files` would after it."""
     ours = _read_manifest(folder).get(group, {})

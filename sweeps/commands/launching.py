@@ -25,12 +25,13 @@ def add_launch_arguments(
     add("--plain", action=argparse.BooleanOptionalAction, default=False, help="train without the CPU shortcuts")
     add("--backend", choices=BACKENDS, default=DEFAULT_BACKEND, help="for the fused engine (default: tensorflow)")
     add("--pack", type=int, metavar="N", help="train up to N runs of one shape as one program (default: 1 on a CPU)")
+    add("--track", metavar="wandb|mlflow", help="send each finished run, and the report, to this tracker")
 
 
 def launch_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those arguments as keywords of `run_sweep`, except `--set`."""
     names = ("dry_run", "cpus", "gpus_per_run", "address", "retry_failed", "accept_code_change", "code")
-    return {name: getattr(args, name) for name in (*names, "plain", "backend", "pack")}
+    return {name: getattr(args, name) for name in (*names, "plain", "backend", "pack", "track")}
 
 
 def resumable(work: Callable[[], int], command: str) -> int:

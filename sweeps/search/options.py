@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from analysis.errors import InputError
 from sweeps import machine
 from sweeps.backends import DEFAULT_BACKEND, Backend, check_backend
+from sweeps.search.trackers import check_tracker
 
 REMEMBERED_OPTIONS = ("backend", "pack", "plain", "gpus_per_run")  # which `memsweep resume` takes from the folder
 LARGEST_PACK = 65_536
@@ -21,6 +22,7 @@ class LaunchOptions:
     plain: bool = False
     backend: Backend = DEFAULT_BACKEND
     pack: int | None = None
+    track: str | None = None
 
     def check_ranges(self) -> None:
         cpus, gpus_per_run, usable = self.cpus, self.gpus_per_run, machine.usable_cpus()
@@ -31,6 +33,8 @@ class LaunchOptions:
         if self.pack is not None and not 1 <= self.pack <= LARGEST_PACK:
             raise InputError(f"--pack is how many runs train together, from 1 to {LARGEST_PACK:,}, not {self.pack}.")
         check_backend(self.backend)
+        if self.track is not None:
+            check_tracker(self.track)
 
     def check_address(self) -> None:
         """Ray would go on trying a wrong address for minutes."""

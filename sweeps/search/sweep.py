@@ -34,6 +34,7 @@ from sweeps.search.recorder import Recorder, growing_files
 from sweeps.search.resources import Node, ResourceRequest
 from sweeps.search.scheduler import Scheduler
 from sweeps.search.summary import print_summary
+from sweeps.search.trackers import tracking
 from sweeps.space import Space, SpaceRefused, load_space
 from sweeps.space.stored import Vouching, results_folder
 
@@ -98,6 +99,7 @@ def run_sweep(
     plain: bool = False,
     backend: Backend = DEFAULT_BACKEND,
     pack: int | None = None,
+    track: str | None = None,
     code: str | Path | None = None,
     report: bool = True,
     command: str | None = None,
@@ -107,7 +109,7 @@ def run_sweep(
 
     Raises InputError before any training, and SweepStopped or KeyboardInterrupt once all workers have gone.
     """
-    options = LaunchOptions(cpus, gpus_per_run, address, retry_failed, accept_code_change, plain, backend, pack)
+    options = LaunchOptions(cpus, gpus_per_run, address, retry_failed, accept_code_change, plain, backend, pack, track)
     node = resources.this_node(options)
     if not dry_run:
         options.check_address()
@@ -129,20 +131,21 @@ def run_sweep(
         print_forecast(resume.preview(space, folder, options), node, options)
         return SweepResult(folder)
 
-    missing = _train(space, folder, options, node, command or f"run_sweep({space.name!r})")
-    if summary:
-        print_summary(folder)
-    if not report:
-        return SweepResult(folder, missing)
-    from analysis.reporting import write_report  # slow to import
+    with tracking(folder, track):
+        missing = _train(space, folder, options, node, command or f"run_sweep({space.name!r})")
+        if summary:
+            print_summary(folder)
+        if not report:
+            return SweepResult(folder, missing)
+        from analysis.reporting import write_report  # slow to import
 
-    with _stopping_on_a_full_disk(folder):
-        try:
-            page = write_report([folder])
-        except InputError as error:
-            raise SweepStopped(str(error)) from error
-    terminal.say(f"Report: {page}")
-    return SweepResult(folder, missing, page)
+        with _stopping_on_a_full_disk(folder):
+            try:
+                page = write_report([folder])
+            except InputError as error:
+                raise SweepStopped(str(error)) from error
+        terminal.say(f"Report: {page}")
+        return SweepResult(folder, missing, page)
 
 
 def _train(space: Space, folder: Path, options: LaunchOptions, node: Node, command: str) -> tuple[CellKey, ...]:

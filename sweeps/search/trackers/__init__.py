@@ -1,0 +1,160 @@
+"""Sends a results folder to Weights & Biases or MLflow, while its sweep runs or afterwards.
+
+A child process reads the store and sends what the tracker lacks. Only it loads the tracker's library, and training
+never waits for it. The child is in `sender.py`, and each tracker is one file beside it.
+"""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from analysis.errors import InputError
+from analysis.store import STORE_NAME, reading
+from analysis.text import counted, one_line
+from sweeps import terminal
+from sweeps.child import Child
+from sweeps.search.logs import log
+
+TRACKERS = ("wandb", "mlflow")
+POLL_SECONDS = 5
+RETRY_SECONDS = 60
+# How long a tracker may take without getting any further: after a sweep, and when sending is all that was asked for.
+SWEEP_PATIENCE = 30
+EXPORT_PATIENCE = 300
+
+_NO_TELEMETRY = {"WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
+# A request that is repeated could create a run twice. We ask what the tracker holds before we try again.
+_DEFAULTS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
+# These belong to a W&B run of the caller's own, and would take the place of our ids and settings.
+_NOT_INHERITED = ("WANDB_SERVICE", "WANDB_SWEEP_ID", "WANDB_LAUNCH", "WANDB_RESUME")
+
+
+class Delivery(NamedTuple):
+    """What a tracker holds of a folder, once it lacks nothing."""
+
+    place: str
+    runs: int
+    sent: int  # of those, by this command
+    has_report: bool
+
+    def __str__(self) -> str:
+        return (
+            f"{self.place} holds {counted(self.runs, 'run')}{' and the report' * self.has_report}; {self.sent:,} new."
+        )
+
+
+class NotSent(InputError):
+    """Its message is the reason."""
+
+
+def check_tracker(to: str) -> None:
+    if to not in TRACKERS:
+        raise InputError(f"There is no tracker '{to}'. Choose {' or '.join(TRACKERS)}.")
+    if not getattr(find_spec(to), "origin", None):  # W&B's own folder of runs would pass for a package
+        raise InputError(f"{to} is not installed. In the checkout, run pip install '.[{to}]'")
+
+
+def send_folder(folder: Path, to: str) -> None:
+    """Send the finished runs and the report, as far as the tracker lacks them. Raises InputError if that fails."""
+    check_tracker(to)
+    with reading(folder):  # refuses a folder without a sound store
+        courier = Courier(folder, to)
+    try:
+        terminal.say(str(courier.deliver(True, lambda heard: heard + EXPORT_PATIENCE)))
+    except NotSent as error:
+        raise InputError(f"{to} did not get all of {folder}: {error}\nThe same command sends the rest.") from None
+    finally:
+        courier.stop()
+
+
+@contextmanager
+def tracking(folder: Path, to: str | None, deadline: float = math.inf) -> Iterator[None]:
+    """Send runs as they finish, and the rest when the block ends, but not after `deadline` by `time.monotonic`.
+
+    Whatever goes wrong with the tracker is a warning.
+    """
+    if to is None:
+        yield
+        return
+    courier, over, ended, outcome = Courier(folder, to), threading.Event(), math.inf, ""
+
+    def limit(heard: float) -> float:
+        return min(max(heard, ended) + SWEEP_PATIENCE, deadline) if over.is_set() else math.inf
+
+    def follow() -> None:
+        nonlocal outcome
+        has_warned, pause = False, POLL_SECONDS
+        while not outcome:
+            is_last = over.wait(pause)
+            try:
+                if is_last or (folder / STORE_NAME).exists():
+                    delivery = courier.deliver(is_last, limit)
+                    outcome, pause = str(delivery) * is_last, POLL_SECONDS
+            except NotSent as error:
+                log.info("%s: %s", to, error)
+                if is_last or time.monotonic() >= limit(courier.heard):
+                    export = terminal.command("memsweep", "export", folder, "--to", to)
+                    outcome = f"warning: {to} did not get everything: {error} To send the rest, run: {export}"
+                elif not has_warned:
+                    terminal.say(f"warning: {to}: {error} Training goes on, and it is tried again.", stderr=True)
+                has_warned, pause = True, RETRY_SECONDS
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield
+        ended = time.monotonic()
+        over.set()
+        thread.join()
+        terminal.say(outcome, stderr=outcome.startswith("warning:"))
+    finally:
+        deadline = -math.inf  # after an error or Ctrl-C, the launch that resumes sends the rest
+        over.set()
+        thread.join()
+        courier.stop()
+
+
+class Courier:
+    """Our end of the child. It starts one when it has none."""
+
+    def __init__(self, folder: Path, to: str) -> None:
+        self._folder, self._to = folder.resolve(), to
+        self._child: Child | None = None
+        self.heard = time.monotonic()
+
+    def deliver(self, with_report: bool, limit: Callable[[float], float]) -> Delivery:
+        """`limit` gives the time at which to give up, from that at which the child last got further."""
+        self.heard = time.monotonic()
+        try:
+            if self._child is None:
+                inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+                environment = _DEFAULTS | inherited | _NO_TELEMETRY
+                self._child = Child(
+                    f"{__name__}.sender:Sender", self._folder, self._to, environment=environment, log=log
+                )
+                self._receive(self._child, limit)
+            self._child.send("send", with_report)
+            while (news := self._receive(self._child, limit)) is None:
+                pass
+            return Delivery(*news)
+        except (InputError, ValueError, RuntimeError, OSError) as error:  # all that `Child` raises
+            self.stop()
+            raise NotSent(f"{one_line(str(error))[:400].rstrip('.')}.") from error
+
+    def stop(self) -> None:
+        if self._child is not None:
+            self._child.kill()
+        self._child = None
+
+    def _receive(self, child: Child, limit: Callable[[float], float]) -> Any:
+        while time.monotonic() < limit(self.heard):
+            if child.has_answered(0.1):
+                self.heard = time.monotonic()
+                return child.receive()
+        raise TimeoutError("It did not finish in time")

@@ -1,0 +1,89 @@
+"""Weights & Biases. A sweep goes to the project of its name, and each run's id there is its key."""
+
+import glob
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import wandb
+
+from analysis.errors import InputError
+from analysis.files import replace_file
+from sweeps.search.trackers.entries import RETIRED, Entry, Point
+
+VERSION = "memsweep_version"  # in a run's summary and, offline, a file in its folder
+TIMEOUT_SECONDS = 20
+
+
+class WandbTracker:
+    def __init__(self, name: str, sweep: str) -> None:
+        theirs = wandb.setup().settings
+        if theirs.mode == "disabled":
+            raise InputError("W&B is disabled. Run `wandb enabled`, or unset WANDB_MODE.")
+        self._project, self._sweep = theirs.project or re.sub(r"[/\\#?%:]", "_", name)[:128], sweep
+        self._offline = Path(theirs.wandb_dir) if theirs.mode in ("offline", "dryrun") else None
+        self.place = f"W&B's offline folder {self._offline}" if self._offline else f"W&B's project '{self._project}'"
+        self._settings = wandb.Settings(
+            project=self._project,
+            resume=None if self._offline else "allow",
+            init_timeout=TIMEOUT_SECONDS,
+            silent=True,
+            # Nothing of this machine or of the user's code. It would describe the sender, too, and not the run.
+            console="off",
+            host="",
+            save_code=False,
+            disable_git=True,
+            disable_job_creation=True,
+            sagemaker_disable=True,
+            x_disable_machine_info=True,
+            x_disable_meta=True,
+            x_disable_stats=True,
+            x_save_requirements=False,
+        )
+
+    def held(self) -> dict[str, str | None]:
+        if self._offline:
+            logs = self._offline.glob(f"offline-run-*/run-{self._sweep}-*.wandb")
+            marks = {log.stem.removeprefix("run-"): log.with_name(VERSION) for log in logs}
+            return {key: mark.read_text() if mark.exists() else None for key, mark in marks.items()}
+        api = wandb.Api(timeout=TIMEOUT_SECONDS)
+        try:
+            runs = list(api.runs(self._project, {"config.sweep": self._sweep}, lazy=False))
+        except ValueError:  # there is no such project yet
+            return {}
+        # A summary can arrive before the end of the curve, so it counts only once the run has ended.
+        return {run.id: run.summary.get(VERSION) if run.state in ("finished", "failed") else None for run in runs}
+
+    def put(self, entry: Entry, curve: list[Point]) -> Iterator[None]:
+        """Online, this goes on with the run. An offline run cannot be added to, so it is written again."""
+        self._remove_offline(entry.key)
+        names = {"name": entry.name, "group": entry.group[:128], "job_type": entry.job}
+        run = wandb.init(id=entry.key, config=entry.config, settings=self._settings, reinit="create_new", **names)
+        files, lacking_from = Path(run.dir), run.step
+        for steps, point in curve:
+            if steps >= lacking_from:
+                run.log(point, step=steps, commit=True)
+        for path in entry.write_files(files):
+            run.save(glob.escape(str(path)), base_path=files, policy="end")
+        page = {"report": wandb.Html(entry.files["index.html"].decode(), inject=False)} if entry.files else {}
+        run.summary.update(entry.numbers | entry.labels | page | {VERSION: entry.version})
+        run.finish(exit_code=int(entry.failed))
+        if self._offline:
+            replace_file(files.parent / VERSION, entry.version.encode())
+        yield
+
+    def retire(self, key: str) -> None:
+        self._remove_offline(key)
+        if not self._offline:
+            wandb.Api(timeout=TIMEOUT_SECONDS).run(f"{self._project}/{key}").summary.update(
+                {"superseded": True, VERSION: RETIRED}
+            )
+
+    def _remove_offline(self, key: str) -> None:
+        for folder in self._offline.glob(f"offline-run-*-{key}*") if self._offline else ():
+            (folder / VERSION).unlink(missing_ok=True)
+            shutil.rmtree(folder)
+
+
+connect = WandbTracker
