@@ -33,6 +33,7 @@ FAST = (
     "archs/test_saved_code.py",
     "sweeps/comparing/test_budget.py",
     "sweeps/engines/rllib/test_rllib_support.py",
+    "sweeps/envs/test_batch.py",
     "sweeps/envs/test_behaviour.py",
     "sweeps/envs/test_copies.py",
     "sweeps/envs/test_random_play.py",

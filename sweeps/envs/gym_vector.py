@@ -1,15 +1,17 @@
-"""Copies of a Gymnasium environment, stepped one after another in this process."""
+"""Copies of a Gymnasium environment in this process, stepped one after another, or as rows of the user's vector."""
 
 import math
 from collections import Counter
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing
 
 from archs.interface import Packed
 from archs.references import suggest
 from sweeps.activity import moved
+from sweeps.envs.batch import Batch, Row
 from sweeps.envs.make import interface_of, make_env
 from sweeps.envs.registry import Place
 from sweeps.envs.seeding import seed_globals, seed_spaces
@@ -30,26 +32,47 @@ class GymVectorEnv(VectorEnv):
         """`copies` are numbered within the whole batch, so that a copy's seed does not depend on its process."""
         super().__init__()
         self._config, self._copies, self._step_limit = env, copies, step_limit or math.inf
-        self._envs = []
-        for copy in copies:
-            made = make_env(env, setup.seed, Place(setup.runner, copy, setup.runners))
-            moved()
-            # That wrapper only checks that a reset comes first, and costs two calls a step.
-            self._envs.append(made.env if type(made) is OrderEnforcing else made)
+        self._envs: list[gymnasium.Env] = []
+        self._batches: list[tuple[Batch, slice]] = []  # each with the copies that it holds
+        made = self._make(setup, 1)
+        self.interface = setup.interface or interface_of(made, env)
+        interrupts = bool(step_limit) or setup.habits.needs_seeds
+        if len(copies) > 1 and isinstance(made, Row) and not env.wrappers and made.batch.can_share(interrupts):
+            made.close()
+            while (first := len(self._envs)) < len(copies):
+                batch = self._make(setup, len(copies) - first).batch
+                self._batches.append((batch, slice(first, first + len(batch.rows))))
+                self._envs += [Row(batch, row) for row in batch.rows]
+        else:
+            self._envs.append(made)
+            while len(self._envs) < len(copies):
+                self._envs.append(self._make(setup, 1))
         if share_a_layer(self._envs):
             raise ValueError(shared_object_message(env.id))
         self._habits, self._recorders = setup.habits, list(map(recorder_of, self._envs))
-        self.interface = setup.interface or interface_of(self._envs[0], env)
+
+    def _make(self, setup: Setup, num_envs: int) -> Any:
+        """The next copy."""
+        place = Place(setup.runner, self._copies[len(self._envs)], setup.runners, num_envs)
+        made = make_env(self._config, setup.seed, place)
+        moved()
+        # That wrapper only checks that a reset comes first, and costs two calls a step.
+        return made.env if type(made) is OrderEnforcing else made
 
     def reset(self, seed: int) -> Packed:
         self._finished, self._clock, self._seed = [], 0, seed
         self._returns, self._started, self._lives = [0.0] * len(self._envs), [0] * len(self._envs), Counter[int]()
-        observations = []
+        observations, own_seeds = [], []
         for copy, env in zip(self._copies, self._envs, strict=True):
             own_seed, self._global_seed = np.random.SeedSequence([seed, copy]).generate_state(2).tolist()
             seed_globals(self._global_seed)
             seed_spaces(env, seed, copy)
-            observations.append(copied(_observation_of(env.reset(seed=own_seed >> 1))))
+            own_seeds.append(own_seed >> 1)
+            if not self._batches:
+                observations.append(copied(_observation_of(env.reset(seed=own_seeds[-1]))))
+                moved()
+        for batch, held in self._batches:
+            observations += batch.begin(own_seeds[held])
             moved()
         return self.interface.pack(observations)
 
@@ -59,7 +82,10 @@ class GymVectorEnv(VectorEnv):
         returns, started, too_old = self._returns, self._started, clock - self._step_limit
         observations, rewards, finals = [], [], {}
         terminated, truncated = np.zeros(len(returns), bool), np.zeros(len(returns), bool)
-        for index, (env, action) in enumerate(zip(self._envs, self.interface.unpack_actions(actions), strict=True)):
+        unpacked = self.interface.unpack_actions(actions)
+        for batch, held in self._batches:
+            batch.step(unpacked[held])
+        for index, (env, action) in enumerate(zip(self._envs, unpacked, strict=True)):
             result = env.step(action)
             moved()
             try:

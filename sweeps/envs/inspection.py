@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from analysis.cells import MemoryKind
 from archs.interface import Interface
 from sweeps.envs import old_gym
+from sweeps.envs.batch import Row
 from sweeps.envs.make import describe_env, make_env
 from sweeps.envs.registry import Place
 from sweeps.envs.seeding import seed_construction
@@ -29,6 +30,7 @@ class Inspection(BaseModel, frozen=True):
     delay_key: str | None  # the argument that sets `dependency`
     time_limit: int | None  # the most steps of an episode, if it says
     is_shared: bool  # its factory returns the same object every time
+    is_unbatched: bool  # a vector environment whose copies cannot be rows of one vector
     normalizers: tuple[str, ...]  # its wrappers that keep running statistics
     bytes_each: int  # the memory that one copy takes
     corrections: tuple[str, ...]  # what the first release got wrong on it, each worded as the end of a sentence
@@ -52,6 +54,7 @@ def inspect_env(env: EnvConfig) -> Inspection:
         delay_key=facts.delay_key,
         time_limit=facts.time_limit,
         is_shared=copies.is_shared,
+        is_unbatched=copies.is_unbatched,
         normalizers=tuple(copies.normalizers),
         bytes_each=copies.bytes_each,
         corrections=tuple(text for text, applies in corrections.items() if applies),
@@ -69,6 +72,7 @@ def normalizer_message(name: str, normalizers: tuple[str, ...]) -> str:
 @dataclass(frozen=True)
 class CopyFacts:
     is_shared: bool  # two copies hold the same object
+    is_unbatched: bool
     normalizers: list[str]
     draws_when_built: bool  # its constructor draws from the global random generators
     has_private_args: bool  # registered with gym 0.19 or older, which kept its arguments in `_kwargs`
@@ -95,6 +99,8 @@ def compare_copies(env: EnvConfig) -> CopyFacts:
     with closing(second):
         return CopyFacts(
             is_shared=share_a_layer([first, second]),
+            is_unbatched=isinstance(row := second.unwrapped, Row)
+            and (row is not second or not row.batch.can_share(interrupts=False)),
             normalizers=normalizers_of(second),
             draws_when_built=_next_draws() != untouched,
             has_private_args=old_gym.has_private_args(env.id),

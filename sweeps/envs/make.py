@@ -12,6 +12,7 @@ from analysis.cells import MemoryKind
 from archs.interface import Interface
 from archs.references import resolve, suggest
 from sweeps.envs import old_gym
+from sweeps.envs.batch import Batch, Row, rows_for
 from sweeps.envs.registry import Place, check_args, find_factory
 from sweeps.envs.seeding import seed_construction, seed_globals
 from sweeps.envs.task import TaskEnv
@@ -56,7 +57,11 @@ def make_env(env: EnvConfig, seed: int = 0, place: Place = Place()) -> gymnasium
     wraps = [_wrapper(each.id) for each in env.wrappers]
     seed_construction(seed, place.vector_index)
     # Each copy gets arguments of its own, which it may keep and change.
-    made = _as_gymnasium(factory(deepcopy(env.args), place), env.id)
+    made = factory(deepcopy(env.args), place)
+    if isinstance(made, gymnasium.vector.VectorEnv):
+        batch = Batch(made, rows_for(made, range(place.vector_index, place.vector_index + place.num_envs)), env.id)
+        made = Row(batch, batch.rows[0])
+    made = _as_gymnasium(made, env.id)
     for wrapper, wrap in zip(env.wrappers, wraps, strict=True):
         check_args(wrap, wrapper.id, wrapper.args, made)
         made = _as_gymnasium(wrap(made, **deepcopy(wrapper.args)), wrapper.id)
@@ -95,7 +100,8 @@ def describe_env(env: EnvConfig) -> EnvFacts:
             (task.dependency, task.delay_key, task.memory_kind) if task else (None, None, None)
         )
         interfaces = interface_of(made, env), interface_of(made, env, legacy=True)
-        limits = filter(None, [time_limit_of(made), task.max_steps if task else None])
+        inside = made.unwrapped.inside if isinstance(made.unwrapped, Row) else None
+        limits = filter(None, [time_limit_of(made), time_limit_of(inside), task.max_steps if task else None])
         facts = EnvFacts(*interfaces, _known_score_range(wrapped, env), min(limits, default=None), *declared)
     for changes in env.test_changes():
         try:
@@ -117,7 +123,7 @@ def _reads_options(layer: Any) -> bool:
 
 def _as_gymnasium(made: Any, name: str) -> gymnasium.Env:
     if isinstance(made, gymnasium.vector.VectorEnv):
-        raise ValueError(f"{name} returned a vector environment. Return one copy; train.num_envs makes the others.")
+        raise ValueError(f"{name} returned a vector environment. A wrapper takes one copy, and returns one.")
     for needed in ("observation_space", "action_space", "reset", "step"):
         if not hasattr(made, needed):
             raise ValueError(f"{name} returned a {type(made).__name__}, which has no {needed}. Return an environment.")

@@ -29,6 +29,7 @@ class Place(NamedTuple):
     worker_index: int = 0
     vector_index: int = 0
     num_workers: int = 0
+    num_envs: int = 1  # how many copies, from this one on, a vector environment may hold
 
 
 Factory = Callable[[dict[str, Any], Place], Any]
@@ -52,14 +53,14 @@ def _defined_by(module_name: str, env_id: str) -> Factory:
     creator = rllib_style.registered_with_tune("ENV_CREATOR", name)
     if name.isidentifier():
         try:
-            return partial(_call, resolve(env_id), env_id)
+            return partial(_call_with_size, resolve(env_id), env_id)
         except ValueError:
             if creator is None:
                 raise
     if name in old_gym.old_registry() and (location == "gym" or name not in gymnasium.registry):
         return partial(_make_old, old_gym.old_registry()[name])
     if creator is not None and name not in gymnasium.registry:
-        return lambda args, place: creator(rllib_style.EnvContext(args, *place))
+        return lambda args, place: creator(rllib_style.EnvContext(args, *place[:3]))
     return _registered(name)
 
 
@@ -82,6 +83,21 @@ def _make_old(spec: Any, args: dict[str, Any], place: Place) -> gymnasium.Env:
     return old_gym.make_old(spec, args)
 
 
+def _call_with_size(factory: Callable, env_id: str, args: dict[str, Any], place: Place) -> Any:
+    """The factory of a vector environment is told its `num_envs`, unless `args` fix that."""
+    size = None
+    with suppress(TypeError, ValueError):  # not callable, or written in C
+        size = inspect.signature(factory).parameters.get("num_envs")
+    if size is None or "num_envs" in args:
+        return _call(factory, env_id, args, place)
+    made = _call(factory, env_id, args | {"num_envs": place.num_envs}, place)
+    if isinstance(made, gymnasium.vector.VectorEnv) or size.default is size.empty:
+        return made
+    if hasattr(made, "close"):
+        made.close()
+    return _call(factory, env_id, args, place)  # it makes one copy, to which the name means something else
+
+
 def _call(factory: Callable, env_id: str, args: dict[str, Any], place: Place) -> Any:
     """Passes `args` as keywords if the factory takes them, and otherwise as the one config that RLlib would pass."""
     config = rllib_style.config_parameter(factory) if callable(factory) else None
@@ -92,8 +108,12 @@ def _call(factory: Callable, env_id: str, args: dict[str, Any], place: Place) ->
             raise
         args = {config: args}
     if config is not None and isinstance(args.get(config), dict):
-        args = args | {config: rllib_style.EnvContext(args[config], *place)}
-    return factory(**args)
+        args = args | {config: rllib_style.EnvContext(args[config], *place[:3])}
+    made = factory(**args)
+    if isinstance(made, type) or (callable(made) and not hasattr(made, "step")):  # as in SB3 and CleanRL
+        check_args(made, f"The function that {env_id} returned", {})
+        return made()
+    return made
 
 
 def _registered(env_id: str) -> Factory:

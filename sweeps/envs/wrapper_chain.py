@@ -89,7 +89,8 @@ def reported_return(info: Any) -> float | None:
 
 def recorder_of(env: Any) -> Any:
     """The wrapper that writes `info["episode"]`, if it is one whose count we can read in the middle of a game."""
-    return next((each for each in layers_of(env) if is_a(each, "RecordEpisodeStatistics") or _is_monitor(each)), None)
+    layers = takewhile(lambda each: not is_a(each, "VectorEnv"), layers_of(env))  # a vector resets before we can read
+    return next((each for each in layers if is_a(each, "RecordEpisodeStatistics") or _is_monitor(each)), None)
 
 
 def tally_of(recorder: Any) -> Tally:

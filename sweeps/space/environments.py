@@ -44,6 +44,12 @@ def check_env(cell: Cell, probe: Probe, problems: Problems) -> Inspection | None
     copies = cell.settings.get(("train", "num_envs"))
     if env.is_shared and (copies is None or copies.samples() != (1,)):
         problems.add((*origin, "id"), shared_object_message(cell.value("env", "id")))
+    if env.is_unbatched:
+        message = (
+            f"Each copy of {cell.environment.family} gets a vector of its own, which is right but slower. Copies share "
+            "one if its autoreset_mode is SAME_STEP or DISABLED, and it has no `wrappers` or `reset_options` here."
+        )
+        problems.warn((*origin, "id"), message)
     if env.normalizers:
         key = "wrappers" if entry.get("wrappers") else "id"
         problems.doubt((*origin, key), normalizer_message(cell.environment.family, env.normalizers))
