@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = ("archs", "sweeps", "analysis")
+PACKAGES = ("archs", "sweeps", "analysis", "memsweep")
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for package in PACKAGES
@@ -69,7 +69,7 @@ def test_no_module_beside_a_script_takes_a_standard_name():
 
 def test_importing_the_packages_or_asking_for_help_loads_nothing_slow():
     code = """
-import contextlib, analysis, archs, sweeps.cli
+import contextlib, analysis, archs, memsweep, sweeps.cli
 for command in sweeps.cli.COMMANDS:
     with contextlib.suppress(SystemExit):
         sweeps.cli.main([command, "--help"])
@@ -95,7 +95,7 @@ def test_a_users_own_analysis_module_does_not_hide_ours(tmp_path):
         script = f"import sys; sys.path.append({str(ROOT)!r}); {code}"
         return subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
 
-    assert run("import sweeps.cli, analysis.store").returncode == 0
+    assert run("import memsweep, sweeps.cli, analysis.store").returncode == 0
     assert "Rename that module" in run("import analysis, sweeps").stderr
 
 
