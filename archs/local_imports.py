@@ -3,10 +3,15 @@
 import ast
 import os
 import re
+import sys
+import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-OUR_PACKAGES = ("archs", "sweeps", "analysis")
+from archs import definitions
+
+OUR_PACKAGES = ("archs", "sweeps", "analysis", "memsweep")
+_LIBRARIES = {Path(sysconfig.get_path(kind)).resolve() for kind in ("stdlib", "platstdlib", "purelib", "platlib")}
 _ENTRY_POINT = re.compile(r"([\w.]+):\w+")
 
 
@@ -23,8 +28,10 @@ def files_run_by(references: Iterable[str], folder: Path) -> dict[str, bytes]:
 
 
 def referenced_files(reference: str, folder: Path) -> Iterable[Path]:
-    """The file of `file.py:Name`, or those under `folder` that importing `module:Name` runs."""
+    """The file of `file.py:Name`, or the user's files that importing `module:Name` or loading a definition runs."""
     location = reference.rpartition(":")[0]
+    if definitions.is_definition(location):
+        return [path for module in definitions.modules_used(location) for path in _imported_here(module, folder)]
     return filter(os.path.isfile, [folder / location]) if location.endswith(".py") else _module_files(location, folder)
 
 
@@ -39,6 +46,20 @@ def imported_files(source: bytes, beside: Path, folder: Path) -> Iterator[Path]:
         for module in _modules_named_by(node):
             for root in [beside.joinpath(*[".."] * (level - 1))] if level else {beside, folder}:
                 yield from _module_files(module, root, is_relative=bool(level))
+
+
+def own_folders(folder: Path) -> list[Path]:
+    """That one and those on the import path, but for the libraries' own."""
+    return [each for each in (folder, *(Path(entry).resolve() for entry in sys.path if entry)) if not is_library(each)]
+
+
+def is_library(path: Path) -> bool:
+    return "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARIES))
+
+
+def _imported_here(module: str, folder: Path) -> list[Path]:
+    """A notebook may have added a folder to the import path, which the workers do not have."""
+    return next(filter(None, (list(_module_files(module, root)) for root in own_folders(folder))), [])
 
 
 def _modules_named_by(node: ast.AST) -> list[str]:

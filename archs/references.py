@@ -18,6 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from archs import definitions
 from archs.local_imports import OUR_PACKAGES
 
 # An environment variable, so that child processes find the same files.
@@ -124,7 +125,7 @@ def _allow_imports_from(folder: Path) -> None:
 def _import_module(name: str) -> ModuleType:
     _allow_imports_from(code_root())
     try:
-        return importlib.import_module(name)
+        return definitions.load(name) if definitions.is_definition(name) else importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise ValueError(f"Cannot import '{name}': {error}. Install it, or put it beside the space file.") from error
 

@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from archs import trust
+from archs import definitions, trust
 from archs.local_imports import files_run_by
 from archs.references import UNPACKED, own_modules
 
@@ -120,6 +120,7 @@ def recall(
     """
     if named is not None and not os.path.isdir(named := named.resolve()):
         raise ValueError(f"There is no folder {named}. Name the one that holds the code.")
+    definitions.require(references)
     keys = _keys(record.digests) or [f"moved {record.original}"]
     known = list(dict.fromkeys(folder for key in keys for folder in trust.folders_of(key)))
     original = _find_original(references, record, named, known)

@@ -29,6 +29,7 @@ FAST = (
     "analysis/test_stats.py",
     "analysis/test_store.py",
     "analysis/test_tables.py",
+    "archs/test_definitions.py",
     "archs/test_interface.py",
     "archs/test_saved_code.py",
     "sweeps/comparing/test_budget.py",

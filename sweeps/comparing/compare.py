@@ -5,7 +5,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ _MARK = "x-compare"  # a key that spaces ignore
 
 def compare(
     env: Environment | Sequence[Environment],
-    archs: str | Sequence[str] = ("lstm", "gru", "gtrxl"),
+    archs: str | Sequence[str | Callable[..., Any]] = ("lstm", "gru", "gtrxl"),
     *,
     minutes: float = 10,
     steps: int | str | None = None,
@@ -57,7 +57,9 @@ def compare(
     if not 0 < minutes < math.inf:
         raise InputError(f"--minutes must be a number above 0, not {minutes}.")
     envs = [env] if isinstance(env, str) or not isinstance(env, Sequence) else env
-    cores = [core.strip() for core in archs.split(",")] if isinstance(archs, str) else archs
+    cores = (
+        [core.strip() for core in archs.split(",")] if isinstance(archs, str) else [archs] if callable(archs) else archs
+    )
     draft = draft_document(envs, cores, steps, env_args or {}, full_state)
     request = [read_document(draft)[0], list(overrides), float(minutes)]
     mark = f"{_MARK}: r{hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:15]}"

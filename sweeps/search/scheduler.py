@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from analysis.cells import CellKey, SearchKey
 from analysis.errors import SweepStopped
+from archs.definitions import pickles_of
 from sweeps.activity import Stage
 from sweeps.backends import DEFAULT_BACKEND
 from sweeps.engines import ENGINES
@@ -215,6 +216,7 @@ class Scheduler:
             pack=pack,
             backend=self.options.backend if ENGINES[request.engine].uses_device else DEFAULT_BACKEND,
             user_files={} if worker.shapes else self._space.user_files,  # a worker keeps them from its first job
+            definitions={} if worker.shapes else pickles_of(self._space.references),
             needs_gpu=request.gpus > 0,
             stall_seconds=self._space.stall_seconds,
         )

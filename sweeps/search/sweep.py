@@ -16,11 +16,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import archs
 from analysis.cells import CellKey
 from analysis.errors import InputError, SweepStopped
 from analysis.files import check_unclaimed, has_claims, report_folder
 from analysis.store import STORE_NAME, is_out_of_space, reading, writing
 from analysis.text import counted
+from archs.references import stop_if_importing
 from sweeps import terminal
 from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.child import Child, ChildDied, import_quickly, tell_parent
@@ -40,6 +42,7 @@ from sweeps.space.stored import Vouching, results_folder
 
 if TYPE_CHECKING:
     from analysis.reporting import Report
+    from archs.policy import Policy
 
 LONGEST_TEMP_FOLDER = 24  # Ray adds about 80 characters, and a socket's path may have 103
 RAY_SETTINGS = {
@@ -73,6 +76,16 @@ class SweepResult:
         from analysis.reporting import load  # slow to import
 
         return load(self.folder)
+
+    def policy_folder(self, env: str | None = None, arch: str | None = None) -> Path:
+        """That of the best test run of the recommended architecture, or of `arch`. Several environments need `env`."""
+        from sweeps.search.recommended import policy_folder  # slow to import
+
+        return policy_folder(self.results, env, arch)
+
+    def policy(self, env: str | None = None, arch: str | None = None, **options: Any) -> "Policy":
+        """The policy in that folder. `options` are those of `archs.load_policy`."""
+        return archs.load_policy(self.policy_folder(env, arch), **options)
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("table", "tables", "figure", "figures", "paper_table"):
@@ -109,6 +122,7 @@ def run_sweep(
 
     Raises InputError before any training, and SweepStopped or KeyboardInterrupt once all workers have gone.
     """
+    stop_if_importing()
     options = LaunchOptions(cpus, gpus_per_run, address, retry_failed, accept_code_change, plain, backend, pack, track)
     node = resources.this_node(options)
     if not dry_run:

@@ -15,7 +15,7 @@ from typing import Any
 
 from analysis.rules import Ending
 from analysis.store import is_out_of_space
-from archs import compile_cache
+from archs import compile_cache, definitions
 from archs.references import using_code_root
 from archs.saved_code import unpack
 from sweeps import engines, machine
@@ -54,6 +54,7 @@ class Job:
     pack: int = 1
     backend: Backend = DEFAULT_BACKEND
     user_files: dict[str, bytes] = field(default_factory=dict)  # empty for a worker that has had them before
+    definitions: dict[str, bytes] = field(default_factory=dict)  # likewise
     needs_gpu: bool = False
     stall_seconds: float | None = None
     # Only on the driver's own machine, where an environment expects to find its data files.
@@ -274,6 +275,7 @@ class TrainingProcess:
 
 def unpack_user_files(job: Job, scratch: Path) -> Path:
     """Write out the user's files as they were at the launch, so that a later edit cannot reach a running sweep."""
+    definitions.adopt(job.definitions, scratch / "definitions")
     unpacked = scratch / "root"
     if not unpacked.exists():
         original = None if job.space_folder is None else Path(job.space_folder)

@@ -7,7 +7,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from archs.references import code_root
+from archs.definitions import Contents
+from archs.references import code_root, resolve
 from archs.registry import CORE_NAMES, core_class
 from archs.spec import NetworkSpec
 from sweeps.engines import sizing
@@ -43,6 +44,10 @@ class Inspector:
 
     def behaviour(self, env: dict[str, Any], shares_a_process: bool) -> dict[str, Any]:
         return observe(EnvConfig.model_validate(env), shares_a_process).model_dump(mode="json")
+
+    def digest(self, reference: str) -> str:
+        found = resolve(reference)
+        return Contents(home=found.__module__).digest(found)
 
     def is_task(self, env_id: str) -> bool:
         return task_class(env_id) is not None

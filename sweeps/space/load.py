@@ -20,6 +20,7 @@ from sweeps.space.document import Document, apply_overrides, expand_shorthands, 
 from sweeps.space.effects import check_effects
 from sweeps.space.expand import expand, fill_in_budget
 from sweeps.space.foreign import translate_file
+from sweeps.space.objects import with_references
 from sweeps.space.probe import Probe
 from sweeps.space.problems import Problems
 from sweeps.space.quick import shrink
@@ -88,7 +89,7 @@ def read_document(
     is_shipped = False
     if isinstance(source, Mapping):
         problems, folder, name = Problems(called), Path.cwd(), "sweep"
-        document = read_mapping(source, problems)
+        document = read_mapping(with_references(source, problems), problems)
     elif os.fspath(source) not in shipped_files() and os.path.isfile(os.path.join(source, STORE_NAME)):  # noqa: PTH113, PTH118
         stored = read_stored_space(Path(source))
         problems, folder, name = Problems(f"The space in {source}"), stored.code(vouching).root(), "sweep"

@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import json
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -18,14 +17,13 @@ import archs
 from archs import backend, compile_cache
 from archs.conformance import BrokenContract, CoreUse, check_encoder, check_for_training
 from archs.encoder import encoder_class
-from archs.local_imports import imported_files, referenced_files
+from archs.local_imports import imported_files, is_library, own_folders, referenced_files
 from archs.references import code_root
 from archs.registry import CORE_NAMES, core_class
 from archs.sizes import inputs_of
 from archs.spec import NetworkSpec
 
 _OURS = Path(archs.__file__).resolve().parent
-_LIBRARIES = {Path(sysconfig.get_path(kind)).resolve() for kind in ("stdlib", "platstdlib", "purelib", "platlib")}
 
 
 def check_user_code(spec: NetworkSpec) -> None:
@@ -74,14 +72,14 @@ def _version_of(reference: str, found: type) -> list[Any]:
 
 def _files_of(reference: str, found: type) -> set[Path]:
     """The file that a reference names, those of its class and bases, and the local files that these import."""
-    folders = [code_root(), *(Path(entry).resolve() for entry in sys.path if entry)]
-    folders = [folder for folder in folders if not _is_library(folder)]
+    folders = own_folders(code_root())
     pending = list(referenced_files(reference, code_root()))
     files: set[Path] = set()
     for base in found.__mro__:
-        if base.__module__.partition(".")[0] not in ("archs", "keras", "tensorflow", "builtins"):
+        has_file = hasattr(sys.modules.get(base.__module__), "__file__")  # or else the reference holds its digest
+        if has_file and base.__module__.partition(".")[0] not in ("archs", "keras", "tensorflow"):
             path = Path(inspect.getfile(base)).resolve()
-            files.update(_package_of(base)) if _is_library(path) else pending.append(path)
+            files.update(_package_of(base)) if is_library(path) else pending.append(path)
     while pending:
         if (path := pending.pop().resolve()) not in files:
             files.add(path)
@@ -94,10 +92,6 @@ def _package_of(found: type) -> Iterator[Path]:
     yield Path(inspect.getfile(found))
     for folder in getattr(sys.modules.get(found.__module__.partition(".")[0]), "__path__", ()):
         yield from Path(folder).rglob("*.py")
-
-
-def _is_library(path: Path) -> bool:
-    return "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARIES))
 
 
 @cache

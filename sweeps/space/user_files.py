@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from archs import definitions
 from archs.local_imports import imported_files, referenced_files
 from archs.references import suggest
 from sweeps.envs.tasks import TASKS
@@ -149,6 +150,10 @@ class _Files:
         ]
         keys: set[str] = set()
         for reference, origin, key in references:
+            try:
+                definitions.require([reference])
+            except ValueError as error:
+                self._problems.stop(origin, str(error))
             paths, location = list(referenced_files(reference, self._folder)), reference.rpartition(":")[0]
             keys.update(*(self._add(path, origin) for path in paths))
             if not paths and location.endswith(".py") and _is_handed_on(key):  # the probe reports the others

@@ -234,7 +234,7 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if type(value).__module__.startswith("ray.tune"):
         raise TypeError("it holds a Ray Tune search. Write ours instead, as in {'loguniform': [1e-4, 1e-2]}")
-    raise TypeError(f"it holds a {type(value).__name__}. Name code as 'file.py:Name' or 'module:Name'")
+    raise TypeError(f"it holds a {type(value).__name__}. Pass a class, or bind that value to it with functools.partial")
 
 
 def _syntax_message(error: yaml.MarkedYAMLError) -> str:

@@ -7,8 +7,6 @@ import pandas as pd
 import pytest
 
 import analysis
-import sweeps
-from analysis.errors import InputError
 from sweeps.cli import main
 from sweeps.space import load_space
 
@@ -96,8 +94,3 @@ def test_bad_input_gets_the_next_step_and_writes_nothing(here, capsys, arguments
     (here / "broken.py").write_text("import no_such_package")
     assert main(["compare", *arguments, "--archs", "none"]) == 2
     assert words in capsys.readouterr().err and not (here / "results").exists()
-
-
-def test_what_workers_cannot_import_is_refused():
-    with pytest.raises(InputError, match=r"top level of a \.py file"):
-        sweeps.compare(lambda: None)

@@ -113,7 +113,7 @@ def bomb(merge):
         (CLEAN + "---\n" + CLEAN, "space.yaml:8: A second document"),
         (b"PK\x03\x04", "Is this a text file?"),
         (b"", "A space is a mapping"),
-        ({"envs": [print]}, "must be plain data"),
+        ({"envs": [object()]}, "must be plain data"),
     ],
     ids=lambda value: str(value)[:30],
 )
