@@ -14,6 +14,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
+
 from analysis.errors import InputError
 from analysis.store import STORE_NAME, reading
 from analysis.text import counted, one_line
@@ -138,12 +140,14 @@ class Courier:
                 self._child = Child(
                     f"{__name__}.sender:Sender", self._folder, self._to, environment=environment, log=log
                 )
+                for process in self._child.processes():  # training comes first
+                    process.nice(max(process.nice(), 10))
                 self._receive(self._child, limit)
             self._child.send("send", with_report)
             while (news := self._receive(self._child, limit)) is None:
                 pass
             return Delivery(*news)
-        except (InputError, ValueError, RuntimeError, OSError) as error:  # all that `Child` raises
+        except (InputError, ValueError, RuntimeError, OSError, psutil.Error) as error:
             self.stop()
             raise NotSent(f"{one_line(str(error))[:400].rstrip('.')}.") from error
 

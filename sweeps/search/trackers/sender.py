@@ -1,11 +1,10 @@
 """The child process, which compares the store with what the tracker holds and sends the difference."""
 
-import os
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
-import pandas  # noqa: F401 (slow to import, so not while the store is open)
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from analysis.errors import InputError
@@ -15,12 +14,13 @@ from sweeps.search.trackers.entries import RETIRED, TrackedFolder, Tracker
 
 class Sender:
     def __init__(self, folder: Path, to: str) -> None:
-        os.nice(10)  # training comes first
         self._folder, self._to = folder, to
         self._connect = import_module(f"{__package__}.to_{to}").connect
+        import_module("pandas")  # now, and not while the store is open
         self._tracker: Tracker | None = None
         self._held: dict[str, str | None] = {}
         self._sent = 0
+        self._locks = ExitStack()
 
     def send(self, with_report: bool) -> tuple[str, int, int, bool]:
         """Returns the fields of a `Delivery`, and until then tells the parent None whenever it has got further."""
@@ -28,7 +28,7 @@ class Sender:
         if not folder.is_begun and not with_report:  # its name and id are not stored yet
             return "", 0, 0, False
         if self._tracker is None:
-            self._lock = _lock(f"sending-{self._to}-{folder.id}.lock")
+            self._keep_others_out(folder.id)
             self._tracker = self._connect(folder.name, folder.id)
             self._held = self._tracker.held()
             tell_parent(None)
@@ -55,14 +55,12 @@ class Sender:
         return tracker.place, len(runs), self._sent, bool(report)
 
     def close(self) -> None:
-        """`Child` calls this when the parent has gone."""
+        self._locks.close()
 
-
-def _lock(name: str) -> BaseFileLock:
-    """Two senders would each add what is lacking. The lock is not in the results folder, which may be read-only."""
-    lock = FileLock(user_cache_path("memsweep", ensure_exists=True) / name)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        raise InputError("Another command is sending this sweep.") from None
-    return lock
+    def _keep_others_out(self, sweep: str) -> None:
+        """Two senders would each add what is lacking. The lock is not in the results folder, which may be read-only."""
+        path = user_cache_path("memsweep", ensure_exists=True) / f"sending-{self._to}-{sweep}.lock"
+        try:
+            self._locks.enter_context(FileLock(path, timeout=0))
+        except Timeout:
+            raise InputError("Another command is sending this sweep.") from None
