@@ -16,7 +16,7 @@ from archs.encoder import build_encoder, encoder_class
 from archs.initializers import ColumnNormal, Orthogonal, scaled_draw
 from archs.layers import DenseStack, Linear, Module, held_layers, keep_factor, named_variables, recent_steps, reshape
 from archs.options import Initializer
-from archs.registry import core_class
+from archs.registry import CORE_NAMES, core_class
 from archs.spec import NetworkSpec
 from archs.vision import ImageEncoder
 
@@ -233,6 +233,10 @@ class Network(Module):
 def classes_of(spec: NetworkSpec) -> tuple[type | None, ...]:
     """For the key of a cache, because a user's file may change between two sweeps in one process."""
     return core_class(spec.core), encoder_class(spec.model.encoder) if spec.model.encoder else None
+
+
+def has_user_code(spec: NetworkSpec) -> bool:
+    return spec.core not in CORE_NAMES or spec.model.encoder is not None
 
 
 def standardized_parts(spec: NetworkSpec) -> list[int]:

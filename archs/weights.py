@@ -1,6 +1,7 @@
 """A network's weights as two flat vectors, so that one compiled program serves any run of that shape."""
 
 import math
+import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from keras import ops
 
 from archs.backend import Tensor, seed_everything
 from archs.layers import named_variables, reshape
-from archs.network import Network
+from archs.network import Network, has_user_code
 from archs.spec import NetworkSpec
 
 
@@ -33,7 +34,11 @@ def flat_shapes(network: Network) -> list[tuple[int]]:
 
 def initial_weights(spec: NetworkSpec, seed: int) -> Weights:
     """Builds a new network, since a Keras initializer draws its seed when it is created."""
-    seed_everything(seed)
+    if has_user_code(spec):
+        seed_everything(seed)
+    else:  # our layers draw from these alone, and seeding TensorFlow would make it prepare every program again
+        random.seed(seed)
+        np.random.seed(seed)
     return weights_of(Network(spec))
 
 

@@ -6,14 +6,16 @@ from gymnasium import spaces
 from scipy import signal, stats
 from scipy.special import softmax
 
+from archs.backend import seed_everything
 from archs.cpu.convolution import patches
 from archs.distributions import ActionDistribution
 from archs.filters import derive_filters
 from archs.interface import Interface
 from archs.layers import named_variables
 from archs.network import Inputs, Network
+from archs.registry import CORE_NAMES
 from archs.spec import NetworkSpec
-from archs.weights import initial_weights
+from archs.weights import initial_weights, weights_of
 
 VECTOR, CHOICE = spaces.Box(-1, 1, (2,)), spaces.Discrete(3)
 T = 12
@@ -164,6 +166,19 @@ def test_initial_weights_depend_on_the_seed_alone():
     spec = network(core="lru").spec
     first, other, again = (initial_weights(spec, seed).trainable for seed in (1, 2, 1))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("core", CORE_NAMES)
+def test_our_cores_get_their_weights_without_seeding_tensorflow(core):
+    """That would make it prepare every program again, at each new seed."""
+    spec = NetworkSpec(interface=Interface.of(VECTOR, CHOICE), core=core)
+    seed_everything(1)
+    expected = weights_of(Network(spec))
+    seed_everything(2)
+    draw = tf.random.uniform(())
+    seed_everything(2)
+    np.testing.assert_equal(initial_weights(spec, 1), expected)
+    assert tf.random.uniform(()) == draw
 
 
 def test_masked_actions_have_no_probability():

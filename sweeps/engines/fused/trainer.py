@@ -15,7 +15,7 @@ import numpy as np
 from keras import tree
 
 from archs import backend, cpu
-from archs.network import Inputs
+from archs.network import Inputs, has_user_code
 from archs.policy import Policy, saved_weights
 from archs.references import code_root
 from archs.weights import initial_weights
@@ -176,6 +176,8 @@ class FusedTrainer:
     def __init__(self, runs: Sequence[FusedRun], size: int) -> None:
         self.size, self.device, self._on_task = size, runs[0].device, runs[0].iteration.rollout is not None
         self.programs = programs_for(runs[0].iteration, size)
+        if has_user_code(runs[0].network.spec):  # seeding it made TensorFlow drop what it had prepared
+            self.programs.is_warm = False
         self._places = WeakKeyDictionary({run: place for place, run in enumerate(runs)})  # each run holds us
         self._seconds_each = math.inf  # of the latest iterations
         with backend.on_device(self.device):
