@@ -44,7 +44,7 @@ def _job(space: Space, cell: Cell, options: LaunchOptions) -> Job:
         runs=(Assignment(spec),),
         checkpoint_seconds=space.checkpoint_seconds,
         pack=(options.pack or 1) if ENGINES[config.engine].uses_device else 1,
-        backend=options.backend,
+        backend=options.for_space(space).backend,
         user_files=space.user_files,
         stall_seconds=space.stall_seconds,
         space_folder=str(space.folder),

@@ -12,13 +12,17 @@ Array = Any
 
 @dataclass(frozen=True)
 class Namespace:
-    """`columns` stacks `[B]` arrays into `[B, n]`; `join` and `row_sum` work along the last axis."""
+    """`columns` stacks `[B]` arrays into `[B, n]`; `join` and `row_sum` work along the last axis.
+
+    `flatten` makes `[B, ...]` into `[B, n]`.
+    """
 
     to_float: Callable[[Array], Array]
     to_bytes: Callable[[Array], Array]
     where: Callable[[Array, Array, Array], Array]
     columns: Callable[[list[Array]], Array]
     join: Callable[[list[Array]], Array]
+    flatten: Callable[[Array], Array]
     row_sum: Callable[[Array], Array]
     zeros_like: Callable[[Array], Array]
     clip: Callable[[Array, float, float], Array]
@@ -38,6 +42,7 @@ NUMPY = Namespace(
     where=np.where,
     columns=lambda xs: np.array(xs).T,
     join=lambda xs: np.concatenate(xs, -1),
+    flatten=lambda x: x.reshape(len(x), -1),
     row_sum=lambda x: x.sum(-1),
     zeros_like=lambda x: np.zeros(x.shape, x.dtype),
     clip=np.clip,
@@ -62,6 +67,7 @@ def compiled() -> Namespace:
         where=ops.where,
         columns=lambda xs: ops.stack(xs, -1),
         join=lambda xs: ops.concatenate(xs, -1),
+        flatten=lambda x: ops.reshape(x, (x.shape[0], -1)),
         row_sum=lambda x: ops.sum(x, -1),
         zeros_like=ops.zeros_like,
         clip=ops.clip,

@@ -140,7 +140,7 @@ def _reports_other_returns(play: list[_Moment]) -> bool:
 
 def _one_copy(env: EnvConfig, copy: int, step_limit: int | None = None, needs_seeds: bool = False) -> VectorEnv:
     if task := compiled_task(env):
-        return TaskVectorEnv(task, 1, step_limit)
+        return TaskVectorEnv(task, 1, step_limit, env)
     return GymVectorEnv(env, range(copy, copy + 1), step_limit, Setup(copy, habits=Habits(needs_seeds=needs_seeds)))
 
 
@@ -160,8 +160,9 @@ def _moments(vector: VectorEnv, observation: Packed, action_seed: int, same_acti
 def _play(env: EnvConfig, steps: int | None = None) -> list[_Moment]:
     """Without `steps`, for as long as the environment's speed allows."""
     with closing(_one_copy(env, 0)) as vector:
-        played, started = [], time.monotonic()
+        played, started = [], 0.0
         for moment in islice(_moments(vector, vector.reset(0), 0), steps or _MOST_STEPS):
+            started = started or time.monotonic()  # the first step may compile
             played.append(moment)
             if not steps and time.monotonic() - started > (_SECONDS if len(played) < _ENOUGH_STEPS else _SECONDS / 10):
                 break

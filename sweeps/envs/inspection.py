@@ -25,6 +25,7 @@ class Inspection(BaseModel, frozen=True):
     interface: Interface
     score_range: tuple[float, float] | None
     is_task: bool
+    needs_jax: bool
     memory_kind: MemoryKind | None
     dependency: int | None  # for a task, the steps between a cue and its use
     delay_key: str | None  # the argument that sets `dependency`
@@ -38,6 +39,7 @@ class Inspection(BaseModel, frozen=True):
 
 def inspect_env(env: EnvConfig) -> Inspection:
     facts, copies = describe_env(env), compare_copies(env)
+    task = task_class(env.id, env.args)
     old, new = facts.legacy_interface, facts.interface
     corrections = {
         "evaluated on the levels that the constructor had drawn for training": copies.draws_when_built,
@@ -48,7 +50,8 @@ def inspect_env(env: EnvConfig) -> Inspection:
     return Inspection(
         interface=facts.interface,
         score_range=facts.score_range,
-        is_task=task_class(env.id) is not None,
+        is_task=task is not None,
+        needs_jax=task is not None and task.needs_jax,
         memory_kind=facts.memory_kind,
         dependency=facts.dependency,
         delay_key=facts.delay_key,

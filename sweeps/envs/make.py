@@ -13,6 +13,7 @@ from archs.interface import Interface
 from archs.references import resolve, suggest
 from sweeps.envs import old_gym
 from sweeps.envs.batch import Batch, Row, rows_for
+from sweeps.envs.gymnax_lookup import is_gymnax
 from sweeps.envs.registry import Place, check_args, find_factory
 from sweeps.envs.seeding import seed_construction, seed_globals
 from sweeps.envs.task import TaskEnv
@@ -53,7 +54,7 @@ class ResetOptions(gymnasium.Wrapper):
 def make_env(env: EnvConfig, seed: int = 0, place: Place = Place()) -> gymnasium.Env:  # noqa: B008 (a tuple)
     """Raises ValueError, with the nearest name, for an unknown id, wrapper or argument."""
     seed_globals(0)  # what a module draws as it is imported must not depend on the run that happens to import it
-    factory = find_factory(env.id)
+    factory = find_factory(env.id, env.args)
     wraps = [_wrapper(each.id) for each in env.wrappers]
     seed_construction(seed, place.vector_index)
     # Each copy gets arguments of its own, which it may keep and change.
@@ -89,7 +90,7 @@ def with_args(env: EnvConfig, changes: dict[str, Any]) -> EnvConfig:
 
 
 def describe_env(env: EnvConfig) -> EnvFacts:
-    if env.info_metrics and not env.wrappers and task_class(env.id):
+    if env.info_metrics and not env.wrappers and task_class(env.id, env.args):
         raise ValueError(f"info_metrics: the task {env.id} has an empty info. Remove the key.")
     with closing(make_env(env)) as made:
         wrapped = made.env if isinstance(made, ResetOptions) else made
@@ -124,6 +125,8 @@ def _reads_options(layer: Any) -> bool:
 def _as_gymnasium(made: Any, name: str) -> gymnasium.Env:
     if isinstance(made, gymnasium.vector.VectorEnv):
         raise ValueError(f"{name} returned a vector environment. A wrapper takes one copy, and returns one.")
+    if is_gymnax(made):
+        raise ValueError(f"{name} made a gymnax environment. Return it directly, from a file that imports gymnax.")
     for needed in ("observation_space", "action_space", "reset", "step"):
         if not hasattr(made, needed):
             raise ValueError(f"{name} returned a {type(made).__name__}, which has no {needed}. Return an environment.")

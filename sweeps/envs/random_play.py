@@ -42,7 +42,7 @@ def play_randomly(
     """Uniform actions, from one fixed seed. It stops after `seconds`, but waits `patience` for a first episode."""
     env = env.model_copy(update={"workers": 0, "info_metrics": ()})
     copies = _TASK_COPIES if compiled_task(env) else 1
-    random, started = np.random.default_rng(0), time.monotonic()
+    random, started = np.random.default_rng(0), 0.0
     episodes: list[Episode] = []
     vectors: list[np.ndarray] = []
     playing, largest_reward, largest_pixel = set(range(copies)), 0.0, 0.0
@@ -50,11 +50,12 @@ def play_randomly(
         make_vector_env(env, copies, min(step_limit, LONGEST_EPISODE), Setup(habits=habits or Habits()))
     ) as vector:
         observation = vector.reset(seed=0)
-        while playing and time.monotonic() - started < (seconds if episodes else max(seconds, patience)):
+        while playing and (not started or time.monotonic() - started < max(seconds, 0 if episodes else patience)):
             if len(vectors) * copies < _STEPS:
                 vectors.append(observation[0])
                 largest_pixel = max([largest_pixel, *(float(image.max()) for image in observation[1:])])
             step = vector.step(random_actions(vector.interface, observation, random))
+            started = started or time.monotonic()  # the first step may compile
             observation, largest_reward = step.observation, max(largest_reward, abs(step.reward).max())
             # A copy stops only at the end of an episode, since dropping unfinished ones would favour short ones.
             for episode in vector.finished_episodes():

@@ -35,9 +35,9 @@ class Place(NamedTuple):
 Factory = Callable[[dict[str, Any], Place], Any]
 
 
-def find_factory(env_id: str) -> Factory:
+def find_factory(env_id: str, args: dict[str, Any]) -> Factory:
     """Imports whatever the id needs. Raises ValueError, with the nearest name, if it names nothing."""
-    if task_type := task_class(env_id):
+    if task_type := task_class(env_id, args):
         return lambda args, _: task_type.as_env(**args)
     location, _, name = env_id.rpartition(":")
     if not location:

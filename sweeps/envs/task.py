@@ -1,6 +1,8 @@
 """The contract of a task: an environment that can step inside the compiled program."""
 
 from abc import ABC, abstractmethod
+from functools import reduce
+from operator import getitem
 from typing import Any, ClassVar
 
 import gymnasium
@@ -9,6 +11,7 @@ from gymnasium import spaces
 from pydantic import ValidationError, model_validator
 
 from analysis.cells import MemoryKind
+from archs.interface import Interface
 from archs.options import Settings
 from archs.references import suggest
 from sweeps.envs.arrays import NUMPY, Array, Namespace
@@ -41,12 +44,14 @@ class Task(ABC):
     memory_kind: ClassVar[MemoryKind | None] = None
     delay_key: ClassVar[str | None] = None  # the argument that sets `dependency`
     truncates: ClassVar[bool] = False  # whether an episode can end at a time limit
+    needs_jax: ClassVar[bool] = False  # only JAX can compile it
 
     observation_space: spaces.Space
     action_space: spaces.Space
     score_range: tuple[float, float] | None = None
     dependency: int | None = None  # steps between a cue and its use
     max_steps: int | None = None
+    limits_apart: int = 1  # no copy is truncated twice within this many steps
     noise_size: int = 1
 
     def __init__(self, full_state: bool = False, **args: Any) -> None:
@@ -129,7 +134,31 @@ class TaskEnv(gymnasium.Env):
         return self.np_random.random((1, self.task.noise_size), np.float32)
 
     def _observe(self) -> Any:
-        return self.task.as_observation(self.task.observe(NUMPY, self._state)[0])
+        return self.task.as_observation(_first_row(self.task.observe(NUMPY, self._state)))
+
+
+def _first_row(seen: Any) -> Any:
+    if isinstance(seen, dict):
+        return {key: _first_row(part) for key, part in seen.items()}
+    return tuple(map(_first_row, seen)) if isinstance(seen, tuple) else seen[0]
+
+
+def packed_observation(xp: Namespace, task: Task, state: State, interface: Interface) -> tuple[Array, ...]:
+    """As `Interface.pack` would give it. A gymnax environment may observe dictionaries and tuples of arrays."""
+    seen, space = task.observe(xp, state), task.observation_space
+    paths = [field.path for field in interface.vector_fields] + [interface.mask] * (interface.mask is not None)
+    if isinstance(space, spaces.Tuple) and not isinstance(seen, tuple):  # a column for each category
+        if paths == [(index,) for index in range(len(space))]:
+            paths = [()]
+        else:
+            seen = tuple(seen[:, index] for index in range(len(space)))
+    columns = [xp.flatten(xp.to_float(reduce(getitem, path or (), seen))) for path in paths]
+    images = [
+        (xp.to_bytes if field.dtype == "uint8" else xp.to_float)(reduce(getitem, field.path, seen))
+        for field in interface.image_fields
+    ]
+    columns = columns or [xp.to_float(xp.flatten(images[0])[:, :0])]
+    return columns[0] if len(columns) == 1 else xp.join(columns), *images
 
 
 def sign(xp: Namespace, condition: Array, size: float = 1.0) -> Array:

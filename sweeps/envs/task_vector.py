@@ -5,8 +5,9 @@ import numpy as np
 from archs.interface import Interface, Packed
 from sweeps.activity import moved
 from sweeps.envs.arrays import NUMPY
-from sweeps.envs.task import Task
+from sweeps.envs.task import State, Task, packed_observation
 from sweeps.envs.vector_base import Episode, Step, VectorEnv
+from sweeps.spec import EnvConfig
 
 
 def task_generator(seed: int) -> np.random.Generator:
@@ -15,9 +16,11 @@ def task_generator(seed: int) -> np.random.Generator:
 
 
 class TaskVectorEnv(VectorEnv):
-    def __init__(self, task: Task, copies: int, step_limit: int | None = None) -> None:
+    def __init__(self, task: Task, copies: int, step_limit: int | None = None, env: EnvConfig | None = None) -> None:
+        """`env` may pick fields of the observation."""
         super().__init__()
-        self.interface = Interface.of(task.observation_space, task.action_space)
+        fields = (env.obs_keys, env.action_mask) if env else ()
+        self.interface = Interface.of(task.observation_space, task.action_space, *fields)
         self._task, self._copies, self._step_limit = task, copies, step_limit or np.inf
 
     def reset(self, seed: int) -> Packed:
@@ -47,6 +50,10 @@ class TaskVectorEnv(VectorEnv):
             self.state = tuple(np.where(ended.reshape(-1, *[1] * (old.ndim - 1)), new, old) for new, old in pairs)
         return Step(self._observe(), reward, terminated, truncated, final)
 
+    def compiled_state(self) -> State:
+        """NumPy may have made its floats wider than a program's."""
+        return tuple(part.astype(np.float32) if part.dtype.kind == "f" else part for part in self.state)
+
     def close(self) -> None:
         pass
 
@@ -54,7 +61,4 @@ class TaskVectorEnv(VectorEnv):
         return self._random.random((self._copies, self._task.noise_size), np.float32)
 
     def _observe(self) -> Packed:
-        observation = self._task.observe(NUMPY, self.state)
-        if self.interface.image_fields:
-            return np.zeros((self._copies, 0), np.float32), observation.astype(self.interface.image_fields[0].dtype)
-        return (np.ascontiguousarray(observation.reshape(self._copies, -1), np.float32),)
+        return tuple(map(np.ascontiguousarray, packed_observation(NUMPY, self._task, self.state, self.interface)))

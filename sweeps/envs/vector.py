@@ -16,7 +16,7 @@ def make_vector_env(
 ) -> VectorEnv:
     """`step_limit` truncates any episode that gets that long."""
     if task := compiled_task(env):
-        return TaskVectorEnv(task, copies, step_limit)
+        return TaskVectorEnv(task, copies, step_limit, env)
     activity.enter(activity.Stage.BUILDING_ENVIRONMENTS)
     if env.workers:
         return WorkerVectorEnv(env, copies, step_limit, setup or Setup())

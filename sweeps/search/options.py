@@ -1,12 +1,16 @@
 """The options of `memsweep run` that hold for one launch, and are no part of the space."""
 
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from analysis.errors import InputError
 from sweeps import machine
 from sweeps.backends import DEFAULT_BACKEND, Backend, check_backend
 from sweeps.search.trackers import check_tracker
+
+if TYPE_CHECKING:
+    from sweeps.space import Space
 
 REMEMBERED_OPTIONS = ("backend", "pack", "plain", "gpus_per_run")  # which `memsweep resume` takes from the folder
 LARGEST_PACK = 65_536
@@ -23,6 +27,10 @@ class LaunchOptions:
     backend: Backend = DEFAULT_BACKEND
     pack: int | None = None
     track: str | None = None
+
+    def for_space(self, space: "Space") -> "LaunchOptions":
+        """Only JAX can compile a gymnax environment, and one sweep has one backend."""
+        return replace(self, backend="jax") if any(cell.inspection.needs_jax for cell in space.cells) else self
 
     def check_ranges(self) -> None:
         cpus, gpus_per_run, usable = self.cpus, self.gpus_per_run, machine.usable_cpus()

@@ -133,6 +133,7 @@ def run_sweep(
             space = load_space(space, overrides, quick, backend, vouching)
     elif overrides or (quick and not space.quick):
         raise InputError("A Space is final. Give `overrides` and `quick` to load_space instead.")
+    options = options.for_space(space)
     for warning in space.warnings:
         terminal.say(f"warning: {warning}", stderr=True)
     folder = results_folder(space.name, space.quick, out)

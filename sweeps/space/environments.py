@@ -78,6 +78,9 @@ def check_play(cell: Cell, space: Space, probe: Probe, problems: Problems) -> tu
             fix = "Mend the environment, and try it with gymnasium.utils.env_checker.check_env."
             problems.add(cell.environment.origin, f"Random play on {cell.env} failed. {error} {fix}")
         return behaviour, None
+    finally:
+        if cell.inspection.needs_jax:  # no sooner, since the new process must compile the environment again
+            probe.switch_to("jax")
 
 
 def behaviours_of(envs: Iterable[EnvConfig], folder: Path) -> list[Behaviour]:
@@ -119,7 +122,7 @@ def warn_of_environment(cell: Cell, play: RandomPlay, test: TestConfig, problems
             "Check what `step` returns. If rewards are just rare, start with an easier level or a shaped reward."
         )
         problems.warn(origin, message)
-    if play.out_of_bounds:
+    if play.out_of_bounds and not cell.value("env", "id").startswith("gymnax:"):  # its own are not the user's to mend
         message = f"{name} breaks its own space: {play.out_of_bounds}. Mend the observation, or widen the Box."
         problems.warn(origin, message)
     if cell.engine and cell.engine.normalizes and (unscaled := _unscaled(cell, play)):

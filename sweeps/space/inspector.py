@@ -25,7 +25,7 @@ from sweeps.spec import EnvConfig, Habits
 class Inspector:
     def __init__(self, log: str) -> None:
         """Whatever the user's code prints goes to the file `log`."""
-        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+        os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", JAX_PLATFORMS="cpu")
         with Path(log).open("ab") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
@@ -50,7 +50,9 @@ class Inspector:
         return Contents(home=found.__module__).digest(found)
 
     def is_task(self, env_id: str) -> bool:
-        return task_class(env_id) is not None
+        """Whether it is a `sweeps.Task` that someone wrote, and so has that contract to keep."""
+        task = task_class(env_id)
+        return task is not None and not task.needs_jax
 
     def check_task(self, env: dict[str, Any]) -> None:
         _prepare_backend()
@@ -144,7 +146,7 @@ def _check_on_jax(spec: NetworkSpec) -> None:
         cause = traceback.format_exception_only(error)[0].splitlines()[0]
         raise ValueError(
             f"{what} does not run on JAX. Write it with keras.ops and archs.scan alone, or leave out "
-            f"--backend jax. It raised {cause}"
+            f"--backend jax and any gymnax environment. It raised {cause}"
         ).with_traceback(error.__traceback__) from None
 
 

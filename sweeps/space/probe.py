@@ -38,9 +38,10 @@ class Probe:
         """What the `Inspector` method of this name returns. Raises Invalid, a ValueError, if that fails or is late."""
         request = json.dumps([question, arguments], sort_keys=True)
         key = hashlib.sha256(request.encode()).hexdigest()[:32]
-        answer = self._answers.get(key) or self._cache.saved.get(key)
+        own_key = f"{key} {self._backend}" if "network" in arguments else key
+        answer = self._answers.get(own_key) or self._cache.saved.get(key)
         if not answer:
-            answer = self._answers[key] = self._ask_child(request, within or MAX_PROBE_SECONDS)
+            answer = self._answers[own_key] = self._ask_child(request, within or MAX_PROBE_SECONDS)
             # Only our own cores are known to give the same answer next time.
             encoder = arguments.get("network", {}).get("model", {}).get("encoder")
             if arguments.get("core") in CORE_NAMES and not encoder and not answer.get("unexpected"):
@@ -48,6 +49,12 @@ class Probe:
         if "error" in answer:
             raise Invalid(answer["error"], tuple(answer.get("loc", ())))
         return answer["value"]
+
+    def switch_to(self, backend: Backend) -> None:
+        """Cores are checked on this backend from now on, also those that have been checked on the other."""
+        if backend != self._backend:
+            self._stop_child()
+            self._backend = backend
 
     def close(self) -> None:
         self._stop_child()

@@ -20,9 +20,9 @@ from archs.network import Inputs, Network
 from archs.policy import Policy
 from archs.weights import Weights, unflatten
 from sweeps import activity
-from sweeps.engines.evaluation import EVALUATION_SEEDS, Played, action_seed, episodes_per_copy
+from sweeps.engines.evaluation import EVALUATION_SEEDS, Played, action_seed, episodes_per_copy, play
 from sweeps.engines.fused.rollout import Position
-from sweeps.engines.fused.task_rollout import TaskWorld
+from sweeps.engines.fused.task_rollout import TaskWorld, can_compile_here
 from sweeps.engines.protocol import Diverged
 from sweeps.envs.task_vector import task_generator
 from sweeps.envs.tasks import compiled_task
@@ -84,6 +84,8 @@ def play_task(policies: Sequence[Policy], specs: Sequence[RunSpec], wipe_every: 
     """The runs must share their network, their task and their evaluation's settings."""
     network, config, task = policies[0].network, specs[0].config, compiled_task(specs[0].config.env)
     assert task is not None
+    if not can_compile_here(task):
+        return [play(policy, spec, wipe_every) for policy, spec in zip(policies, specs, strict=True)]
     owed = np.tile(episodes_per_copy(config), (len(specs), 1))
     runs, copies = owed.shape
     player = _player(network, type(task), json.dumps(config.env.args), runs, copies)

@@ -15,7 +15,7 @@ from archs.weights import Weights, unflatten
 from sweeps.engines.fused.columns import Columns
 from sweeps.engines.fused.rollout import Position, Trajectory
 from sweeps.envs.arrays import compiled
-from sweeps.envs.task import Task
+from sweeps.envs.task import Task, packed_observation
 from sweeps.envs.tasks import TASKS
 
 
@@ -27,10 +27,16 @@ class Moved(NamedTuple):
     final_state: Any
 
 
+def can_compile_here(task: Task) -> bool:
+    return backend.NAME == "jax" or not task.needs_jax
+
+
 class TaskWorld:
     """A task as a program sees it: packed observations, and a reset in the step that ends an episode."""
 
     def __init__(self, task: Task, interface: Interface) -> None:
+        if not can_compile_here(task):
+            raise ValueError("A gymnax environment trains on JAX alone. Choose that backend, or set KERAS_BACKEND=jax.")
         self.task, self.interface, self.xp = task, interface, compiled()
 
     def step(self, state: Any, action: Tensor, for_step: Tensor, for_reset: Tensor, cut: Tensor | None = None) -> Moved:
@@ -42,10 +48,7 @@ class TaskWorld:
         return Moved(state, reward, terminated, truncated, tuple(final))
 
     def observe(self, state: Any) -> Tensors:
-        seen = self.task.observe(self.xp, state)
-        if self.interface.image_fields:
-            return ops.zeros((seen.shape[0], 0)), ops.cast(seen, self.interface.image_fields[0].dtype)
-        return (ops.reshape(ops.cast(seen, "float32"), (seen.shape[0], -1)),)
+        return packed_observation(self.xp, self.task, state, self.interface)
 
 
 class _AtLimit(NamedTuple):
@@ -69,8 +72,8 @@ class TaskRollout:
         self.bootstraps = bootstrap_truncated and task.truncates
         self.noise_size = network.distribution.noise_size + 2 * task.noise_size
         # Our tasks truncate only at `max_steps`, and a user's may at any step.
-        length, apart = network.spec.max_seq_len, type(task) in TASKS.values() and task.max_steps
-        self.span = max(n for n in range(1, (apart or 1) + 1) if length % n == 0) if self.bootstraps else length
+        length, apart = network.spec.max_seq_len, (type(task) in TASKS.values() and task.max_steps) or task.limits_apart
+        self.span = max(n for n in range(1, min(apart, length) + 1) if length % n == 0) if self.bootstraps else length
         self._compiled_loop = backend.jit(self._loop)
 
     def run(self, flat: Weights, position: Position, uniform: Tensor) -> tuple[Position, Trajectory]:

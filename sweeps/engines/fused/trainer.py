@@ -157,7 +157,7 @@ class FusedRun:
         observation = envs.reset(int(np.random.default_rng([self.spec.seed, self.iterations_done]).integers(2**60)))
         no_action = np.zeros((copies, self.network.spec.interface.action_width), np.float32)
         inputs = Inputs(tuple(observation), no_action, np.zeros(copies, np.float32), np.ones(copies, bool))
-        world = tuple(map(np.float32, envs.state)) if isinstance(envs, TaskVectorEnv) else ()
+        world = envs.compiled_state() if isinstance(envs, TaskVectorEnv) else ()
         return Position(inputs, tuple(map(np.asarray, self.network.initial_state(copies))), world)
 
     def _restore(self, checkpoint: bytes) -> None:

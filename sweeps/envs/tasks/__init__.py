@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from archs.references import resolve
+from sweeps.envs.gymnax_lookup import gymnax_class
 from sweeps.envs.seeding import seed_globals
 from sweeps.envs.task import Task, TaskEnv
 from sweeps.envs.tasks.bakker_tmaze import BakkerTMaze
@@ -43,16 +44,17 @@ def built_in_env(task: str, **args: Any) -> TaskEnv:
     return TaskEnv(TASKS[task], **args)
 
 
-def task_class(env_id: str) -> type[Task] | None:
+def task_class(env_id: str, args: dict[str, Any] | None = None) -> type[Task] | None:
     """None for any other environment. This imports the user's file, so a sweep's driver asks the probe instead."""
     if ":" not in env_id:
         return TASKS.get(env_id)
     seed_globals(0)  # what a module draws as it is imported must not depend on the run that happens to import it
+    found = None
     with suppress(ValueError):  # the name may be one that the file registers
         found = resolve(env_id)
-        if isinstance(found, type) and issubclass(found, Task):
-            return found
-    return None
+    if isinstance(found, type) and issubclass(found, Task):
+        return found
+    return gymnax_class(env_id, found, args or {})
 
 
 def can_compile(env: EnvConfig) -> bool:
@@ -62,5 +64,5 @@ def can_compile(env: EnvConfig) -> bool:
 
 def compiled_task(env: EnvConfig) -> Task | None:
     """The task behind `env`, if it can step inside a compiled program."""
-    task_type = task_class(env.id) if can_compile(env) else None
+    task_type = task_class(env.id, env.args) if can_compile(env) else None
     return task_type(**env.args) if task_type else None

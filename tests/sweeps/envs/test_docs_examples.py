@@ -21,6 +21,8 @@ def blocks(page, language):
 def test_the_spaces_load(page, tmp_path):
     (tmp_path / "rllib_models.py").write_bytes((ROOT / "examples" / "rllib_models.py").read_bytes())
     for text in blocks(page, "yaml"):
+        if "gymnax:" in text:  # test_gymnax.py loads it
+            continue
         (tmp_path / "space.yaml").write_text(text)
         assert load_space(tmp_path / "space.yaml").cells
 

@@ -132,3 +132,8 @@ child.receive()
         assert len(psutil.Process(parent.pid).children()) == 1
         parent.kill()
         assert parent.communicate(timeout=60)[0] == b""  # the pipe closes only when the child has gone too
+
+
+def test_obs_keys_pick_the_fields_of_a_compiled_task():
+    whole, picked = (make_vector_env(EnvConfig(id="autoencode", obs_keys=keys), 9).reset(0) for keys in (None, ["1"]))
+    assert picked[0].tolist() == whole[0][:, 1:].tolist() and picked[0].any()
