@@ -36,7 +36,7 @@ def _as_played(results: Results) -> Results:
     """Earlier releases made a cell of each value of a grid in `test_args`, named as if its score were at that value."""
     (meta,) = results.meta.values()
     space = meta.get("space", {})
-    if not space.get("earlier_release"):
+    if space.get("earlier_release") is not True:
         return results
     entries = [entry for entry in space.get("envs", ()) if isinstance(entry, dict)]
     tested = {

@@ -60,6 +60,10 @@ def percent(share: Any) -> str:
     return ABSENT if pd.isna(share) else f"{share:.0%}"
 
 
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else number(value, 3)
+
+
 def ratio(value: Any) -> str:
     return ABSENT if pd.isna(value) else f"{value:.{1 if value >= 1 else 2}f}{TIMES}"
 

@@ -140,6 +140,11 @@ class EnvConfig(Settings):
         return _grid_points(self.test_args) if self.test_args else []
 
 
+def label_of(changes: dict[str, Any]) -> str:
+    """What the `evaluations` table calls one of `test_changes`."""
+    return ",".join(f"{key}={value}" for key, value in changes.items())
+
+
 def _grid_points(value: Any) -> list[Any]:
     if not isinstance(value, dict):
         return [value]

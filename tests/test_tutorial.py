@@ -39,7 +39,7 @@ def test_the_tutorial_leads_to_a_table(tmp_path, monkeypatch, capsys):
 
     (paper,) = blocks("latex")
     table, figure = map(Path, re.findall(r"{(results/.*?)}", paper))
-    assert all(label in table.read_text() for label in ("Counting flashes", "No memory", "LSTM", "gru"))
+    assert all(label in table.read_text() for label in ("Counting flashes", "No memory", "LSTM", "GRU"))
     assert figure.read_bytes().startswith(b"%PDF")
     if shutil.which("pdflatex"):
         Path("paper.tex").write_text(paper)

@@ -17,9 +17,11 @@ from analysis.labels import Labels, Names, rows_of
 from analysis.plots.picking import pick
 from analysis.plots.style import draw_on
 from analysis.reporting.page import Block, Paragraph, Plot, Section, Table, inline_html, with_file_names, write_page
+from analysis.reporting.paper import PaperTable
 from analysis.reporting.sections import (
     across,
     answer,
+    beyond,
     cost,
     curves,
     hyperparameters,
@@ -38,6 +40,7 @@ SECTIONS = {
     "The answer": answer.blocks,
     "Ranking": ranking.blocks,
     "Scores": scores.blocks,
+    "Train short, test long": beyond.blocks,
     "Did training work?": training.blocks,
     "Across environments": across.blocks,
     "Learning curves": curves.blocks,
@@ -48,7 +51,13 @@ SECTIONS = {
     "Method and caveats": method.blocks,
     "Provenance": provenance.blocks,
 }
-INLINE = ("The answer", "Ranking", "Scores", "Learning curves")  # what a notebook shows unasked
+INLINE = (
+    "The answer",
+    "Ranking",
+    "Scores",
+    "Train short, test long",
+    "Learning curves",
+)  # what a notebook shows unasked
 B = TypeVar("B", Table, Plot)
 
 
@@ -91,6 +100,10 @@ class Report(Results):
                     f"There is no figure {name!r} of these alone. Pick more architectures or environments."
                 )
         return draw_on(ax, plots[name].draw)
+
+    def paper_table(self, *, archs: Names = None, envs: Names = None) -> PaperTable:
+        """The report's scores.tex, of all or of some. `str` gives its LaTeX."""
+        return PaperTable(self._findings, self._labels.find("arch", archs), self._labels.find("env", envs))
 
     def write(self, out: str | Path) -> Path:
         """Write the report into this folder. Returns the `index.html`."""

@@ -13,6 +13,7 @@ LINE_CHARACTERS = 56  # in a column of 3.25 inches, in the tables' type
 _NARROWEST = 10  # characters in a column of wrapped text
 _CHARACTER_EMS = 0.52
 _GAP = 2  # characters between two columns
+_SMALL = r"\footnotesize\setlength{\tabcolsep}{4pt}"
 # Without graphicx there is no \resizebox, and the table then stays as wide as it is.
 _SHRINK = r"\providecommand{\resizebox}[3]{#3}\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi"
 # Letters stay as they are, since the macros for most alphabets need packages of their own.
@@ -56,18 +57,21 @@ def booktabs(caption: str, header: Sequence[str], rows: Sequence[Sequence[str]],
     is_long = len(rows) > MOST_ROWS
     kind = "longtable" if is_long else "tabular"
     lines = [
-        f"% {escaped(caption)}",
-        f"% Needs \\usepackage{{booktabs,{'longtable' if is_long else 'graphicx'}}}",
-        r"{\footnotesize\setlength{\tabcolsep}{4pt}" + ("%" if is_long else r"\sbox0{%"),
         rf"\begin{{{kind}}}{{@{{}}{''.join(layout)}@{{}}}}",
         r"\toprule",
         line(header),
         r"\midrule" + r"\endhead" * is_long,
         *body,
         r"\bottomrule",
-        rf"\end{{{kind}}}" + ("}%" if is_long else f"}}%\n{_SHRINK}}}%"),
+        rf"\end{{{kind}}}",
     ]
-    return "\n".join(lines) + "\n"
+    comments = [f"% {escaped(caption)}", f"% Needs \\usepackage{{booktabs,{'longtable' if is_long else 'graphicx'}}}"]
+    return "\n".join([*comments, *([f"{{{_SMALL}%", *lines, "}%"] if is_long else fitted(lines))]) + "\n"
+
+
+def fitted(tabular: Sequence[str]) -> list[str]:
+    """In small type, and shrunk if it is still wider than the line."""
+    return [rf"{{{_SMALL}\sbox0{{%", *tabular[:-1], tabular[-1] + "}%", _SHRINK + "}%"]
 
 
 def _layout(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> list[str]:

@@ -57,6 +57,7 @@ class Table:
     data: pd.DataFrame
     shown: pd.DataFrame | None = None
     paper: tuple[str, ...] = ()  # the columns of NAME.tex, where all of them would not fit a paper's column
+    latex: str = ""  # NAME.tex, if it is a table of its own
 
 
 @dataclass(frozen=True)
@@ -170,7 +171,7 @@ class _Page:
         right = [_mostly_numbers(column) for column in columns]
         kept = [index for index, name in enumerate(header) if name in (table.paper or header)]
         head, sides, *body = ([row[index] for index in kept] for row in [header, right, *rows])  # type: ignore[index]
-        self.files[f"{name}.tex"] = booktabs(table.caption, head, body, sides).encode(errors="replace")
+        self.files[f"{name}.tex"] = (table.latex or booktabs(table.caption, head, body, sides)).encode(errors="replace")
         # A first column that repeats, such as the environment, is shown once for each group of rows.
         repeats = [index > 0 and row[0] == rows[index - 1][0] for index, row in enumerate(rows)]
         starts = [any(repeats) and index > 0 and not repeat for index, repeat in enumerate(repeats)]

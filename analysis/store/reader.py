@@ -93,6 +93,11 @@ class StoreReader:
         query = "SELECT label, score FROM evaluations WHERE run_id = ? AND kind = 'info'"
         return dict(self.db.execute(query, [run_id]))
 
+    def evaluated(self, run_id: str) -> set[tuple[str, str]]:
+        """The kind and label of each of the run's further scores."""
+        rows = self.db.execute("SELECT kind, label FROM evaluations WHERE run_id = ?", [run_id])
+        return {(kind, label) for kind, label in rows}
+
     def checkpoint(self, run_id: str) -> Checkpoint | None:
         row = self.db.execute("SELECT steps, data FROM checkpoints WHERE run_id = ?", [run_id]).fetchone()
         return None if row is None else Checkpoint(*row)

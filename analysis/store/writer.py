@@ -86,6 +86,10 @@ class Store(StoreReader):
         assignments = ", ".join(f"{column} = ?" for column in values)
         self.db.execute(f"UPDATE runs SET {assignments} WHERE run_id = ?", [*map(_storable, values.values()), run_id])
 
+    def add_notes(self, run_id: str, notes: Iterable[str]) -> None:
+        (known,) = self.db.execute("SELECT notes FROM runs WHERE run_id = ?", [run_id]).fetchone()
+        self.update_run(run_id, notes=list(dict.fromkeys([*json.loads(known), *notes])))
+
     def restart_run(self, run_id: str, steps: int) -> None:
         """Mark the run as running from `steps` on, and forget what an earlier attempt did after that."""
         self.db.execute("DELETE FROM curves WHERE run_id = ? AND steps > ?", [run_id, steps])

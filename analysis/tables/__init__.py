@@ -14,6 +14,7 @@ from analysis.rules import BROKEN
 from analysis.scale import ScoreRange
 from analysis.stats import aggregates
 from analysis.stats.intervals import Bounds, binomial_interval, mean_interval
+from analysis.tables import beyond
 from analysis.tables.comparisons import pairs
 
 __all__ = ["aggregate", "pairs", "scores"]
@@ -140,21 +141,13 @@ def memory_profile(results: Results) -> pd.DataFrame:
 
 
 def extra_scores(results: Results) -> pd.DataFrame:
-    """Test runs' other evaluations. Diverged seeds count as in the test score, except in an info metric."""
-    seeds = results.seeds[["run_id", "arch", "env", "repeat"]]
-    extras = seeds.merge(results.evaluations[np.isfinite(results.evaluations.score)], on="run_id")
-    diverged, rows = results.seeds[results.seeds.status == "diverged"], []
-    for (kind, label), found in extras.groupby(["kind", "label"]):
-        is_return, cells = kind != "info", found[["arch", "env"]].drop_duplicates()
-        runs = pd.concat([found, diverged.merge(cells)]) if is_return else found
-        counts = runs.groupby(["arch", "env"]).size().to_dict()
-        for cell, sample in results.by_unit(runs, "score").items():
-            low, high = results.extents[cell[1]]
-            # Changed arguments may give returns that the declared range does not hold.
-            is_bounded = is_return and low <= sample.min() and sample.max() <= high
-            interval = mean_interval(sample, results.bounds.get(cell[1]) if is_bounded else None)
-            rows.append((*cell, kind, str(label), counts[cell], sample.mean(), *interval))
-    rows.sort(key=lambda r: (results.envs.index(r[1]), r[2], r[3].zfill(12), results.archs.index(r[0])))
+    """Test runs' other evaluations."""
+    rows = [
+        (arch, each.env, each.kind, each.label, each.runs[arch], sample.mean(), *mean_interval(sample, each.bounds))
+        for each in beyond.evaluations(results)
+        for arch, sample in each.samples.items()
+    ]
+    rows.sort(key=lambda r: (results.envs.index(r[1]), r[2], beyond.in_order(r[3]), r[3], results.archs.index(r[0])))
     return pd.DataFrame(rows, columns=["arch", "env", "kind", "label", "n", "mean", "low", "high"])
 
 

@@ -58,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from sweeps.engines.evaluation import with_env_args
     from sweeps.engines.memory import EPISODE_BYTES
+    from sweeps.engines.saved import play_saved
     from sweeps.envs.make import describe_env
     from sweeps.machine import usable_memory
     from sweeps.terminal import say
@@ -91,7 +92,7 @@ def run(args: argparse.Namespace) -> int:
             raise InputError("The environment's observation or action space is not the one this policy trained on.")
         try:
             trace = Trace(policy) if args.trace else None
-            played = _play(policy, spec, trace)
+            played = play_saved(policy, spec, watch=trace)
             summary = _summary(played, notes) | _write_views(args, policy, spec, trace)
         except Exception as error:
             say(f"The evaluation failed: {type(error).__name__}: {error}", stderr=True)
@@ -245,17 +246,6 @@ def _load(folder: Path, memory_length: int | None) -> Any:
     backend.configure_for_training()  # the same threads, precision and use of GPU memory as when it was scored
     policy = read_policy(folder)
     return policy if memory_length is None else policy.with_memory_length(memory_length)
-
-
-def _play(policy: Any, spec: "RunSpec", trace: "Trace | None") -> "Played":
-    """As its engine did, so that even the rounding is the same. Only the host can watch each step."""
-    from sweeps.engines.evaluation import play
-    from sweeps.engines.fused.task_evaluation import play_task
-    from sweeps.envs.tasks import compiled_task
-
-    if trace is None and spec.config.engine == "fused" and compiled_task(spec.config.env):
-        return play_task([policy], [spec])[0]
-    return play(policy, spec, interface=policy.spec.interface, watch=trace)
 
 
 def _summary(played: "Played", notes: list[str]) -> dict[str, Any]:

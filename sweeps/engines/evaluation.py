@@ -15,7 +15,7 @@ from sweeps.engines.protocol import Diverged, Evaluation, ExtraKind, ExtraScore
 from sweeps.envs.make import with_args
 from sweeps.envs.tasks import compiled_task
 from sweeps.envs.vector import Episode, Setup, VectorEnv, make_vector_env
-from sweeps.spec import RunConfig, RunSpec
+from sweeps.spec import RunConfig, RunSpec, label_of
 
 LONGEST_WIPE_INTERVAL = 1024
 EVALUATION_SEEDS = 2**62  # far above any seed that training hands an environment
@@ -151,7 +151,7 @@ def _variations(
     """Each extra score's kind and label, what a note calls its episodes, and what each run played."""
     config = specs[0].config
     for changes in config.env.test_changes():
-        label = ",".join(f"{key}={value}" for key, value in changes.items())
+        label = label_of(changes)
         changed = [with_env_args(spec, changes) for spec in specs]
         yield "test_args", label, f"episodes with {label}", play_all(actors, changed, None)
     for length in dict.fromkeys(config.evaluation.memory_length if actors[0].has_window else ()):

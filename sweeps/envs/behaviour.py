@@ -28,7 +28,7 @@ from sweeps.envs.task_vector import TaskVectorEnv
 from sweeps.envs.tasks import TASKS, compiled_task
 from sweeps.envs.vector import Episode, Setup, VectorEnv
 from sweeps.envs.wrapper_chain import hands_copies, has_lifted_time_limit, normalizers_of, recorder_of, wrapper_chain
-from sweeps.spec import EnvConfig, Habits
+from sweeps.spec import EnvConfig, Habits, label_of
 
 SIGNALS = ("observations", "rewards", "episode ends")
 _ENOUGH_STEPS, _MOST_STEPS = 256, 1024  # of one play. It goes past the first only if that is quick
@@ -81,7 +81,9 @@ def observe(env: EnvConfig, shares_a_process: bool = True) -> Behaviour:
     if not needs_playing(env):
         return Behaviour()
     env = env.model_copy(update={"workers": 0, "info_metrics": ()})
-    found = [_observe(with_args(env, changes), shares_a_process) for changes in [{}, *env.test_changes()]]
+    # By label, since a later launch may put other values before these.
+    variants = {label_of(changes) or "0": changes for changes in [{}, *env.test_changes()]}
+    found = [_observe(with_args(env, changes), shares_a_process) for changes in variants.values()]
     return Behaviour(
         habits=reduce(or_, (each.habits for each in found)),
         reports_returns=any(each.reports_returns for each in found),
@@ -89,7 +91,9 @@ def observe(env: EnvConfig, shares_a_process: bool = True) -> Behaviour:
         disturbed=next((each.disturbed for each in found if each.disturbed), None),
         corrections=found[0].corrections,
         fingerprint={
-            f"{variant}:{steps}": sums for variant, each in enumerate(found) for steps, sums in each.fingerprint.items()
+            f"{variant}:{steps}": sums
+            for variant, each in zip(variants, found, strict=True)
+            for steps, sums in each.fingerprint.items()
         },
     )
 

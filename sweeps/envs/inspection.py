@@ -1,16 +1,21 @@
 """All that checking a space needs to know about an environment. Finding it out builds several copies."""
 
+import inspect
 import random
 import tracemalloc
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import Any
 
+import gymnasium
 import numpy as np
 import psutil
+from gymnasium.envs.registration import load_env_creator
 from pydantic import BaseModel
 
 from analysis.cells import MemoryKind
 from archs.interface import Interface
+from archs.references import resolve
 from sweeps.envs import old_gym
 from sweeps.envs.batch import Row
 from sweeps.envs.make import describe_env, make_env
@@ -29,6 +34,7 @@ class Inspection(BaseModel, frozen=True):
     memory_kind: MemoryKind | None
     dependency: int | None  # for a task, the steps between a cue and its use
     delay_key: str | None  # the argument that sets `dependency`
+    trained_args: dict[str, Any] = {}  # the value in training of each key of `test_args`, where it is known
     time_limit: int | None  # the most steps of an episode, if it says
     is_shared: bool  # its factory returns the same object every time
     is_unbatched: bool  # a vector environment whose copies cannot be rows of one vector
@@ -55,6 +61,7 @@ def inspect_env(env: EnvConfig) -> Inspection:
         memory_kind=facts.memory_kind,
         dependency=facts.dependency,
         delay_key=facts.delay_key,
+        trained_args=_trained_args(env) if env.test_args else {},
         time_limit=facts.time_limit,
         is_shared=copies.is_shared,
         is_unbatched=copies.is_unbatched,
@@ -62,6 +69,22 @@ def inspect_env(env: EnvConfig) -> Inspection:
         bytes_each=copies.bytes_each,
         corrections=tuple(text for text, applies in corrections.items() if applies),
     )
+
+
+def _trained_args(env: EnvConfig) -> dict[str, Any]:
+    """Those that `args` leaves out are read from the task's options, the registry or the factory's signature."""
+    known: dict[str, Any] = {}
+    with suppress(ValueError, TypeError):  # it may have no signature, or be registered elsewhere
+        if task_type := task_class(env.id):
+            known = dict(task_type(**env.args).options)
+        else:
+            spec = gymnasium.registry.get(env.id.rpartition(":")[2])
+            factory: Any = spec.entry_point if spec else resolve(env.id)
+            signature = inspect.signature(load_env_creator(factory) if isinstance(factory, str) else factory)
+            known = {name: each.default for name, each in signature.parameters.items()}
+            known |= {"max_episode_steps": spec.max_episode_steps, **spec.kwargs} if spec else {}
+    known |= env.args
+    return {key: known[key] for key in env.test_args if isinstance(known.get(key), int | float | str)}
 
 
 def normalizer_message(name: str, normalizers: tuple[str, ...]) -> str:

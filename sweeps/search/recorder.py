@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from analysis.cells import SearchKey
@@ -16,7 +17,8 @@ from analysis.store import Checkpoint, Store
 from archs.saved_code import digests_of
 from sweeps import machine
 from sweeps.engines.protocol import Progress
-from sweeps.search import resume
+from sweeps.search import added, resume
+from sweeps.search.added import POLICY_FOLDER
 from sweeps.search.dashboards import CURVE_FILES, STUDIES_NAME, Dashboards
 from sweeps.search.logs import LOG_PATH, describe, log
 from sweeps.search.options import LaunchOptions
@@ -25,7 +27,6 @@ from sweeps.search.training import Outcome, RunUpdate
 from sweeps.space import Space
 from sweeps.spec import RunSpec
 
-POLICY_FOLDER = "policies"
 _POINT_COLUMNS = [field.name for field in fields(Progress)]
 
 
@@ -73,6 +74,10 @@ class Recorder:
         self._store.commit()
         for spec, update in updates:
             self._dashboards.extend_curve(spec.run_id, update.points, last=update.outcome is not None)
+
+    def add_evaluations(self, space: Space, options: LaunchOptions, scratch: Path) -> None:
+        """Those that the space asks for, and that runs which finished earlier lack."""
+        added.evaluate(self._store, space, options, scratch)
 
     def interrupt(self, run_ids: Iterable[str]) -> None:
         for run_id in run_ids:

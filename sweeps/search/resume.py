@@ -18,11 +18,11 @@ from analysis.store import STORE_NAME, Store, StoredRun, StoreReader, reading
 from archs import saved_code
 from archs.saved_code import digests_of
 from sweeps import terminal
+from sweeps.search import added
 from sweeps.search.migration import Corrections, find_corrections
 from sweeps.search.options import REMEMBERED_OPTIONS, LaunchOptions
 from sweeps.search.protocol import SearchPlan, plans_of, read_stored_runs
 from sweeps.space import Cell, Space
-from sweeps.spec import RunSpec
 
 MOST_DIFFERENCES_SHOWN = 12
 _UNITS = {"test.seeds": "Test seeds", "search.repeats": "Searches"}
@@ -38,6 +38,8 @@ class Changes:
     changed_envs: list[str] = field(default_factory=list)  # by their fingerprints
     raised: dict[str, tuple[int, int]] = field(default_factory=dict)  # after scores were known: from, to
 
+    evaluations: list[str] = field(default_factory=list)  # what to say of those that were added
+
     @property
     def changed(self) -> list[str]:
         return [*self.changed_files, *(f"the behaviour of {env}" for env in self.changed_envs)]
@@ -45,7 +47,7 @@ class Changes:
     @property
     def notes(self) -> list[str]:
         """Sentences that a report must disclose."""
-        notes = list(self.corrections.notes)
+        notes = [*self.corrections.notes, *self.evaluations]
         if self.changed:
             notes.append(
                 f"{', '.join(self.changed)} changed during the sweep, and --accept-code-change let it go on: "
@@ -111,6 +113,12 @@ def find_changes(store: StoreReader, space: Space, plans: Sequence[SearchPlan], 
         )
     if options.retry_failed:  # a diverged run would only diverge again, unless the code has changed
         changes.retried_statuses = BROKEN if changes.changed else ("failed",)
+    changes.evaluations = added.disclosures(store, space)
+    for cell in space.cells:  # other evaluations give a run another id, so one that is still to finish starts again
+        for run in runs_by_cell[cell.key]:
+            is_open = run.status in (*UNFINISHED, *changes.retried_statuses) and run.run_id not in changes.stale_runs
+            if is_open and added.spec_of(run, cell.config(json.loads(run.draw))).run_id != run.run_id:
+                changes.stale_runs.add(run.run_id)
     return changes
 
 
@@ -228,12 +236,13 @@ def _lowered_past(run: StoredRun, plans: list[SearchPlan]) -> str | None:
 
 
 def _config_differences(cell: Cell, runs: list[StoredRun]) -> list[str]:
-    """What differs in the first run to which the space would now give another id."""
+    """What differs in the first run to which the space would now give another id. Evaluations may differ."""
     configs = {draw: cell.config(json.loads(draw)) for draw in {run.draw for run in runs}}
     for run in runs:
-        place = {key: getattr(run, key) for key in ("arch", "env", "repeat", "phase", "trial", "seed")}
-        if RunSpec(**place, config=configs[run.draw]).run_id != run.run_id:
-            stored, wanted = json.loads(run.config), cell.resolved(json.loads(run.draw))
+        config = added.as_trained(configs[run.draw], run)
+        if added.spec_of(run, config).run_id != run.run_id:
+            stored = json.loads(run.config)
+            wanted = config.resolved() | {"core_options": cell.core_defaults | config.core_options}
             return list(_differences(_flatten(stored), _flatten(wanted))) or ["a default of its core"]
     return []
 

@@ -218,6 +218,7 @@ class Driver:
                 reporter.refresh()
                 tune = import_quickly("sweeps.search.tune")  # only here, since it loads Ray
                 tune.run_experiment(scheduler, node, self._scratch, reporter.refresh)
+            scheduler.recorder.add_evaluations(space, options, self._scratch)
         scored = {plan.cell.key for plan in plans if plan.has_result}
         return tuple(cell.key for cell in space.cells if cell.key not in scored)
 

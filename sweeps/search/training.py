@@ -39,6 +39,7 @@ class Assignment:
     spec: RunSpec
     checkpoint: bytes | None = None
     pruning_thresholds: Thresholds = ()
+    policy: Path | None = None  # a finished run's, which is only evaluated, on the driver's machine
 
     def resumed_from(self, steps: int, checkpoint: bytes) -> "Assignment":
         still_ahead = tuple((at, lowest) for at, lowest in self.pruning_thresholds if at > steps)
@@ -146,7 +147,8 @@ class Runner:
             self._code_root = self._code_root or unpack_user_files(self._job, self._scratch)
             folder = self._job.working_folder
             with using_code_root(self._code_root), chdir(folder) if folder else nullcontext():
-                self._pack = self._pack or self._start()
+                self._evaluate_saved()
+                self._pack = self._pack or (self._start() if self._live else None)
                 if self._pack is not None and update.stop is None:
                     self._train(self._pack)
         except ChildDied as death:
@@ -159,6 +161,14 @@ class Runner:
     def checkpoints(self) -> dict[str, bytes]:
         """By run, each taken at the last point of the last update. Empty if the engine has none."""
         return {run.assignment.spec.run_id: saved for run in self._live if (saved := run.trainer.checkpoint())}
+
+    def _evaluate_saved(self) -> None:
+        from sweeps.engines.saved import evaluate_saved  # loads Gymnasium, which a Tune actor does without
+
+        for run in list(self._live):
+            if run.assignment.policy:
+                found = evaluate_saved(run.assignment.policy, run.assignment.spec)
+                self._end(run, Outcome("done", found.score, found.extras, tuple(found.notes)))
 
     def _start(self) -> Pack | None:
         job = self._job

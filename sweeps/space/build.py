@@ -155,6 +155,7 @@ def _info(cell: Cell, space: Space, reach: int | None, sequence: int) -> CellInf
         searched={key: {each.kind: list(each.values)} for key, each in cell.searched.items()},
         score_range=env.score_range or inspection.score_range,
         delay_key=column_of.get(("env", "args", inspection.delay_key or "")),
+        trained_args=inspection.trained_args,
         memory_kind=inspection.memory_kind,
         dependency=inspection.dependency,
         window=reach,

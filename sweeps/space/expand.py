@@ -32,11 +32,11 @@ def expand(document: Document, problems: Problems | None = None) -> Space:
     """Without `problems`, whatever is wrong is passed over, as far as it can be."""
     problems = problems or Problems("")
     sweep = read_sweep_keys(document, problems)
-    problems.is_lenient |= sweep.earlier_release
+    problems.is_lenient |= bool(sweep.earlier_release)
     shared = shared_layer(document, problems)
     # A grid of `steps` multiplies the environments, since all architectures on one environment get the same budget.
     budget: Layer = {path: setting for path, setting in shared.items() if path == ("steps",)}
-    envs = _env_variants(document.get("envs"), budget, sweep.earlier_release, problems)
+    envs = _env_variants(document.get("envs"), budget, sweep.earlier_release is True, problems)
     archs = _arch_variants(document.get("archs"), _without(shared, budget), problems)
     for variants in (envs, archs):
         _check_labels(variants, problems)

@@ -73,10 +73,17 @@ def stored_space(
     folder, was_quick = stored.code(vouching).root(), stored.meta["quick"]
     document, _, problems = read_document(stored.document, overrides, called=f"The space in {results}")
     problems.is_lenient = was_quick
+    if document.get("earlier_release") and _has_test_grid(document) and not _has_test_grid(stored.document):
+        document["earlier_release"] = "test_grid_added"
     with reading(results) as store:
         cells = store.cells()
     with closing(Probe(folder, backend)) as probe:
         return replace(build_space(document, folder, problems, probe, stored=cells), quick=was_quick)
+
+
+def _has_test_grid(document: Document) -> bool:
+    envs = expand(document | {"earlier_release": True}).envs
+    return any(path[:2] == ("env", "test_args") for env in envs for path in env.gridded)
 
 
 def read_document(

@@ -112,7 +112,9 @@ class SweepKeys(_SweepWide):
     stall_seconds: PositiveFloat | None = 600.0
     files: tuple[str, ...] = ()
     preset: Literal["auto"] | None = "auto"
-    earlier_release: bool = False  # in a stored space alone: an earlier release began it, under that release's rules
+    # In a stored space alone: an earlier release began it, under that release's rules, which made cells of a grid in
+    # `test_args`. A grid that was added since makes none.
+    earlier_release: bool | Literal["test_grid_added"] = False
     search: SearchConfig = SearchConfig()
     test: TestConfig = TestConfig()
 

@@ -165,7 +165,7 @@ class Space:
     checkpoint_seconds: float
     stall_seconds: float | None
     files: tuple[str, ...]
-    earlier_release: bool  # one began it, so that release's rules hold
+    earlier_release: bool | str  # one began it, so that release's rules hold
     shared: Layer = field(repr=False)  # the settings at the top level
     archs: list[Variant] = field(repr=False)
     envs: list[Variant] = field(repr=False)

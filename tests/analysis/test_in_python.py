@@ -31,7 +31,7 @@ def words_in(axes):
 
 
 def test_every_figure_picks_architectures_and_draws_on_a_users_axes(results):
-    assert {"scores", "curves_steps", "memory_delay", "grid_size", "memory_wipe", "best_so_far"} < set(results.figures)
+    assert {"scores", "curves_steps", "memory_delay", "grid_size", "memory_wipe", "test_delay"} < set(results.figures)
     for name in results.figures:
         mine = Figure(figsize=(5, 4))
         with pytest.raises(ValueError, match=r"has \d+ panel") as refusal:

@@ -112,7 +112,7 @@ def test_figures_and_pages_show_labels_and_tables_for_programs_keep_names(made_u
     assert ax.get_title() == "Key maze"  # and a label that is another's name is not used
     assert [tick.get_text() for tick in ax.get_yticklabels()] == [r"Our \$LSTM\$", "GRU[size=8]", "none"]
     folder = write_report(tmp_path).parent
-    assert r"\emph{Key maze}" in (latex := (folder / "scores.tex").read_text()) and r"Our \$LSTM\$" in latex
+    assert "& Key maze " in (latex := (folder / "scores.tex").read_text()) and r"Our \$LSTM\$" in latex
     assert pd.read_csv(folder / "scores.csv")[["arch", "env"]].to_numpy().tolist() == list(map(list, info))
     assert pd.read_csv(folder / "recommendation.csv")[["env", "arch"]].to_numpy().tolist() == [["x", "lstm"]]
     assert set(pd.read_csv(folder / "pairs.csv").arch_b) == {"lstm", "gru[size=8]"}
@@ -319,20 +319,18 @@ def test_tiny_scores_keep_their_digits_on_every_page(made_up, tmp_path, score_ra
     shown = "0.0001" if score_range else "0.0001000"  # without a range, the scale is as small as the scores
     assert f">median {shown}" in (folder / "index.html").read_text()
     assert f"| 2 | {shown} |" in (folder / "report.md").read_text()
-    assert f"& 2 & {shown} &" in (folder / "scores.tex").read_text()
+    assert re.search(r"textbf{0\.00010*}", (folder / "scores.tex").read_text())
 
 
 def test_an_environment_named_all_is_apart_from_the_aggregate(made_up, tmp_path):
     scores = {("a", "all"): HIGH, ("b", "all"): LOW, ("a", "x"): LOW, ("b", "x"): HIGH}
     results = analysis.load(made_up.write_scores(tmp_path, scores))
-    folder = write_report(tmp_path).parent
-    pairs = pd.read_csv(folder / "pairs.csv")
-    assert pairs[["env", "verdict"]].to_numpy().tolist() == [
+    assert results.table("pairs")[["env", "verdict"]].to_numpy().tolist() == [
         ["all (environment)", "worse"],
         ["x", "better"],
         ["all", "unclear"],
     ]
-    assert pd.read_csv(folder / "scores.csv").env.unique().tolist() == ["all (environment)", "x"]
+    assert results.table("scores").env.unique().tolist() == ["all (environment)", "x"]
     assert "all (environment) a median 0.950" in prose(results)
     assert [ax.get_title() for ax in plots.scores(results).axes] == ["all (environment)", "x"]
     assert len(plots.improvement(results).axes[0].get_yticklabels()) == 1

@@ -9,7 +9,10 @@ import pytest
 import analysis
 from analysis.store import reading, writing
 from sweeps.cli import main
+from sweeps.search.options import LaunchOptions
+from sweeps.search.resume import preview
 from sweeps.space import stored_space
+from sweeps.space.expand import expand
 from sweeps.space.stored import Vouching
 
 pytestmark = pytest.mark.usefixtures("one_probe")
@@ -50,6 +53,14 @@ def test_a_sweep_under_the_preset_keeps_its_settings(copy):
     space = stored_space(copy / "preset", [])
     configs = {cell.arch: cell.config(cell.typical_draw).identity() for cell in space.cells}
     assert (configs, space.runs) == (EXPECTED["preset"], EXPECTED["runs"])
+
+
+def test_a_test_grid_that_is_added_now_makes_no_cells(copy):
+    before = stored_space(copy / "preset", [])
+    space = stored_space(copy / "preset", ["envs.0.test_args.length={grid: [10, 20]}"])
+    assert [cell.key for cell in expand(space.stored_document).cells] == [cell.key for cell in before.cells]
+    assert space.cells[0].config(space.cells[0].typical_draw).env.test_changes() == [{"length": 10}, {"length": 20}]
+    assert len(preview(space, copy / "preset", LaunchOptions())) == len(before.cells) * space.search.repeats
 
 
 def test_the_first_write_spells_out_the_old_defaults(copy):

@@ -11,7 +11,9 @@ from analysis.findings import Findings
 from analysis.findings.answer import need_for_memory
 from analysis.plots import per_task
 from analysis.reporting.page import Block, Bullets, Table, paged
+from analysis.reporting.paper import PaperTable
 from analysis.results import ALL
+from analysis.tables.beyond import with_test_columns
 
 _EXTRAS = {
     "info": "info metric",
@@ -60,8 +62,8 @@ def _scores(findings: Findings, marks: dict[str, str]) -> Table:
         "Test scores over n seeds. The interval is the mean's, and Solved counts seeds. AUC is the mean "
         "training return. Steps to solve is a median, given where most seeds get there in training."
     )
-    paper = ("Environment", "Architecture", "n", "Median", "Solved", "Mean", "95% interval")
-    return Table("scores", caption, table.assign(note=table.env.map(marks)), pd.DataFrame(shown), paper)
+    latex = str(PaperTable(findings)) if findings.envs else ""
+    return Table("scores", caption, table.assign(note=table.env.map(marks)), pd.DataFrame(shown), latex=latex)
 
 
 def _failures(row: Any) -> str:
@@ -83,7 +85,7 @@ def _pairs(findings: Findings) -> Table:
         "P(A > B)": [
             f"{text.number(row.p_improve, 2)} {text.interval(row.low, row.high, 2)}" for row in table.itertuples()
         ],
-        "Holm p": ["<0.001" if p < 0.001 else text.number(p, 3) for p in table.p_holm],
+        "Holm p": list(map(text.p_value, table.p_holm)),
         "A is": [_verdict(row) for row in table.itertuples()],
         "A's AUC is": table.auc_verdict,
     }
@@ -132,7 +134,7 @@ def _extras(findings: Findings) -> Iterator[Table]:
             "95% interval": [text.score_interval(row.low, row.high, digits) for row, digits in rows],
         }
         caption = (
-            "Other evaluations of the same test runs, which enter no verdict. Changed arguments and attention "
-            "windows are outside what the policies trained on."
+            "Other evaluations of the same test runs, which enter none of the verdicts above. Changed arguments and "
+            "attention windows are outside what the policies trained on."
         )
-        yield Table("other_evaluations", caption, table, pd.DataFrame(shown))
+        yield Table("other_evaluations", caption, with_test_columns(table), pd.DataFrame(shown))

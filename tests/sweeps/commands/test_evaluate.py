@@ -16,9 +16,12 @@ from PIL import Image
 import analysis
 import archs
 from analysis.errors import InputError
+from analysis.store import writing
 from sweeps import engines
 from sweeps.cli import main
-from sweeps.space import load_space
+from sweeps.engines.saved import evaluate_saved
+from sweeps.search.sweep import run_sweep
+from sweeps.space import load_space, stored_space
 from sweeps.spec import RunSpec
 
 pytestmark = pytest.mark.usefixtures("one_probe")
@@ -73,6 +76,31 @@ def test_the_command_repeats_every_stored_score(sweep, capsys):
         assert scored(capsys, folder, *options.split())["score"] == pytest.approx(extras[key], abs=1e-3)
         assert extras[key] < -0.3
     assert extras["memory_wipe", "2"] < -0.3 < extras["memory_wipe", "16"] < extras["memory_wipe", "64"] == stored
+
+
+def test_evaluations_are_added_to_a_finished_sweep_from_its_policy(sweep, tmp_path, capsys):
+    policy, _, extras = sweep
+    folder = shutil.copytree(policy.parents[1], tmp_path / "copy")
+    with writing(folder) as store:  # so that what training's own evaluation gave must be found again
+        store.execute("DELETE FROM evaluations WHERE kind != 'test_args'")
+    before = analysis.load(folder)
+    run_sweep(stored_space(folder, ["envs.0.test_args.delay={grid: [2, 6]}"]), folder, report=False, summary=False)
+    assert "0 of 1 runs to do" in capsys.readouterr().out
+    after = analysis.load(folder)
+    added = {(row.kind, row.label): row.score for row in after.evaluations.itertuples()}
+    assert added.pop(("test_args", "delay=2")) == scored(capsys, policy, "--env-arg", "delay=2")["score"]
+    assert added == pytest.approx(extras, abs=1e-3)
+    assert after.runs.equals(before.runs) and after.curves.equals(before.curves)
+    assert "Evaluations were added to 1 test run" in after.launches.notes.iloc[-1]
+    assert after.figure("test_delay").axes[0].lines[-1].get_xdata() == [3, 3]  # the task's default
+
+
+def test_a_policy_cannot_bring_code_of_its_own_to_an_added_evaluation(sweep, tmp_path):
+    folder = shutil.copytree(sweep[0], tmp_path / "policy")
+    spec = RunSpec.model_validate(json.loads((folder / "origin.json").read_text())["spec"])
+    (folder / "policy.json").write_text((folder / "policy.json").read_text().replace('"gtrxl"', '"other.py:Core"'))
+    with pytest.raises(ValueError, match=r"names code that the space does not: other\.py:Core"):
+        evaluate_saved(folder, spec)
 
 
 def test_episodes_seed_and_deterministic(sweep, capsys):

@@ -7,6 +7,7 @@ import pytest
 from analysis.fingerprints import differ
 from sweeps.engines.evaluation import play
 from sweeps.envs.behaviour import observe
+from sweeps.envs.inspection import inspect_env
 from sweeps.envs.random_play import play_randomly
 from sweeps.envs.vector import make_vector_env
 from sweeps.spec import EnvConfig, Habits, RunConfig, RunSpec
@@ -110,3 +111,17 @@ def test_a_fingerprint_shows_a_change_but_not_rounding():
         observe(config("Plain", **args)).fingerprint for args in ({}, {"pay": 1 + 2e-7}, {"pay": 1.001}, {"length": 2})
     )
     assert [differ(first, other) for other in (rounded, richer, longer, {})] == [False, True, True, False]
+
+
+def test_a_value_put_before_the_others_is_no_change_of_behaviour():
+    before, now = (observe(EnvConfig(id="Pendulum-v1", test_args={"g": {"grid": grid}})) for grid in ([5], [2, 5]))
+    assert before.fingerprint.keys() & now.fingerprint.keys() and not differ(before.fingerprint, now.fingerprint)
+
+
+def test_the_training_value_comes_from_args_or_else_the_default():
+    changes = {"g": 5, "max_episode_steps": 400}
+    assert inspect_env(EnvConfig(id="Pendulum-v1", test_args=changes)).trained_args == {
+        "g": 10,
+        "max_episode_steps": 200,
+    }
+    assert inspect_env(EnvConfig(id="Pendulum-v1", args={"g": 7}, test_args={"g": 5})).trained_args == {"g": 7}

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 import sqlite3
 from dataclasses import replace
 
@@ -80,6 +81,24 @@ def test_a_change_to_finished_runs_is_refused_and_touches_nothing(bench, change,
     with pytest.raises(InputError, match=named):
         bench.run(bench.space(change))
     assert (bench.root / "out/store.sqlite").read_bytes()[100:] == before[100:]  # the header counts openings
+
+
+def test_added_evaluations_train_nothing_that_has_finished(bench):
+    more = {"envs": [{"id": "repeat_previous", "test_args": {"delay": {"grid": [6, 8]}}}], **ONE_CELL}
+    space = bench.space("test.memory_probe=true", "test.seeds=3", **more)
+    bench.run(bench.space(**ONE_CELL))
+    bench.run(bench.space("test.seeds=3", **ONE_CELL), events=4)
+    finished = set(bench.rows("SELECT run_id, config FROM runs WHERE status = 'done'"))
+    assert bench.rows("SELECT COUNT(*) FROM runs WHERE status != 'done'") == [(1,)]
+    shutil.rmtree(next((bench.root / "out/policies").iterdir()))
+    bench.run(space)
+    ((_, unfinished),) = bench.started
+    assert unfinished.spec.config.evaluation.memory_probe and unfinished.checkpoint is None
+    assert finished < set(bench.rows("SELECT run_id, config FROM runs"))
+    assert bench.rows("SELECT status, COUNT(*) FROM runs GROUP BY status") == [("done", len(finished) + 1)]
+    assert "added to 1 test run" in notes(bench) and "without a saved policy" in notes(bench)
+    with pytest.raises(InputError, match=r"runs:\n  steps: was 1024, is now 2048 [^\n]*\nUndo"):
+        bench.run(bench.space("steps=2048", **more))
 
 
 def test_harmless_changes_are_accepted(bench):
