@@ -6,19 +6,20 @@ never waits for it. The child is in `sender.py`, and each tracker is one file be
 
 import math
 import os
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 
 from analysis.errors import InputError
 from analysis.store import STORE_NAME, reading
-from analysis.text import counted, one_line
+from analysis.text import one_line
 from sweeps import terminal
 from sweeps.child import Child
 from sweeps.search.logs import log
@@ -37,22 +38,8 @@ _DEFAULTS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
 _NOT_INHERITED = ("WANDB_SERVICE", "WANDB_SWEEP_ID", "WANDB_LAUNCH", "WANDB_RESUME")
 
 
-class Delivery(NamedTuple):
-    """What a tracker holds of a folder, once it lacks nothing."""
-
-    place: str
-    runs: int
-    sent: int  # of those, by this command
-    has_report: bool
-
-    def __str__(self) -> str:
-        return (
-            f"{self.place} holds {counted(self.runs, 'run')}{' and the report' * self.has_report}; {self.sent:,} new."
-        )
-
-
-class NotSent(InputError):
-    """Its message is the reason."""
+class NotSent(Exception):
+    """The tracker still lacks something, for the reason in the message."""
 
 
 def check_tracker(to: str) -> None:
@@ -68,7 +55,7 @@ def send_folder(folder: Path, to: str) -> None:
     with reading(folder):  # refuses a folder without a sound store
         courier = Courier(folder, to)
     try:
-        terminal.say(str(courier.deliver(True, lambda heard: heard + EXPORT_PATIENCE)))
+        terminal.say(courier.deliver(True, lambda heard: heard + EXPORT_PATIENCE))
     except NotSent as error:
         raise InputError(f"{to} did not get all of {folder}: {error}\nThe same command sends the rest.") from None
     finally:
@@ -96,8 +83,8 @@ def tracking(folder: Path, to: str | None, deadline: float = math.inf) -> Iterat
             is_last = over.wait(pause)
             try:
                 if is_last or (folder / STORE_NAME).exists():
-                    delivery = courier.deliver(is_last, limit)
-                    outcome, pause = str(delivery) * is_last, POLL_SECONDS
+                    holdings, pause = courier.deliver(is_last, limit), POLL_SECONDS
+                    outcome = holdings if is_last else ""
             except NotSent as error:
                 log.info("%s: %s", to, error)
                 if is_last or time.monotonic() >= limit(courier.heard):
@@ -128,33 +115,39 @@ class Courier:
     def __init__(self, folder: Path, to: str) -> None:
         self._folder, self._to = folder.resolve(), to
         self._child: Child | None = None
+        self._new_runs = 0
         self.heard = time.monotonic()
 
-    def deliver(self, with_report: bool, limit: Callable[[float], float]) -> Delivery:
-        """`limit` gives the time at which to give up, from that at which the child last got further."""
+    def deliver(self, with_report: bool, limit: Callable[[float], float]) -> str:
+        """Says what the tracker now holds. `limit` turns the time of the child's last news into that of giving up."""
         self.heard = time.monotonic()
         try:
             if self._child is None:
-                inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-                environment = _DEFAULTS | inherited | _NO_TELEMETRY
-                self._child = Child(
-                    f"{__name__}.sender:Sender", self._folder, self._to, environment=environment, log=log
-                )
-                for process in self._child.processes():  # training comes first
-                    process.nice(max(process.nice(), 10))
+                self._child = self._start()
                 self._receive(self._child, limit)
             self._child.send("send", with_report)
-            while (news := self._receive(self._child, limit)) is None:
-                pass
-            return Delivery(*news)
-        except (InputError, ValueError, RuntimeError, OSError, psutil.Error) as error:
+            while isinstance(news := self._receive(self._child, limit), int):
+                self._new_runs += news
+            return f"{news}; {self._new_runs:,} new."
+        except (InputError, ValueError, RuntimeError, OSError) as error:  # all that `Child` raises
             self.stop()
-            raise NotSent(f"{one_line(str(error))[:400].rstrip('.')}.") from error
+            raise NotSent(f"{one_line(str(error))[:1000].rstrip('.')}.") from error
 
     def stop(self) -> None:
         if self._child is not None:
             self._child.kill()
         self._child = None
+
+    def _start(self) -> Child:
+        inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+        scratch = Path(tempfile.mkdtemp(prefix="ms"))  # W&B removes its temporary folders only on a clean exit
+        environment = _DEFAULTS | inherited | _NO_TELEMETRY | {"TMPDIR": str(scratch)}
+        sender = f"{__name__}.sender:Sender"
+        child = Child(sender, self._folder, self._to, environment=environment, log=log, scratch=scratch)
+        with suppress(psutil.Error):
+            for process in child.processes():  # training comes first
+                process.nice(max(process.nice(), 10))
+        return child
 
     def _receive(self, child: Child, limit: Callable[[float], float]) -> Any:
         while time.monotonic() < limit(self.heard):

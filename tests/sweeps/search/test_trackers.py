@@ -174,14 +174,17 @@ def test_mlflow_ends_with_the_stores_runs_whatever_happens_on_the_way(bench, tmp
     client = import_module("mlflow").MlflowClient()
 
     def send(folder=out, steps=math.inf):
-        def got_further(_):
-            nonlocal steps
-            if (steps := steps - 1) < 0:
+        added = []
+
+        def got_further(runs):
+            added.append(runs)
+            if len(added) > steps:
                 raise KeyboardInterrupt
 
         monkeypatch.setattr(sender, "tell_parent", got_further)
         with closing(sender.Sender(folder, "mlflow")) as child:
-            return child.send(True)[2]
+            child.send(True)
+        return sum(added)
 
     bench.run(space)
     write_files(out / "report", "report", REPORT)
