@@ -48,7 +48,9 @@ def name_of(found: Any) -> str:
     name = getattr(found, "__name__", type(found).__name__)
     if name == "<lambda>":
         used = inspect.getclosurevars(found)
-        called = [key for key, value in (used.globals | used.nonlocals).items() if callable(value) and key != "partial"]
+        called = [
+            key for key, value in {**used.globals, **used.nonlocals}.items() if callable(value) and key != "partial"
+        ]
         return called[-1] if called else "lambda"
     return name if name.isidentifier() else "factory"
 
@@ -85,19 +87,23 @@ def define(found: Any) -> str:
     return f"{location}:{name}"
 
 
-def require(references: Iterable[str]) -> None:
-    """Raises ValueError unless the definitions among these are at hand, or `__main__` has made the same ones again."""
+def require(references: Iterable[str], are_stored: bool = False) -> None:
+    """Raises ValueError unless the definitions among these are at hand, or `__main__` has made the same ones again.
+
+    What this process defined may have changed by the time that a stored sweep or policy asks for it.
+    """
     for location, _, name in (reference.rpartition(":") for reference in references):
         if is_definition(location) and not _read(f"{location}.pickle"):
             define(_find(location, name))
+        elif are_stored and location in _defined_here:
+            _defined_here[location] = _find(location, name)
 
 
 def load(location: str) -> ModuleType:
     """A module that holds the definition under its name."""
     module = ModuleType(location)
     if location in _defined_here:  # here, unpickling a class would overwrite the methods of the user's own
-        name = name_of(_defined_here[location])
-        setattr(module, name, _find(location, name))
+        setattr(module, name_of(_defined_here[location]), _defined_here[location])
     else:
         vars(module).update(_unpickled(location))
     return module

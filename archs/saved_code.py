@@ -120,7 +120,7 @@ def recall(
     """
     if named is not None and not os.path.isdir(named := named.resolve()):
         raise ValueError(f"There is no folder {named}. Name the one that holds the code.")
-    definitions.require(references)
+    definitions.require(references, are_stored=True)
     keys = _keys(record.digests) or [f"moved {record.original}"]
     known = list(dict.fromkeys(folder for key in keys for folder in trust.folders_of(key)))
     original = _find_original(references, record, named, known)

@@ -78,17 +78,14 @@ def _replaced(value: Any, key: Any) -> Any:
 
 def _env_entries(envs: Sequence[Any]) -> list[Any]:
     entries = [{"id": env} if callable(env) else env for env in envs]
-    own = {
-        index: entry for index, entry in enumerate(entries) if isinstance(entry, Mapping) and callable(entry.get("id"))
-    }
+    own = {at: entry for at, entry in enumerate(entries) if isinstance(entry, Mapping) and callable(entry.get("id"))}
     for (index, entry), name in zip(own.items(), _names([entry["id"] for entry in own.values()]), strict=True):
         factory, args = entry["id"], entry.get("args") or {}
         if isinstance(factory, partial) and not factory.args and isinstance(args, Mapping):
-            is_task = isinstance(factory.func, type) and issubclass(
-                factory.func, Task
-            )  # only as a class is it compiled
-            if is_task or all(map(_is_plain, factory.keywords.values())):
-                factory, args = factory.func, {**factory.keywords, **args}
+            func, keywords = factory.func, factory.keywords
+            is_task = isinstance(func, type) and issubclass(func, Task)  # only as a class is it compiled
+            if is_task or all(map(_is_plain, keywords.values())):
+                factory, args = func, {**keywords, **args}
         entries[index] = {"name": name, **entry, "id": factory} | ({"args": args} if args else {})
     return entries
 
@@ -130,14 +127,10 @@ def _is_plain(value: Any) -> bool:
 
 def _names(things: Sequence[Any]) -> list[str]:
     """Namesakes are told apart by a partial's keywords, or else by a number."""
-    names = [name_of(each) if callable(each) else each for each in things]
-    for index, (name, thing) in enumerate(zip(list(names), things, strict=True)):
-        given = (
-            [f"{k}={label(v)}" for k, v in thing.keywords.items() if _is_plain(v)] if isinstance(thing, partial) else []
-        )
-        if given and sum(callable(each) and name_of(each) == name for each in things) > 1:
-            names[index] = f"{name}({','.join(given)})"
-    return [
-        f"{name}-{names[: index + 1].count(name)}" if names.count(name) > 1 else name
-        for index, name in enumerate(names)
-    ]
+    bare = [name_of(each) if callable(each) else each for each in things]
+    names = []
+    for name, thing in zip(bare, things, strict=True):
+        keywords = thing.keywords if isinstance(thing, partial) and bare.count(name) > 1 else {}
+        given = ",".join(f"{key}={label(value)}" for key, value in keywords.items() if _is_plain(value))
+        names.append(f"{name}({given})" if given else name)
+    return [name + f"-{names[: at + 1].count(name)}" * (names.count(name) > 1) for at, name in enumerate(names)]

@@ -9,7 +9,7 @@ import pytest
 
 from archs import definitions
 from archs.local_imports import files_run_by
-from archs.references import resolve
+from archs.references import resolve, using_code_root
 from archs.saved_code import Record, recall
 
 CELL = """
@@ -121,7 +121,7 @@ def test_a_value_that_has_changed_since_is_not_used_under_the_old_reference(run_
     assert resolve(reference) is main.Maze
     main.WALLS[0, 1] = 1
     with pytest.raises(ValueError, match="Maze, or a value that it uses, has changed"):
-        resolve(reference)
+        recall([reference], Record())
 
 
 def test_a_pickle_in_a_trusted_folder_is_not_read(run_cell, tmp_path, monkeypatch):
@@ -143,10 +143,11 @@ def test_the_users_modules_that_it_imports_go_with_it(run_cell, tmp_path, monkey
         (tmp_path / name).write_text("def draw(): pass")
     monkeypatch.syspath_prepend(tmp_path / "src")
     main = run_cell("import numpy\nfrom cell_maps import draw\ndef made():\n import cell_rules\n return draw(numpy)")
-    assert files_run_by([definitions.define(main.made)], tmp_path / "notes").keys() == {
-        "../src/cell_maps.py",
-        "cell_rules.py",
-    }
+    reference = definitions.define(main.made)
+    files = files_run_by([reference], tmp_path / "notes")
+    assert files.keys() == {"../src/cell_maps.py", "cell_rules.py"}
+    with using_code_root(recall([reference], Record(original=tmp_path / "notes"), named=tmp_path).root()):
+        assert resolve(reference) is main.made  # as when a policy is loaded
 
 
 @pytest.mark.parametrize("value", ["threading.Lock()", "functools.cache(helper)"])
