@@ -67,7 +67,7 @@ class WandbTracker:
         if is_whole is False:
             # W&B ignores the points up to the last step that it knows of, and its summary may be ahead of its curve.
             self._amend(entry.key, {STEP: -1})
-        names = {"name": entry.name, "group": entry.group[:128], "job_type": entry.job}
+        names: dict[str, Any] = {"name": entry.name, "group": entry.group[:128], "job_type": entry.job}
         run = wandb.init(id=entry.key, config=entry.config, settings=self._settings, reinit="create_new", **names)
         files = Path(run.dir)
         for steps, point in () if is_whole else curve:
