@@ -14,6 +14,7 @@ _load, __dir__, __all__ = lazy_loader.attach(
         "conformance": ["check_core"],
         "core": ["Core"],
         "encoder": ["Encoder"],
+        "export": ["to_onnx"],
         "policy": ["load_policy"],
     },
 )

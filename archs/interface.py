@@ -71,6 +71,13 @@ class ActionPart(Settings):
         for part in self.parts:
             yield from part.leaves()
 
+    def paths(self) -> Iterator[FieldPath]:
+        """The way to each of the leaves."""
+        if self.kind != "tuple":
+            yield ()
+        for key, part in zip(self.keys or range(len(self.parts)), self.parts, strict=True):
+            yield from ((key, *path) for path in part.paths())
+
 
 class Interface(Settings):
     fields: tuple[ObservationField, ...]
@@ -156,6 +163,23 @@ class Interface(Settings):
             columns.append(self._gather_mask(self.mask, observations))
         vector = columns[0] if len(columns) == 1 else np.hstack([np.zeros((count, 0), np.float32), *columns])
         return (vector, *(_gather(field, observations) for field in self.image_fields))
+
+    def unbatch(self, batch: Any) -> list[Any]:
+        """What `pack` takes, from a `VectorEnv`'s observations, in which each field starts with the batch."""
+        paths = [*(field.path for field in self.fields), *filter(None, [self.mask])]
+
+        def split(node: Any, below: list[FieldPath]) -> list[Any]:
+            if below == [()] * len(below):
+                return list(np.asarray(node))
+            keys = dict.fromkeys(path[0] for path in below)
+            columns = [split(node[key], [path[1:] for path in below if path[0] == key]) for key in keys]
+            return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+
+        try:
+            return split(batch, paths)
+        except (LookupError, TypeError, ValueError) as error:
+            names = ", ".join(_dotted(path) or "observation" for path in paths)
+            raise ValueError(f"Give a list of observations, or a batch of one size for each of: {names}.") from error
 
     @cached_property
     def _symbol_count(self) -> int:

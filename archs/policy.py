@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
@@ -27,11 +27,21 @@ from archs.weights import Weights, flat_shapes, named, using, weights_of
 FORMAT_VERSION = 1
 
 
+class PolicyState(tuple[np.ndarray, ...]):
+    """The arrays of a policy's memory. The rest of what its next action depends on comes along as attributes."""
+
+    previous_action: np.ndarray  # packed
+    is_starting: bool
+
+
 class Policy:
-    """Call `reset` when an episode starts and `act` at each step. `begin` and `step` do the same for a batch."""
+    """Call `reset` when an episode starts, and `act` or `act_batch` at each step.
+
+    `begin` and `step` do the same on packed arrays.
+    """
 
     def __init__(self, spec: NetworkSpec, weights: Weights) -> None:
-        self.spec, self._code_root = spec, code_root()
+        self.spec, self.code_root = spec, code_root()
         self.weights = Weights(*(np.asarray(flat, np.float32) for flat in weights))
         self._core, self.network = core_class(spec.core), _network_for(spec.model_dump_json(), classes_of(spec))
         if [tuple(flat.shape) for flat in self.weights] != flat_shapes(self.network):
@@ -48,27 +58,73 @@ class Policy:
 
     def act(self, observation: Any, reward: float = 0.0) -> Any:
         """An action for the environment. `reward` is the raw reward that followed the previous action."""
+        return self._act([observation], reward, False, is_batch=False)[0]
+
+    def act_batch(self, observations: Any, rewards: Any = 0.0, first: Any = False) -> Any:
+        """`act` for several copies of the environment, each with its own memory. `first` marks those that have reset.
+
+        The observations are a list, or as a Gymnasium `VectorEnv` gives them. The actions are as one takes them.
+        """
+        if not isinstance(observations, list):
+            observations = self.spec.interface.unbatch(observations)
+        if not observations or not {np.shape(rewards), np.shape(first)} <= {(), (len(observations),)}:
+            raise ValueError("Give at least one observation, and as many `rewards` and `first` as observations.")
+        return tree.map_structure(lambda *copies: np.stack(copies), *self._act(observations, rewards, first, True))
+
+    def _act(self, observations: list[Any], reward: Any, first: Any, is_batch: bool) -> list[Any]:
         interface = self.spec.interface
-        packed = self.step(interface.pack([observation]), reward, self._starting)
-        self._starting = False
-        return interface.unpack_actions(packed)[0]
+        packed = interface.pack(observations)
+        if len(observations) != self._copies:
+            if not self._starting:
+                raise ValueError(
+                    f"The policy holds the memory of a batch of {self._copies}, but got {len(observations)} "
+                    "observations. Call reset() before another size of batch."
+                )
+            self._resize(len(observations))
+        actions = self.step(packed, reward, self._starting or first)
+        self._starting, self._is_batch = False, is_batch
+        return interface.unpack_actions(actions)
 
     @property
     def probabilities(self) -> np.ndarray:
         """Of each discrete choice at the latest `act`, one categorical after another."""
-        return self.beliefs()[0][0]
+        return self._as_asked(self.beliefs()[0])
 
     @property
-    def value(self) -> float:
+    def value(self) -> Any:
         """The critic's estimate at the latest `act`, in the units of training's scaled or normalised rewards."""
-        return float(self.beliefs()[1][0])
+        values = self.beliefs()[1]
+        return values if self._is_batch else float(values[0])
 
     @property
-    def state(self) -> tuple[np.ndarray, ...]:
-        """The memory after the latest `act`."""
-        if self._decision is None:
-            return tuple(np.array(part[0]) for part in self._first_memory())
-        return tuple(np.array(part)[0, 0] for part in self._memory)
+    def state(self) -> PolicyState:
+        """The memory after the latest `act`. Assigning it to a policy of this shape goes on from there."""
+        memory = self._first_memory() if self._memory is None else (np.asarray(part)[0] for part in self._memory)
+        state = PolicyState(map(self._as_asked, memory))
+        state.previous_action, state.is_starting = self._as_asked(self._row[0, :, self._step.action]), self._starting
+        return state
+
+    @state.setter
+    def state(self, state: Sequence[Any]) -> None:
+        """Plain arrays replace the memory alone, and leave the previous action."""
+        parts, shapes = list(state), [tuple(part.shape[1:]) for part in self._first_memory()]
+        if has_action := isinstance(state, PolicyState):
+            parts, shapes = [*parts, state.previous_action], [*shapes, (self._step.action_width,)]
+        parts = [np.array(part, np.float32) for part in parts]
+        found = [part.shape for part in parts]
+        is_batch = found != shapes if found else self._is_batch
+        copies = (found[0][0] if is_batch and found[0] else 1) if found else self._copies
+        if is_batch and (not copies or found != [(copies, *shape) for shape in shapes]):
+            raise ValueError(f"The state needs arrays of shapes {shapes}, all or none with a batch axis, not {found}.")
+        if copies != self._copies:
+            self._resize(copies)
+        memory = [part.reshape(1, copies, *shape) for part, shape in zip(parts, shapes, strict=True)]
+        if has_action:
+            self._row[..., self._step.action] = memory.pop()
+        self._memory, self._is_batch, self._starting = memory, is_batch, getattr(state, "is_starting", False)
+
+    def _as_asked(self, of_copies: Any) -> np.ndarray:
+        return np.array(of_copies if self._is_batch else of_copies[0])
 
     def beliefs(self) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities and the value of each copy at the latest step."""
@@ -97,10 +153,15 @@ class Policy:
 
     def begin(self, copies: int, seed: int | None, deterministic: bool) -> None:
         self._random = None if deterministic else np.random.default_rng(seed)
-        self._starting, self._step = True, _acting_step(self.network, copies)
+        self._starting, self._is_batch = True, copies > 1
+        self._resize(copies)
+
+    def _resize(self, copies: int) -> None:
+        self._copies, self._step = copies, _acting_step(self.network, copies)
         self._row = np.zeros((1, copies, self._step.width), np.float32)  # a pack of one
         self._row[..., self._step.uniform] = GREEDY
         self._decision: Decision | None = None
+        self._memory: Sequence[backend.Tensor] | None = None
 
     def step(self, observation: Packed, reward: Any, first: Any, wipe: Any = False) -> np.ndarray:
         """Packed actions for packed observations. `wipe`, one flag or one per copy, also clears the memory."""
@@ -111,19 +172,19 @@ class Policy:
             row[:, step.uniform] = self._random.random((len(row), self.network.distribution.noise_size), np.float32)
         if self._decision is None:
             # The first step traces the core, which may only then import a module beside it.
-            with using_code_root(self._code_root):
+            with using_code_root(self.code_root):
                 start = tree.map_structure(lambda x: np.asarray(x)[None], (self.weights, self._first_memory()))
                 self._held, memory = step.begin(*start)
-                decided, self._memory = step(self._held, self._row, images, memory)
+                decided, self._memory = step(self._held, self._row, images, self._memory or memory)
         else:
-            decided, self._memory = step(self._held, self._row, images, self._memory)
+            decided, self._memory = step(self._held, self._row, images, self._memory or ())
         self._decision = step.decision(decided[0])
         row[:, step.action] = self._decision.action
         return self._decision.action.copy()
 
     def _first_memory(self) -> State:
         with using(self.network, self.weights):
-            return self.network.refresh(self.network.initial_state(self._row.shape[1]))
+            return self.network.refresh(self.network.initial_state(self._copies))
 
     @property
     def has_window(self) -> bool:
@@ -134,7 +195,7 @@ class Policy:
         if not self.has_window:
             raise ValueError(f"The core '{self.spec.core}' has no attention window to change.")
         options = {**self.spec.core_options, "memory_length": memory_length}
-        with using_code_root(self._code_root):
+        with using_code_root(self.code_root):
             return Policy(self.spec.model_copy(update={"core_options": options}), self.weights)
 
     def files(self) -> dict[str, bytes]:

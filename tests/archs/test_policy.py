@@ -1,11 +1,13 @@
 import io
 import json
 import shutil
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
 from scipy.special import ndtr
 
 import archs
@@ -51,6 +53,51 @@ def test_reset_wipes_the_memory_and_rewards_are_inputs(tmp_path):
     assert play(policy) == first
     assert play(policy, reward=2)[0] == first[0] and play(policy, reward=2)[1] != first[1]
     assert play(archs.load_policy(tmp_path, seed=1)) == play(archs.load_policy(tmp_path, seed=1)) != first
+
+
+def test_a_batch_acts_as_its_copies_would_alone_and_a_state_goes_on_where_it_was_read():
+    seen = spaces.Dict(a=spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (2,))]), legal=spaces.MultiBinary(3))
+    done = spaces.Dict(pick=spaces.Discrete(3), push=spaces.Box(0, 4, (2,)))
+    model = {"policy_gain": 1, "prev_actions": 1, "prev_rewards": 1}
+    spec = NetworkSpec(interface=Interface.of(seen, done, action_mask="legal"), core="lstm", model=model)
+    alone, together = (Policy(spec, initial_weights(spec, 0)) for _ in range(2))
+    for policy in (alone, together):
+        policy.begin(1, None, True)
+    batches, first = batch_space(seen, 3), [False, True, False]
+    batches.seed(0)
+    steps = [(batches.sample(), np.arange(3.0) + t, first if t == 2 else [False] * 3) for t in range(4)]
+    start, actions, states = alone.state, [], []
+    for step in steps:
+        actions.append(together.act_batch(*step))
+        states.append(together.state)
+    assert batch_space(done, 3).contains(actions[0])
+    for copy in range(3):
+        alone.state = start
+        for (batch, rewards, starts), action in zip(steps, actions, strict=True):
+            if starts[copy]:
+                alone.reset()
+            own = alone.act(list(iterate(batches, batch))[copy], rewards[copy])
+            assert own["pick"] == action["pick"][copy] and own["push"] == pytest.approx(action["push"][copy], abs=1e-5)
+        found = [alone.value, *alone.probabilities, *alone.state[1]]
+        assert found == pytest.approx(
+            [together.value[copy], *together.probabilities[copy], *states[-1][1][copy]], abs=1e-5
+        )
+
+    last, rewards = list(iterate(batches, steps[3][0])), steps[3][1]
+    alone.state = deepcopy(states[2])  # also to another policy, which has held one copy
+    assert (alone.act_batch(last, rewards)["push"] == actions[3]["push"]).all()
+    for memory, is_same in (([part.copy() for part in states[2]], True), (states[1][:], False)):
+        together.state = states[2]
+        together.state = memory
+        assert (together.act_batch(last, rewards)["push"] == actions[3]["push"]).all() == is_same
+    for misuse, message in (
+        (lambda: together.act(last[0]), "Call reset"),
+        (lambda: together.act_batch(last, [1, 2]), "as many `rewards`"),
+        (lambda: together.act_batch(last[0]), "a batch of one size for each of: a.0, a.1, legal"),
+        (lambda: setattr(together, "state", states[0][:1]), "needs arrays of shapes"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            misuse()
 
 
 def test_another_window_changes_only_what_lies_beyond_it(tmp_path):
