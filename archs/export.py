@@ -1,5 +1,7 @@
 """A policy as an ONNX file: one step, from the environment's observation to its action."""
 
+from __future__ import annotations
+
 import logging
 import os
 import statistics
@@ -24,15 +26,14 @@ from archs.references import using_code_root
 from archs.weights import unflatten
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, when onnxruntime starts
+_missing = None
 try:
     import onnx
     import onnxruntime
     from tf2onnx import tf_loader, tfonnx
     from tf2onnx.onnx_opset.controlflow import Select
-except ModuleNotFoundError as missing:
-    raise ModuleNotFoundError(
-        f"Exporting to ONNX needs {missing.name}. In the checkout, run pip install '.[onnx]'", name=missing.name
-    ) from missing
+except ModuleNotFoundError as error:  # said at the first export, so that `from archs import *` needs no extra
+    _missing = error.name
 
 OPSET = 18
 TOLERANCE = 1e-4
@@ -46,6 +47,8 @@ def to_onnx(policy: Policy) -> bytes:
 
     It computes in float32, since onnxruntime has no bfloat16 products on a CPU.
     """
+    if _missing:
+        raise ValueError(f"Exporting to ONNX needs {_missing}. In the checkout, run pip install '.[onnx]'")
     if backend.NAME != "tensorflow":
         raise ValueError("Exporting to ONNX needs KERAS_BACKEND=tensorflow, on which any saved policy acts.")
     with using_code_root(policy.code_root):
@@ -77,7 +80,7 @@ class ExportedStep:
     def __init__(self, policy: Policy) -> None:
         self.policy, self.interface, model = policy, policy.spec.interface, policy.spec.model
         self.leaves = dict(zip(self.interface.action.paths(), self.interface.action.leaves(), strict=True))
-        self.start = list(policy.state)
+        self.start = list(policy.state)  # of a policy that has not acted
         # The network reads its previous action as it was before clipping and rounding, so that joins the state.
         self.keeps_action = bool(model.prev_actions and (self.interface.continuous_size or not model.reset_history))
         self.start += [policy.state.previous_action] if self.keeps_action else []
@@ -188,9 +191,11 @@ def _from_environment(leaf: ActionPart, values: Tensor) -> Tensor:
 
 
 def _convert(step: ExportedStep) -> onnx.ModelProto:
+    """With our names for the inputs and outputs, which may hold characters that TensorFlow's cannot."""
+
     def trace(function: Callable[..., list[Tensor]], *batch: None) -> Any:
         specs = [tf.TensorSpec((*batch, *shape), dtype) for shape, dtype in step.inputs.values()]
-        return backend.trace(function).get_concrete_function(*specs)
+        return tf.function(function, autograph=False).get_concrete_function(*specs)
 
     try:
         traced, is_batched = trace(lambda *batch: step(*batch), None), True
@@ -217,7 +222,7 @@ def _convert(step: ExportedStep) -> onnx.ModelProto:
             *(onnx.helper.make_node("Identity", [y.name], [name]) for name, y in outputs.items()),
         ]
     else:
-        nodes = [onnx.helper.make_node("Scan", inputs, outputs, body=model.graph, num_scan_inputs=len(inputs))]
+        nodes = [onnx.helper.make_node("Scan", [*inputs], [*outputs], body=model.graph, num_scan_inputs=len(inputs))]
     weights = model.graph.initializer if is_batched else ()
     model.graph.CopyFrom(onnx.helper.make_graph(nodes, "policy", declared(inputs), declared(outputs), weights))
     return model
@@ -301,7 +306,7 @@ def _check(step: ExportedStep, session: onnxruntime.InferenceSession) -> None:
     """On random episodes. Both take each step from the policy's state, so that a chaotic core cannot drift apart."""
     policy, random = step.policy, np.random.default_rng(0)
     policy.begin(CHECKED_COPIES, None, deterministic=True)
-    feed = {name: np.zeros((CHECKED_COPIES, *shape)) for name, (shape, _) in step.inputs.items()}
+    feed: Named = {name: np.zeros((CHECKED_COPIES, *shape)) for name, (shape, _) in step.inputs.items()}
     for index in range(CHECKED_STEPS):
         observed, reward = _draw_observations(step.interface, random), random.standard_normal(CHECKED_COPIES)
         first = (random.random(CHECKED_COPIES) < np.linspace(0, 0.3, CHECKED_COPIES)) | (index == 0)
@@ -319,8 +324,7 @@ def _check(step: ExportedStep, session: onnxruntime.InferenceSession) -> None:
 
 
 def _compare(step: ExportedStep, found: Named, expected: Named) -> None:
-    probabilities = expected["probabilities"]
-    rows = _without_ties(probabilities, found.get("probabilities", probabilities), step.interface)
+    rows = _without_ties(expected["probabilities"], (expected | found)["probabilities"], step.interface)
     leaves = {_name("action", path): leaf for path, leaf in step.leaves.items()}
     for name in found:
         ours, theirs, leaf = expected[name][rows].astype(float), found[name][rows].astype(float), leaves.get(name)

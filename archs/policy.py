@@ -20,7 +20,7 @@ from archs.interface import Packed
 from archs.network import Network, classes_of
 from archs.references import code_root, using_code_root
 from archs.registry import core_class
-from archs.saved_code import Untrusted, policy_record, recall
+from archs.saved_code import Record, Untrusted, policy_record, recall
 from archs.spec import NetworkSpec
 from archs.weights import Weights, flat_shapes, named, using, weights_of
 
@@ -39,6 +39,8 @@ class Policy:
 
     `begin` and `step` do the same on packed arrays.
     """
+
+    _memory: Sequence[backend.Tensor] | None  # None until it has acted or been given a state
 
     def __init__(self, spec: NetworkSpec, weights: Weights) -> None:
         self.spec, self.code_root = spec, code_root()
@@ -161,7 +163,7 @@ class Policy:
         self._row = np.zeros((1, copies, self._step.width), np.float32)  # a pack of one
         self._row[..., self._step.uniform] = GREEDY
         self._decision: Decision | None = None
-        self._memory: Sequence[backend.Tensor] | None = None
+        self._memory = None
 
     def step(self, observation: Packed, reward: Any, first: Any, wipe: Any = False) -> np.ndarray:
         """Packed actions for packed observations. `wipe`, one flag or one per copy, also clears the memory."""
@@ -243,6 +245,11 @@ def saved_references(folder: Path) -> list[str]:
     with _loading(folder):
         spec = _saved_spec(folder)
     return [name for name in (spec.core, spec.model.encoder) if name and ":" in name]
+
+
+def code_record(folder: Path) -> Record:
+    with _loading(folder):
+        return policy_record(folder)
 
 
 def check_start(folder: Path, spec: NetworkSpec) -> None:

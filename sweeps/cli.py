@@ -24,7 +24,7 @@ COMMANDS = {
     "best": ("sweeps.commands.best", "Write a sweep's winners as a space file"),
     "list": ("sweeps.commands.listing", "List the shipped spaces, the cores and the built-in tasks"),
     "report": ("analysis.commands.report", "Write the report of one or more results folders"),
-    "export": ("sweeps.commands.export", "Write a results folder's table, or a saved policy as ONNX"),
+    "export": ("sweeps.commands.export", "Write a table, send runs to a tracker, or write a policy as ONNX"),
     "import": ("analysis.commands.import_logs", "Bring in runs that other tools logged"),
     "evaluate": ("sweeps.commands.evaluate", "Score a saved policy on fresh episodes"),
     "throughput": ("sweeps.commands.throughput", "Measure speed, latency and memory on each device"),

@@ -1,4 +1,4 @@
-"""`memsweep export`: one table of a store as CSV, JSON or Parquet, or a saved policy as ONNX."""
+"""`memsweep export`: one table of a store as a file, its runs to a tracker, or a saved policy as ONNX."""
 
 import argparse
 import os
@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", type=Path, metavar="DIR", help="a results folder, or with --onnx a policy's folder")
     what = parser.add_mutually_exclusive_group()
     what.add_argument("--table", choices=["runs", "curves", "evaluations", "throughput"], help="default: runs")
+    what.add_argument("--to", choices=["wandb", "mlflow"], help="send the runs and the report to this tracker")
     what.add_argument("--onnx", type=Path, metavar="FILE", help="write the policy as a file that onnxruntime can play")
     parser.add_argument("--format", choices=["csv", "json", "parquet"], help="of the table (default: csv)")
     parser.add_argument("--code", type=Path, metavar="DIR", help="the folder of the policy's code, which you trust")
@@ -20,12 +21,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.format and args.onnx:
+    if args.format and (args.onnx or args.to):
         raise InputError("--format is for a table. Leave it out.")
     if (args.code or args.accept_code_change) and not args.onnx:
         raise InputError("--code and --accept-code-change are for a policy. Add --onnx FILE, or leave them out.")
     if args.onnx:
         _write_onnx(args)
+    elif args.to:
+        from sweeps.search.trackers import send_folder
+
+        send_folder(args.dir, args.to)
     else:
         _write_table(args.dir, args.table or "runs", args.format or "csv")
     return 0
@@ -55,7 +60,6 @@ def _write_onnx(args: argparse.Namespace) -> None:
     from analysis.files import check_replaceable, write_file
     from archs.quiet import without_backend_logs
     from archs.references import using_code_root
-    from archs.saved_code import policy_record
     from sweeps.backends import backend_variables
     from sweeps.space.stored import Vouching, recall_code
     from sweeps.terminal import say
@@ -71,13 +75,13 @@ def _write_onnx(args: argparse.Namespace) -> None:
     try:
         with without_backend_logs():
             from archs.export import latency, to_onnx
-            from archs.policy import read_policy, saved_references
+            from archs.policy import code_record, read_policy, saved_references
 
             references = saved_references(folder)
-            code = references and recall_code(f"The policy in {folder}", references, policy_record(folder), vouching)
+            code = references and recall_code(f"The policy in {folder}", references, code_record(folder), vouching)
             with using_code_root(code.root()) if code else nullcontext():
                 data = to_onnx(policy := read_policy(folder))
-    except (ValueError, ModuleNotFoundError) as error:
+    except ValueError as error:
         raise InputError(str(error)) from error
     write_file(file, data)
     say(f"Wrote {file} ({len(data) / 1000:,.0f} kB). In onnxruntime it acts as the policy does.")

@@ -170,4 +170,7 @@ def test_bad_input_is_refused_with_its_fix(tmp_path, monkeypatch, capsys):
     assert "left alone" in refusal(saved, "--onnx", tmp_path / "mine.onnx")
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
     monkeypatch.delitem(sys.modules, "archs.export")
+    monkeypatch.delattr(archs, "export")  # so that both are put back
     assert "pip install '.[onnx]'" in refusal(saved, "--onnx", file) and not file.exists()
+    monkeypatch.setitem(sys.modules, "mlflow", None)
+    assert "pip install '.[mlflow]'" in refusal(HERE.parent / "released/finished", "--to", "mlflow")
