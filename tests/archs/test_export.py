@@ -1,5 +1,7 @@
+import json
 import re
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -168,6 +170,11 @@ def test_bad_input_is_refused_with_its_fix(tmp_path, monkeypatch, capsys):
     assert "Add --onnx FILE" in refusal(saved, "--code", HERE)
     (tmp_path / "mine.onnx").write_text("mine")
     assert "left alone" in refusal(saved, "--onnx", tmp_path / "mine.onnx")
+    theirs = shutil.copytree(saved, tmp_path / "theirs")
+    (theirs / "policy.json").write_text((saved / "policy.json").read_text().replace('"gru"', '"new.py:Core"'))
+    (theirs / "origin.json").write_text(json.dumps({"code_root": str(theirs)}))
+    (theirs / "new.py").write_text("raise AssertionError('it ran')")
+    assert f"--code {theirs}" in refusal(theirs, "--onnx", file)
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
     monkeypatch.delitem(sys.modules, "archs.export")
     monkeypatch.delattr(archs, "export")  # so that both are put back
