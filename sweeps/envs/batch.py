@@ -124,7 +124,9 @@ class Row(gymnasium.Env):
         self.observation_space = batch.vector.single_observation_space
         self.action_space = batch.vector.single_action_space
         # As attributes, where `layers_of` finds them. Rows that share a vector are not looked into.
-        self.vector, self.inside = (batch.vector, batch.inside(row)) if len(batch.rows) == 1 else (None, None)
+        is_alone = len(batch.rows) == 1
+        self.vector: VectorEnv | None = batch.vector if is_alone else None
+        self.inside: gymnasium.Env | None = batch.inside(row) if is_alone else None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

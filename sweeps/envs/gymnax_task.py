@@ -40,7 +40,7 @@ class _Game:
         self.step = jax.jit(jax.vmap(self._step))
 
     def observation(self, state: State) -> Any:
-        return self._structure.unflatten(state)[0]
+        return jax.tree.unflatten(self._structure, state)[0]
 
     def _first(self, noise: Array) -> tuple[Any, Any]:
         observation, state = self.env.reset(_key(noise), self.params)
@@ -49,7 +49,7 @@ class _Game:
     def _step(self, flat: State, action: Array, noise: Array) -> Transition:
         """Where an episode ends, the caller resets, and reads only the observation of what this returns."""
         env, space = self.env, self.action_space
-        _, state = self._structure.unflatten(map(_restored, flat, self._like))
+        _, state = jax.tree.unflatten(self._structure, map(_restored, flat, self._like))
         if isinstance(space, spaces.Box):
             action = space.low + (action.reshape(space.shape) + 1) * (space.high - space.low) / 2
         arguments = (_key(noise), state, action.reshape(space.shape).astype(_dtype(space)), self.params)

@@ -11,9 +11,12 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.models import MODEL_DEFAULTS
 from ray.rllib.utils.sgd import standardized
 
-from sweeps.engines.rllib.settings import algorithm_config
+from sweeps.engines.rllib.settings import ONE_THREAD, algorithm_config
 from sweeps.engines.rllib.without_ray import SetsUpWithoutRay
 from sweeps.envs.make import describe_env
+
+# Optimising a graph takes longer than these few iterations do. test_rllib_trainer.py runs optimised ones.
+ONE_THREAD["graph_options"] = {"rewrite_options": {"disable_meta_optimizer": True}}
 
 
 class Insider(Host):
