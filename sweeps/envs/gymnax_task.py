@@ -79,6 +79,8 @@ class GymnaxTask(Task):
 
     def __init__(self, **args: Any) -> None:
         self._game = _game(type(self), json.dumps(args, sort_keys=True))
+        named = inspect.signature(self.factory).parameters
+        self.options = vars(self._game.params) | {key: each.default for key, each in named.items()} | args
         self.configure()
 
     def configure(self) -> None:

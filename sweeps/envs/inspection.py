@@ -75,7 +75,7 @@ def _trained_args(env: EnvConfig) -> dict[str, Any]:
     """Those that `args` leaves out are read from the task's options, the registry or the factory's signature."""
     known: dict[str, Any] = {}
     with suppress(ValueError, TypeError):  # it may have no signature, or be registered elsewhere
-        if task_type := task_class(env.id):
+        if task_type := task_class(env.id, env.args):
             known = dict(task_type(**env.args).options)
         else:
             spec = gymnasium.registry.get(env.id.rpartition(":")[2])

@@ -146,13 +146,13 @@ def _first_row(seen: Any) -> Any:
 def packed_observation(xp: Namespace, task: Task, state: State, interface: Interface) -> tuple[Array, ...]:
     """As `Interface.pack` would give it. A gymnax environment may observe dictionaries and tuples of arrays."""
     seen, space = task.observe(xp, state), task.observation_space
-    paths = [field.path for field in interface.vector_fields] + [interface.mask] * (interface.mask is not None)
+    paths = [field.path for field in interface.vector_fields] + ([] if interface.mask is None else [interface.mask])
     if isinstance(space, spaces.Tuple) and not isinstance(seen, tuple):  # a column for each category
         if paths == [(index,) for index in range(len(space))]:
             paths = [()]
         else:
             seen = tuple(seen[:, index] for index in range(len(space)))
-    columns = [xp.flatten(xp.to_float(reduce(getitem, path or (), seen))) for path in paths]
+    columns = [xp.flatten(xp.to_float(reduce(getitem, path, seen))) for path in paths]
     images = [
         (xp.to_bytes if field.dtype == "uint8" else xp.to_float)(reduce(getitem, field.path, seen))
         for field in interface.image_fields

@@ -73,6 +73,7 @@ def test_the_documented_space_picks_jax_by_itself(tmp_path):
     (cell,) = space.cells
     assert (LaunchOptions().for_space(space).backend, cell.is_compiled, space.warnings) == ("jax", True, [])
     assert (cell.random_play.episode_length, cell.inspection.score_range) == (6, (-1, 1))
+    assert cell.inspection.trained_args == {"memory_length": 5}  # gymnax's default
     assert abs(cell.random_play.mean_return) < 0.2 and cell.random_play.return_deviation > 0.95
 
 
