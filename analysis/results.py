@@ -50,6 +50,11 @@ class Results:
     notes: tuple[str, ...] = ()  # what was pooled or kept apart when stores were combined
     folders: dict[str, Path] = field(default_factory=dict, repr=False)  # by store
 
+    @property
+    def whole(self) -> "Results":
+        """Itself, unless it was picked from a larger one for a figure."""
+        return self
+
     def parts(self) -> dict[str, Any]:
         """The arguments that make it again."""
         return {each.name: getattr(self, each.name) for each in fields(Results)}

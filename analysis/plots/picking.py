@@ -15,7 +15,11 @@ from analysis.stats.intervals import Bounds
 class Picked(Results):
     """The scales stay those of the whole, so that leaving out the best or the floor changes no other's number."""
 
-    whole: Results = field(repr=False)
+    source: Results = field(repr=False)
+
+    @property
+    def whole(self) -> Results:
+        return self.source
 
     @cached_property
     def ranges(self) -> dict[str, ScoreRange]:
@@ -46,4 +50,4 @@ def pick(results: Results, archs: Sequence[str] | None, envs: Sequence[str] | No
         "runs": runs[pd.MultiIndex.from_frame(runs[["arch", "env"]]).isin(kept)],
         "throughput": speeds,
     }
-    return Picked(**results.parts() | changed, whole=results)
+    return Picked(**results.parts() | changed, source=results)

@@ -19,7 +19,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from analysis import text
-from analysis.plots.picking import Picked
 from analysis.results import Results
 
 WIDTH = 7.0  # inches
@@ -95,7 +94,7 @@ def draw_on(ax: Any, draw: Callable[[], Figure]) -> Figure:
 
 def looks(results: Results) -> dict[str, Look]:
     """Each architecture's colour, marker and dash, the same in every figure. The first memoryless one is grey."""
-    results = results.whole if isinstance(results, Picked) else results
+    results = results.whole
     floor = next((arch for (arch, _), info in results.cells.items() if info.memoryless), None)
     archs = dict.fromkeys([*results.archs, *results.throughput.arch])
     coloured = looks_for(arch for arch in archs if arch != floor)

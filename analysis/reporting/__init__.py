@@ -87,12 +87,9 @@ class Report(Results):
         """The report's figures/NAME.pdf, of all or of some. `ax` is your own axes, one for each panel."""
         if name not in self.figures:
             raise ValueError(f"These results have no figure {name!r}. Choose from {self.figures}.")
-        plots, whole = _blocks(Plot, self._sections), self._findings
-        picked = pick(whole.results, self._labels.find("arch", archs), self._labels.find("env", envs))
-        if picked is not whole.results:
-            findings = Findings(picked)
-            if picked.shared_envs == whole.results.shared_envs:
-                findings.verdicts = whole.verdicts  # with the correction for every pair that was compared
+        plots = _blocks(Plot, self._sections)
+        if archs is not None or envs is not None:
+            findings = self._findings_of(self._labels.find("arch", archs), self._labels.find("env", envs))
             title = next(section.title for section in self._sections if name in _blocks(Plot, [section]))
             plots = _blocks(Plot, with_file_names([Section(title, SECTIONS[title](findings))]))
             if name not in plots:
@@ -121,6 +118,19 @@ class Report(Results):
         offers = {"table": self.tables, "figure": self.figures}
         more = [Paragraph(f".{kind}(name) gives {text.listing(names, 99)}.") for kind, names in offers.items() if names]
         return inline_html([*(each for each in self._sections if each.title in INLINE), Section("More", more)])
+
+    def _findings_of(self, archs: list[str] | None, envs: list[str] | None) -> Findings:
+        """Of these alone, worked out once for all the figures of them."""
+        if (key := str((archs, envs))) not in self._picked:
+            whole = self._findings
+            found = self._picked[key] = Findings(pick(whole.results, archs, envs))
+            if found.results.shared_envs == whole.results.shared_envs:
+                found.verdicts = whole.verdicts  # with the correction for every pair that was compared
+        return self._picked[key]
+
+    @cached_property
+    def _picked(self) -> dict[str, Findings]:
+        return {}
 
     @cached_property
     def _labels(self) -> Labels:

@@ -30,14 +30,15 @@ class Evaluated(NamedTuple):
     bounds: Bounds | None
 
 
-def evaluations(results: Results) -> Iterator[Evaluated]:
+def evaluations(results: Results, only: str | None = None) -> Iterator[Evaluated]:
     """A run that diverged, in training or there, scores as in the test or, if that is lower, the lowest seen there.
 
-    An info metric leaves such runs out.
+    An info metric leaves such runs out. `only` is a kind.
     """
-    seeds = results.seeds[["run_id", "arch", "env", "repeat", "status"]]
+    seeds = results.whole.seeds[["run_id", "arch", "env", "repeat", "status"]]
     diverged = seeds[seeds.status == "diverged"]
-    for names, runs in seeds.merge(results.evaluations, on="run_id").groupby(["env", "kind", "label"]):
+    scores = results.evaluations[results.evaluations.kind == only] if only else results.evaluations
+    for names, runs in seeds.merge(scores, on="run_id").groupby(["env", "kind", "label"]):
         env, kind, label = map(str, names)
         runs, bounds = runs.assign(score=runs.score.where(np.isfinite(runs.score))), None
         if kind == "info":
@@ -47,8 +48,9 @@ def evaluations(results: Results) -> Iterator[Evaluated]:
             runs = runs.fillna({"score": np.fmin(results.ranges[env].failure, runs.score.min())})
             # Changed arguments may give returns that the declared range does not hold.
             bounds = results.bounds.get(env) if runs.score.between(*results.extents[env]).all() else None
-        samples = {arch: sample for (arch, _), sample in results.by_unit(runs, "score").items()}
-        yield Evaluated(env, kind, label, samples, runs.groupby("arch").size().to_dict(), bounds)  # type: ignore[arg-type]
+        runs = runs[[(arch, env) in results.cells for arch in runs.arch]] if len(runs) else runs
+        if samples := {arch: sample for (arch, _), sample in results.by_unit(runs, "score").items()}:
+            yield Evaluated(env, kind, label, samples, runs.groupby("arch").size().to_dict(), bounds)  # type: ignore[arg-type]
 
 
 def arguments(label: str) -> dict[str, Any]:
@@ -128,5 +130,5 @@ def stretches(results: Results) -> dict[str, dict[str, Stretch]]:
 
 
 def _of_test_args(results: Results) -> list[Evaluated]:
-    found = (each for each in evaluations(results) if each.kind == "test_args")
+    found = evaluations(results, "test_args")
     return sorted(found, key=lambda each: (results.envs.index(each.env), in_order(each.label)))

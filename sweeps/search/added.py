@@ -11,6 +11,7 @@ from pathlib import Path
 from analysis.errors import SweepStopped
 from analysis.store import Store, StoredRun, StoreReader
 from analysis.text import counted, listing
+from archs.definitions import pickles_of
 from sweeps.search.logs import LOG_PATH, log
 from sweeps.search.options import LaunchOptions
 from sweeps.search.training import Assignment, Job, Outcome
@@ -97,6 +98,7 @@ def evaluate(store: Store, space: Space, options: LaunchOptions, scratch: Path) 
                 space.checkpoint_seconds,
                 backend=options.backend,
                 user_files=space.user_files,
+                definitions=pickles_of(space.references),
                 stall_seconds=space.stall_seconds,
                 space_folder=str(space.folder),
                 working_folder=str(Path.cwd()),

@@ -56,6 +56,11 @@ def test_a_diverged_run_is_never_better_than_the_others_there(evaluated):
     assert (row.n, row["mean"]) == (6, -7)
 
 
+def test_a_failure_scores_the_lowest_there_even_if_that_is_not_drawn(evaluated):
+    results = evaluated({"length=9": ([-9] * 6, [-3] * 5)}, {"length": 5}, tests=[*HIGH[:5], "diverged"])
+    assert results.figure("test_length", archs="b").axes[0].lines[0].get_ydata()[-1] == -4
+
+
 def test_an_unknown_training_value_stands_apart_and_other_keys_make_panels(evaluated):
     labels = [f"length={length},noise={noise}" for length in (8, 16) for noise in (0, 0.5)]
     results = evaluated(dict.fromkeys(labels, (LOW, LOW)), {"noise": 0})

@@ -19,7 +19,7 @@ HIGH, LOW = [0.92, 0.95, 0.91, 0.97, 0.98], [0.2, 0.25, 0.22, 0.3, 0.21]
 @pytest.fixture(scope="module")
 def results(made_up, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
-    made_up.write_sweep(folder, ARCHS, ENVS, trials=2, seeds=3, points=4, probe=True)
+    made_up.write_sweep(folder, ARCHS, ENVS, trials=2, seeds=2, points=4, probe=True)
     made_up.write_throughput(folder, "cpu", "C", {(arch, n): 10 * n for arch in ("gru", "lstm") for n in (8, 32)})
     return analysis.load(folder)
 
