@@ -23,8 +23,8 @@ def draft_document(
     if built := [type(each).__name__ for each in (*envs, *archs) if not (isinstance(each, str) or callable(each))]:
         raise InputError(f"Each run builds its own environment and core. Pass a class or a function, not a {built[0]}.")
     shared = {key: value for key, value in {"args": dict(env_args), "full_state": full_state}.items() if value}
-    named = {"envs": [{"id": env} | shared for env in envs], "archs": list(dict.fromkeys([FLOOR, *archs]))}
-    named = with_references(named, Problems("compare"))
+    asked = {"envs": [{"id": env} | shared for env in envs], "archs": list(dict.fromkeys([FLOOR, *archs]))}
+    named = with_references(asked, Problems("compare"))
     entries = named["envs"]
     short_names = [entry.get("name") or entry["id"].rpartition(":")[2] for entry in entries]
     for entry, name in zip(entries, short_names, strict=True):
