@@ -9,6 +9,7 @@ SearchKey = tuple[str, str, int]  # arch, env, repeat
 MemoryKind = Literal["holding a cue", "recalling in order", "counting", "inferring a hidden state", "assigning credit"]
 
 DEFAULT_MARGIN = 0.05
+SIZE_KEYS = ("size", "memory_length", "num_heads", "max_seq_len", "conv_filters")  # a value of each makes a shape
 CORRECTION_RECORDS = ("corrected", "mended")  # keys of `meta`: one for each release that corrected how runs are made
 
 
@@ -44,9 +45,16 @@ class CellInfo(BaseModel):
     window: int | None = None  # how many steps back the core can see in its best draw, if there is a limit
     sequence: int | None = None  # the longest `max_seq_len`
     preset: dict[str, Any] = {}  # what the preset chose for every draw, by dotted key
+    screened: dict[str, Any] = {}  # the searched keys that a screen has fixed, and their values
+    larger_than: str | None = None  # the cell beside which a screen put this, its best shape. It enters no aggregate
     steps: int | None = None
     repeats: int = 1  # independent searches, to each of which the next three apply
     trials: int = 0
     finalists: int = 0
     test_seeds: int = 0
     seed: int = 0  # the space's
+
+    @property
+    def shape(self) -> dict[str, Any]:
+        """The sizes that a screen has fixed. A verdict on this cell holds for them alone."""
+        return {key: self.screened[key] for key in SIZE_KEYS if key in self.screened and not self.memoryless}

@@ -76,7 +76,8 @@ def read_results(folder: Path, label: str = "", curves: bool = True) -> Results:
     """One store, under the very names that it holds. `label` is what the `store` columns call it."""
     with reading(folder) as store:
         cells, runs = store.cells(), store.table("runs")
-        for (arch, env), last in runs[runs.superseded == 0].groupby(["arch", "env"])["repeat"].max().to_dict().items():
+        counting = runs[(runs.superseded == 0) & (runs.phase != "screen")]
+        for (arch, env), last in counting.groupby(["arch", "env"])["repeat"].max().to_dict().items():
             info = cells.get((arch, env), CellInfo(arch_family=arch, env_family=env))
             cells[arch, env] = info.model_copy(update={"repeats": max(info.repeats, last + 1)})
         meta = store.meta()
@@ -86,7 +87,7 @@ def read_results(folder: Path, label: str = "", curves: bool = True) -> Results:
             evaluations=store.table("evaluations"),
             throughput=store.table("throughput").assign(store=label),
             launches=store.table("launches").assign(store=label),
-            cells=_with_attainable_tops(cells, runs, meta),
+            cells=_with_attainable_tops(cells, counting, meta),
             meta={label: meta},
             folders={label: folder},
         )
@@ -99,7 +100,7 @@ def _with_attainable_tops(
     entries = [entry for entry in (meta.get("space") or {}).get("envs", []) if isinstance(entry, dict)]
     given = {(entry.get("id"), *entry["score_range"]) for entry in entries if entry.get("score_range")}
     ranges = {}
-    for run in runs[(runs.source == "trained") & (runs.superseded == 0)].drop_duplicates(["arch", "env"]).itertuples():
+    for run in runs[runs.source == "trained"].drop_duplicates(["arch", "env"]).itertuples():
         info, env = cells[run.arch, run.env], json.loads(run.config).get("env", {})
         if info.score_range and not info.is_ceiling and (env.get("id"), *info.score_range) not in given:
             ranges[run.env] = (attainable_range(env, info.score_range), info.score_range)

@@ -76,10 +76,15 @@ class Results:
         ceilings = [key for key, info in self.cells.items() if info.is_ceiling]
         return runs[~pd.MultiIndex.from_frame(runs[["arch", "env"]]).isin(ceilings)]
 
+    @property
+    def _in_searches(self) -> pd.DataFrame:
+        """A screen's runs are not among them, and so enter no score and no verdict."""
+        return self.runs[~self.runs.superseded & (self.runs.phase != "screen")]
+
     @cached_property
     def searches(self) -> dict[SearchKey, SearchResults]:
         """Each search's stored runs, judged by the same rules as in the sweep that made them."""
-        runs = self.runs[~self.runs.superseded]
+        runs = self._in_searches
         searched_in = {(run.arch, run.env): run.store for run in runs[runs.phase == "search"].itertuples()}
         searches = {}
         for (arch, env), info in self.cells.items():
@@ -105,7 +110,7 @@ class Results:
     @cached_property
     def _ended(self) -> pd.DataFrame:
         """Finished and diverged test runs, and one diverged run for each search in which every trial diverged."""
-        runs, search = self.runs[~self.runs.superseded], ["arch", "env", "repeat"]
+        runs, search = self._in_searches, ["arch", "env", "repeat"]
         diverged, is_test = runs.status == "diverged", runs.phase == "test"
         tests = runs[is_test & (diverged | ((runs.status == "done") & np.isfinite(runs.score)))]
         suspects = runs[diverged & ~is_test].drop_duplicates(search)
@@ -208,7 +213,8 @@ class Results:
 
     @cached_property
     def scored_archs(self) -> list[str]:
-        scored = {arch for arch, _ in self.samples}
+        """Those that enter aggregates."""
+        scored = {cell[0] for cell in self.samples if not self.cells[cell].larger_than}
         return [arch for arch in self.archs if arch in scored]
 
     @cached_property

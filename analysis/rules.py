@@ -17,7 +17,7 @@ from typing import Any, Final, Literal
 
 from analysis.cells import CellInfo
 
-Phase = Literal["search", "test"]
+Phase = Literal["screen", "search", "test"]
 Ending = Literal["done", "failed", "diverged", "pruned"]
 Status = Literal["running", "interrupted", Ending]
 Draw = dict[str, Any]  # a trial's value for each searched key

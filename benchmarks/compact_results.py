@@ -9,9 +9,9 @@ from pathlib import Path
 
 from analysis import store
 
-MAIN_FIGURES = ("scores", "curves", "curves_steps", "ranking", "ranking_cost", "memory_profile")
+MAIN_FIGURES = ("scores", "curves", "curves_steps", "ranking", "ranking_cost", "memory_profile", "sizes_flops")
 MAIN_TABLES = ("scores", "scales", "pairs", "aggregate", "recommendation", "ranking", "memory_profile")
-MAIN_TABLES += ("checkpoints", "controls", "throughput", "throughput_peers")
+MAIN_TABLES += ("checkpoints", "controls", "throughput", "throughput_peers", "sizes")
 
 
 def compact(source: Path, target: Path, every: int) -> None:

@@ -10,6 +10,7 @@ from sweeps.engines.engine import Engine
 
 START_SECONDS = 20.0  # of a sweep
 COMPILE_SECONDS = 6.0
+RUN_SECONDS = 0.7  # to start a run and to evaluate it
 FLOPS_PER_SECOND = 30e9
 HOST_STEP_SECONDS = 25e-6
 
@@ -24,12 +25,12 @@ class CellWork:
     shapes: int = 1  # the programs that they compile
     params: int = 0
     epochs: int = 1
-    is_compiled: bool = True  # the environment steps inside the program
+    env_seconds: float = 0  # of one step, unless the environment steps inside the program
 
     @property
     def step_seconds(self) -> float:
         """On one CPU. Each weight costs 2 operations to act, and 6 in each epoch."""
-        stepping = self.engine.step_seconds or (0 if self.is_compiled else HOST_STEP_SECONDS)
+        stepping = max(self.engine.step_seconds, self.env_seconds)
         return self.params * (2 + 6 * self.epochs) / FLOPS_PER_SECOND + stepping
 
     @property

@@ -225,7 +225,7 @@ class RunConfig(Settings):
 class RunSpec(Settings):
     arch: str
     env: str
-    phase: Literal["search", "test"]
+    phase: Literal["screen", "search", "test"]
     trial: int
     seed: int = Field(ge=0, lt=2**31)
     config: RunConfig

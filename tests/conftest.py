@@ -32,7 +32,6 @@ FAST = (
     "archs/test_definitions.py",
     "archs/test_interface.py",
     "archs/test_saved_code.py",
-    "sweeps/comparing/test_budget.py",
     "sweeps/engines/rllib/test_rllib_support.py",
     "sweeps/envs/test_batch.py",
     "sweeps/envs/test_behaviour.py",
@@ -109,7 +108,8 @@ def sweep_in_this_process(tmp_path_factory):
 
     def sweep(space, folder):
         assigned, scratch = [], tmp_path_factory.mktemp("scratch")
-        with launch(space, folder, LaunchOptions(), "") as scheduler:
+        with launch(space, folder, LaunchOptions(), "") as stages:
+            scheduler = stages.scheduler
             while job := scheduler.start_job(ResourceRequest("fused", 1, 0, 0), WorkerState()):
                 assigned += job.runs
                 runner = Runner(job, scratch)

@@ -1,6 +1,7 @@
 """What the tables say. `Findings` works them out once, and the other files here turn them into advice."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ from analysis.results import ALL, Results
 from analysis.stats import verdicts
 from analysis.tables import trials
 from analysis.tables.comparisons import difference
+from analysis.tables.sizes import Shapes, sizes_of
 
 _OPPOSITE = {"better": "worse", "worse": "better", "unclear": "unclear"}
 
@@ -31,6 +33,10 @@ class Findings:
         self.alpha = verdicts.level(results.extensions)
         is_own_test = (self.pairs.env != ALL) | (len(results.shared_envs) > 1)
         self._corrected = self.pairs.p_holm[is_own_test].dropna()
+
+    @cached_property
+    def sizes(self) -> list[Shapes]:
+        return sizes_of(self.results)
 
     def _both_ways(self, column: str) -> dict[tuple[str, str, str], Any]:
         found = {(row.arch_a, row.arch_b, row.env): getattr(row, column) for row in self.pairs.itertuples()}

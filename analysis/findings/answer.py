@@ -39,7 +39,11 @@ def basis(findings: Findings) -> str:
     results, tested = findings.results, findings.pairs[findings.pairs.p_value.notna()]
     if tested.empty:
         return ""
-    if (tested.unit == "search").all():
+    if any(info.shape for info in results.cells.values()):
+        unit = "fresh search" if len(findings.winners) else "fresh seed"
+        units = text.counted(min(map(len, results.samples.values())), unit)
+        about = f"A screen chose the sizes. Verdicts rest on {units} a cell, and hold for those sizes and this budget."
+    elif (tested.unit == "search").all():
         counts = findings.scores.searches[findings.scores.n > 0]
         searches = " to ".join(map(str, dict.fromkeys([counts.min(), counts.max()])))
         about = f"Verdicts rest on {searches} independent searches in each cell, and hold for this budget."
@@ -80,6 +84,8 @@ def overall(findings: Findings) -> str:
         if archs := [arch for arch in rest if findings.verdicts.get((best, arch, ALL)) == verdict]:
             names = text.listing((f"{findings.name(arch)} ({text.score(means[arch], 2)})" for arch in archs), most=3)
             sentences.append(f"{opening} {names}.")
+    if any(info.shape for info in results.cells.values()):
+        sentences.append("Each is at the sizes that the screen chose for it on each environment.")
     return " ".join([*sentences, *_reservations(findings, best, rest)])
 
 
@@ -114,11 +120,11 @@ def score(findings: Findings, found: Recommendation) -> str:
 
 def next_steps(findings: Findings, found: list[Recommendation]) -> list[NextStep]:
     """First mend the training of what is recommended, since more searches would only repeat its faults."""
-    steps = [step for each in found if (step := _mend(findings, each))]
     results = findings.results
+    steps = [*_after_deadline(findings), *(step for each in found if (step := _mend(findings, each)))]
     steps += [step for each in found if (step := _settle(findings, each))]
     store = next(iter(results.meta))
-    if found and len(results.meta) == 1 and _is_resumable(findings, store) and len(findings.winners):
+    if found and len(results.meta) == 1 and _is_resumable(findings, store) and _was_tuned(findings):
         folder = as_argument(results.folders[store])
         if results.searched_once:
             why = "To compare the architectures, and not one configuration of each, repeat the searches."
@@ -128,6 +134,23 @@ def next_steps(findings: Findings, found: list[Recommendation]) -> list[NextStep
                 NextStep("Write the best configurations as a space.", shlex.join(["memsweep", "best", folder]))
             )
     return steps[:MOST_STEPS]
+
+
+def _was_tuned(findings: Findings) -> bool:
+    return bool(len(findings.winners)) or any(info.screened for info in findings.results.cells.values())
+
+
+def _after_deadline(findings: Findings) -> Iterator[NextStep]:
+    for store, meta in findings.results.meta.items():
+        rounds = meta.get("rounds") or {}
+        if rounds and rounds["done"] < (rounds["planned"] or 1):
+            done = f"after {rounds['done']} of {rounds['planned']} rounds" if rounds["done"] else "in its first round"
+            yield NextStep(f"The deadline stopped the sweep {done}.", _for_longer(findings, store))
+
+
+def _for_longer(findings: Findings, store: str) -> str:
+    folder, minutes = findings.results.folders[store], findings.results.meta[store]["rounds"]["minutes"]
+    return shlex.join(["memsweep", "resume", as_argument(folder), "--minutes", f"{minutes:g}"])
 
 
 def _mend(findings: Findings, found: Recommendation) -> NextStep | None:
@@ -161,6 +184,8 @@ def _settle(findings: Findings, found: Recommendation) -> NextStep | None:
         why = f"About {text.counted(wanted - gap.units, f'more {unit}')} would settle {question}."
         if runs.store.nunique() > 1 or (runs.source != "trained").any() or not _is_resumable(findings, store):
             return NextStep(why, None)
+        if results.meta[store].get("rounds"):
+            return NextStep(why, _for_longer(findings, store))
         return NextStep(why, _extension(as_argument(results.folders[store]), key, wanted))
     return None
 

@@ -56,7 +56,7 @@ def _recommend(findings: Findings, env: str) -> Recommendation:
     choices = {arch: _choose(findings, arch, env) for arch in ranked.arch}
     costs = pd.DataFrame({arch: choice.costs for arch, choice in choices.items()}).T
     beaten = {arch for (arch, _, where), verdict in findings.verdicts.items() if (where, verdict) == (env, "worse")}
-    alike = [arch for arch in costs.index[1:] if arch not in beaten and _likeness(findings, arch, best, env)]
+    alike = [arch for arch in costs.index[1:] if arch not in beaten and likeness(findings, arch, best, env)]
     as_good = costs.loc[[best, *alike]]
     cost = next((column for column in COSTS if as_good[column].notna().all()), None)
     floor = findings.baselines[env].floor if findings.needs_no_memory(env) else None
@@ -65,7 +65,8 @@ def _recommend(findings: Findings, env: str) -> Recommendation:
     # One search supports a statement about the configuration that it chose, and none about its architecture.
     once = findings.results.searched_once
     named = {
-        name: configured(findings, name, own.config if (name, env) in once else {}) for name, own in choices.items()
+        name: configured(findings, name, own.config if (name, env) in once else findings.results.cells[name, env].shape)
+        for name, own in choices.items()
     }
     sentences = [_against(findings, arch, rivals, env, named), _pace(findings, arch, rivals, env, named)]
     if floor:
@@ -73,6 +74,7 @@ def _recommend(findings: Findings, env: str) -> Recommendation:
     elif cost and len(as_good) > 1:
         least = "the least" if as_good[cost][arch] == as_good[cost].min() else "within a tenth of the least"
         sentences.insert(1, f"Of those as good as the best, it takes {least} in {COSTS[cost]}.")
+    sentences.append(_cut_short(findings.results, env))
     sentences += list(blind_cores(findings.results, env))[:MOST_BLIND]
     reason, price = " ".join(filter(None, sentences)), _cost(findings, costs.loc[[arch, *rivals[:1]]])
     contenders = [
@@ -81,13 +83,22 @@ def _recommend(findings: Findings, env: str) -> Recommendation:
     return Recommendation(env, arch, choices[arch].config, reason, price, tuple(contenders))
 
 
+def _cut_short(results: Results, env: str) -> str:
+    tests = results.seeds[results.seeds.env == env]
+    cut = tests[tests.notes.str.contains("evaluation episodes were cut off", regex=False)]
+    if cut.empty:
+        return ""
+    limit = json.loads(cut.config.iloc[0])["evaluation"]["max_episode_steps"]
+    return f"Evaluation cut episodes short at {limit:,} steps in {len(cut)} of {len(tests)} test runs."
+
+
 def _contends(findings: Findings, costs: pd.DataFrame, env: str) -> bool:
     """Whether more runs could put the second of these rows in the place of the first, which is recommended.
 
     It would have to prove better by more than the margin, or be cheaper and prove as good.
     """
     results, (arch, rival) = findings.results, costs.index
-    if findings.verdicts.get((arch, rival, env)) != "unclear" or _likeness(findings, arch, rival, env):
+    if findings.verdicts.get((arch, rival, env)) != "unclear" or likeness(findings, arch, rival, env):
         return False
     if findings.too_few(arch, rival, env):
         return True
@@ -102,7 +113,7 @@ def _cheapest(costs: pd.Series) -> Any:
     return costs.index[~(costs > EQUAL_COSTS * costs.min())][0]
 
 
-def _likeness(findings: Findings, arch: str, other: str, env: str) -> Standing | None:
+def likeness(findings: Findings, arch: str, other: str, env: str) -> Standing | None:
     """Why `arch` is as good as `other`, if it is.
 
     Equivalence takes dozens of searches, since a rare failure could hide among fewer.
@@ -121,7 +132,7 @@ def _against(findings: Findings, arch: str, rivals: tuple[str, ...], env: str, n
     groups: dict[Standing, list[str]] = defaultdict(list)
     for rival in rivals:
         verdict = findings.verdicts.get((arch, rival, env), "untested")
-        groups[verdict if verdict == "better" else _likeness(findings, arch, rival, env) or verdict].append(rival)
+        groups[verdict if verdict == "better" else likeness(findings, arch, rival, env) or verdict].append(rival)
     margin = text.percent(findings.results.margin)
     wordings: dict[Standing, str] = {
         "equivalent": f"{{it}} is equivalent to {{them}}, within {margin} of the scale",
@@ -131,7 +142,8 @@ def _against(findings: Findings, arch: str, rivals: tuple[str, ...], env: str, n
         "better": "{it} is better than {them}",
         "untested": "No verdict was made between {it} and {them}",
     }
-    once = any((name, env) in findings.results.searched_once for name in named)
+    cells = findings.results.cells
+    once = any((name, env) in findings.results.searched_once or cells[name, env].shape for name in named)
     sentences: list[str] = []
     for standing, group in groups.items():  # in the order of their closest rivals
         names, wording = [named[rival] for rival in group], wordings[standing]
@@ -212,4 +224,5 @@ def _choose(findings: Findings, arch: str, env: str) -> Choice:
     size = {"size": options["size"]} if "size" in options else {}
     of_its_size = runs if pd.isna(chosen.params) else runs[runs.params == chosen.params]
     costs = tables.mean_costs(of_its_size[of_its_size.status == "done"])
-    return Choice(size | results.cells[arch, env].arch_grid | json.loads(chosen.draw), costs)
+    info = results.cells[arch, env]
+    return Choice(size | info.arch_grid | info.screened | json.loads(chosen.draw), costs)

@@ -58,6 +58,7 @@ class _Evidence:
         """The first cause that fits, and the changes that would meet it."""
         curves, late = self._curves, self._late
         longer = [self._more_steps()]
+        longer += [f"minutes={LONGER * self._space['minutes']:g}"] if self._space.get("minutes") else []
         if symptom == "still_improving":
             return f"Its return was still rising after {text.compact(self._steps)} steps.", longer
         if self._has_diverged:

@@ -30,6 +30,7 @@ from analysis.reporting.sections import (
     provenance,
     ranking,
     scores,
+    sizes,
     throughput,
     training,
 )
@@ -38,6 +39,7 @@ from analysis.tables.settings import with_settings
 
 SECTIONS = {
     "The answer": answer.blocks,
+    "How big?": sizes.blocks,
     "Ranking": ranking.blocks,
     "Scores": scores.blocks,
     "Train short, test long": beyond.blocks,
@@ -51,13 +53,8 @@ SECTIONS = {
     "Method and caveats": method.blocks,
     "Provenance": provenance.blocks,
 }
-INLINE = (
-    "The answer",
-    "Ranking",
-    "Scores",
-    "Train short, test long",
-    "Learning curves",
-)  # what a notebook shows unasked
+# What a notebook shows unasked.
+INLINE = ("The answer", "How big?", "Ranking", "Scores", "Train short, test long", "Learning curves")
 B = TypeVar("B", Table, Plot)
 
 

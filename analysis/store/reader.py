@@ -43,6 +43,9 @@ class StoredRun(NamedTuple):
     superseded: bool
     machine: str | None
     repeat: int
+    params: int | None
+    seconds: float | None
+    error: str | None
 
     @property
     def cell(self) -> CellKey:
@@ -116,7 +119,7 @@ class StoreReader:
         return pd.concat(frames, ignore_index=True)
 
     def copy_compactly(self, path: Path, every: int = 1) -> None:
-        """Write a copy to publish: no search curves, checkpoints or local folders, and only 1 in `every` points."""
+        """Write a copy to publish: only test runs' curves, at 1 in `every` points, and no checkpoints or paths."""
         with closing(sqlite3.connect(path)) as copy:
             self.db.backup(copy)
             copy.execute(
@@ -131,7 +134,7 @@ class StoreReader:
             copy.create_function("without_out", 1, lambda command: re.sub(r" --out[ =]('[^']*'|\S+)", "", command))
             copy.executescript(
                 """
-                DELETE FROM curves WHERE run_id IN (SELECT run_id FROM runs WHERE phase = 'search');
+                DELETE FROM curves WHERE run_id IN (SELECT run_id FROM runs WHERE phase != 'test');
                 DELETE FROM checkpoints;
                 UPDATE runs SET policy = NULL;
                 UPDATE launches SET command = without_out(command);

@@ -1,7 +1,7 @@
 """The store's format, which `schema.sql` defines, and how a store of an older format differs from it.
 
 Format 2 added columns, and format 3 spells out the defaults of the stored space. A reader fills both in as it reads,
-and a writer adds them.
+and a writer adds them. Format 3 also allows runs of the phase `screen`.
 """
 
 import json
@@ -81,8 +81,18 @@ def migrate(db: sqlite3.Connection) -> None:
         for column in missing_columns(db, table):
             constraint = "NOT NULL" if column.required else ""
             db.execute(f"ALTER TABLE {table} ADD {column.name} {column.type} {constraint} DEFAULT {column.default}")
+    _allow_screen_runs(db)
     db.execute("UPDATE meta SET value = ? WHERE key = 'space'", [json.dumps(read_meta(db).get("space"))])
     db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _allow_screen_runs(db: sqlite3.Connection) -> None:
+    """SQLite cannot alter a CHECK, so the table is copied."""
+    table, *indexes = (sql for (sql,) in db.execute("SELECT sql FROM sqlite_master WHERE tbl_name = 'runs'") if sql)
+    db.execute(table.replace("runs", "copy", 1).replace("('search', 'test')", "('screen', 'search', 'test')"))
+    db.execute("INSERT INTO copy SELECT * FROM runs ORDER BY rowid")
+    for statement in ("DROP TABLE runs", "ALTER TABLE copy RENAME TO runs", *indexes):
+        db.execute(statement)
 
 
 def _version(db: sqlite3.Connection) -> int:

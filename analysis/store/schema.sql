@@ -1,4 +1,4 @@
--- Format 2 of the results store. Columns marked JSON hold JSON text.
+-- Format 3 of the results store. Columns marked JSON hold JSON text.
 -- A new column goes last in its table, where the migration in schema.py adds it to an older store.
 
 -- name, quick, space (the document after --set), compare (pairs of arch names, or null), search, test
@@ -26,7 +26,7 @@ CREATE TABLE runs (
     run_id TEXT PRIMARY KEY,
     arch TEXT NOT NULL,
     env TEXT NOT NULL,
-    phase TEXT NOT NULL CHECK (phase IN ('search', 'test')),
+    phase TEXT NOT NULL CHECK (phase IN ('screen', 'search', 'test')),
     trial INTEGER NOT NULL,
     seed INTEGER NOT NULL,
     status TEXT NOT NULL CHECK (status IN ('running', 'done', 'failed', 'diverged', 'pruned', 'interrupted')),

@@ -55,9 +55,12 @@ class Store(StoreReader):
         self.db.execute("UPDATE cells SET info = ? WHERE arch = ? AND env = ?", [info.model_dump_json(), *cell])
 
     def remove_cell(self, cell: CellKey) -> None:
-        """Its trained runs stay in the store, as superseded."""
+        """Its searches' and its test runs stay in the store, as superseded."""
         self.db.execute("DELETE FROM cells WHERE arch = ? AND env = ?", cell)
-        self.db.execute("UPDATE runs SET superseded = 1 WHERE arch = ? AND env = ? AND source = 'trained'", cell)
+        self.db.execute(
+            "UPDATE runs SET superseded = 1 WHERE arch = ? AND env = ? AND source = 'trained' AND phase != 'screen'",
+            cell,
+        )
 
     def restore_search(self, cell: CellKey) -> None:
         """Let the search runs of a cell that was once removed count again."""

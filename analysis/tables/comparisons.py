@@ -11,10 +11,11 @@ from analysis.cells import CellKey
 from analysis.results import ALL, Results
 from analysis.stats import aggregates, verdicts
 from analysis.stats.differences import Difference
+from analysis.text import settings
 
 _COLUMNS = "arch_a arch_b env p_improve low high verdict difference gap p_value p_holm unit difference_low"
 _COLUMNS += " difference_high gap_low gap_high equivalent auc_verdict auc_gap auc_p_value auc_p_holm rests_on"
-_COLUMNS += " alpha"
+_COLUMNS += " alpha shape_a shape_b"
 
 
 def pairs(results: Results) -> pd.DataFrame:
@@ -38,7 +39,8 @@ def pairs(results: Results) -> pd.DataFrame:
 
 def compared_pairs(results: Results) -> list[tuple[str, str]]:
     """A space's `compare`, or else all pairs but a grid's siblings. Pairs from different stores are all compared."""
-    archs = results.scored_archs
+    larger = [arch for arch, env in results.samples if results.cells[arch, env].larger_than]
+    archs = [arch for arch in results.archs if arch in results.scored_archs or arch in larger]
     family = {arch: info.arch_family for (arch, _), info in results.cells.items()}
     chosen: list[tuple[str, str]] = []
     settled = []
@@ -48,7 +50,7 @@ def compared_pairs(results: Results) -> list[tuple[str, str]]:
             trained = results.runs[(results.runs.store == store) & (results.runs.source == "trained")]
             settled.append(set(trained.arch))
     for b, a in combinations(archs, 2):
-        if family[a] != family[b] and not any({a, b} <= names for names in settled):
+        if (family[a] != family[b] or a in larger) and not any({a, b} <= names for names in settled):
             chosen.append((a, b))
     distinct: dict[frozenset[str], tuple[str, str]] = {}
     for pair in chosen:
@@ -68,7 +70,7 @@ def _rows(results: Results, a: str, b: str) -> Iterator[dict[str, Any]]:
         if (a, env) in results.samples and (b, env) in results.samples
     }
     yield from on_env.values()
-    if len(results.shared_envs) > 1:
+    if len(results.shared_envs) > 1 and {a, b} <= set(results.scored_archs):
         yield _overall(results, a, b, pd.DataFrame([on_env[env] for env in results.shared_envs]))
 
 
@@ -77,6 +79,8 @@ def _on_env(results: Results, a: str, b: str, env: str) -> dict[str, Any]:
     low, high = found.interval
     row = {
         "env": env,
+        "shape_a": settings(results.cells[a, env].shape),
+        "shape_b": settings(results.cells[b, env].shape),
         "unit": "search" if results.unit(a, env) == results.unit(b, env) == "search" else "seed",
         **_improvement([found.a], [found.b]),
         "p_value": verdicts.p_value([found.a], [found.b]),

@@ -7,17 +7,17 @@ from sweeps.commands.launching import add_launch_arguments, launch_options, resu
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "It writes its plan to DIR/space.yaml, and the same command again resumes that plan."
+    parser.epilog = "It takes 10 minutes by default, and writes its space to DIR/space.yaml. The same command resumes."
     add = parser.add_argument
     add("envs", nargs="+", metavar="ENV", help="a Gymnasium id, a built-in task, or file.py:Name")
-    add("--archs", default="lstm,gru,gtrxl", metavar="CORE,CORE", help="beside the floor, none (default: %(default)s)")
-    add("--minutes", type=float, default=10, metavar="M", help="the time to fit the plan to (default: %(default)s)")
-    add("--steps", metavar="N", help="the steps of each run, as in 200k (default: what the time allows)")
+    add("--archs", default="lstm,gru,gtrxl", metavar="CORE,CORE", help="or `all` (default: %(default)s)")
+    add("--steps", metavar="N", help="the steps of each run, as in 200k (default: until the curves level off)")
     pairs: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=VALUE"}
     add("--env-arg", **pairs, help="an argument of the environment; may be repeated")
     add("--full-state", **pairs, help="an argument that reveals its state, for a ceiling; `true` for a built-in task")
     add("--out", metavar="DIR", help="the results folder (default: results/compare-<ENV>)")
     add_launch_arguments(parser)
+    parser.set_defaults(minutes=10)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -27,7 +27,6 @@ def run(args: argparse.Namespace) -> int:
         return compare(
             args.envs,
             args.archs,
-            minutes=args.minutes,
             steps=args.steps,
             env_args=_read_pairs("--env-arg", args.env_arg),
             full_state=args.full_state == ["true"] or _read_pairs("--full-state", args.full_state),

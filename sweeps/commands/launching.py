@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from sweeps.backends import BACKENDS, DEFAULT_BACKEND
 def add_launch_arguments(
     parser: argparse.ArgumentParser, sets: str = "change a key of the space, as in archs.gtrxl.size=128"
 ) -> None:
+    parser.set_defaults(started=time.monotonic())
     add = parser.add_argument
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help=sets)
     add("--dry-run", action="store_true", help="print the cells, runs and steps with a rough cost, and stop")
+    add("--minutes", type=float, metavar="M", help="a deadline, by which the report is written")
     add("--cpus", type=int, metavar="N", help="use at most this many CPUs (default: all that are usable)")
     add("--gpus-per-run", type=float, default=0, metavar="F", help="each run's share of a GPU; 0.25 puts four on one")
     add("--address", metavar="RAY_ADDRESS", help="run on an existing Ray cluster: its head's HOST:PORT, or `auto`")
@@ -31,7 +34,7 @@ def add_launch_arguments(
 def launch_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those arguments as keywords of `run_sweep`, except `--set`."""
     names = ("dry_run", "cpus", "gpus_per_run", "address", "retry_failed", "accept_code_change", "code")
-    return {name: getattr(args, name) for name in (*names, "plain", "backend", "pack", "track")}
+    return {name: getattr(args, name) for name in (*names, "plain", "backend", "pack", "track", "minutes", "started")}
 
 
 def resumable(work: Callable[[], int], command: str) -> int:

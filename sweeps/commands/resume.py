@@ -50,7 +50,7 @@ def _command_without_set(folder: Path, given: dict[str, Any]) -> str:
     from sweeps.terminal import command
 
     words = []
-    for name, value in given.items():
+    for name, value in (given | {"started": None}).items():
         flag = f"--{name.replace('_', '-')}"
         words += [flag] if value is True else [flag, str(value)] if value else []
     return command("memsweep", "resume", folder, *words)

@@ -1,4 +1,4 @@
-"""`memsweep compare`: from an environment and some minutes to a space, which then runs like any other.
+"""`memsweep compare`: from an environment and some minutes to a space with a screen, which then runs like any other.
 
-request (what the user asked) -> timing (what a step costs) -> budget (steps, trials and seeds) -> DIR/space.yaml
+request (what the user asked) -> plan (the shapes to screen, and the episodes to evaluate) -> DIR/space.yaml
 """

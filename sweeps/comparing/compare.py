@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-import math
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +17,12 @@ from archs.saved_code import Record
 from sweeps import terminal
 from sweeps.comparing import plan
 from sweeps.comparing.request import Environment, draft_document
+from sweeps.search.deadline import Deadline, refuse_too_few_minutes
+from sweeps.search.dry_run import print_screen
 from sweeps.search.options import LaunchOptions
-from sweeps.search.resources import this_node
+from sweeps.search.resources import this_node, workers_for
 from sweeps.search.sweep import SweepResult, run_sweep
-from sweeps.space import Probe, Space, dump_document, load_space
+from sweeps.space import Probe, Space, dump_document
 from sweeps.space.document import Document
 from sweeps.space.expand import expand
 from sweeps.space.load import read_document
@@ -52,16 +53,15 @@ def compare(
     The options are those of `memsweep compare`, and `launch` takes the rest of `run_sweep`'s.
     """
     stop_if_importing()
-    started, options = time.monotonic(), LaunchOptions(**launch)
-    this_node(options)  # refuses bad options before the slow checks
-    if not 0 < minutes < math.inf:
-        raise InputError(f"--minutes must be a number above 0, not {minutes}.")
+    launch.setdefault("started", time.monotonic())
+    options = LaunchOptions(minutes=minutes, **launch)
+    node = this_node(options)  # refuses bad options before the slow checks
     envs = [env] if isinstance(env, str) or not isinstance(env, Sequence) else env
     cores = (
         [core.strip() for core in archs.split(",")] if isinstance(archs, str) else [archs] if callable(archs) else archs
     )
     draft = draft_document(envs, cores, steps, env_args or {}, full_state)
-    request = [read_document(draft)[0], list(overrides), float(minutes)]
+    request = [read_document(draft)[0], list(overrides)]
     mark = f"{_MARK}: r{hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:15]}"
     folder = Path(out) if out is not None else Path("results", draft["name"])
 
@@ -69,20 +69,18 @@ def compare(
     if _holds_plan(folder, mark):
         _refuse_strange_code(folder, draft, overrides, Vouching(None if code is None else Path(code), True, command))
         terminal.say(f"Going on with the plan in {folder / SPACE_NAME}.")
+        if minutes != expand(read_document(folder / SPACE_NAME)[0]).minutes:  # and not merely the same command again
+            launch["minutes"] = minutes
     else:
         with closing(Probe(Path.cwd(), options.backend)) as probe:
-            space = plan.check(draft, list(overrides), probe)
-        for warning in space.warnings if dry_run else ():
-            terminal.say(f"warning: {warning}", stderr=True)
-        with nullcontext() if dry_run else locked(folder):
-            is_planned = _holds_plan(folder, mark)  # by the same command, which held the lock until now
-            document = plan.with_budget(space, list(overrides), options, deadline=started + 60 * minutes)
-            if dry_run:
-                return SweepResult(folder)
-            if not is_planned:
-                _write_plan(folder, document, mark)
-                with closing(probe):  # it has its answers, so nothing is imported or played again
-                    planned = load_space(folder / SPACE_NAME, probe=probe)
+            planned = plan.planned_space(draft | {"minutes": minutes}, overrides, probe)
+        refuse_too_few_minutes(planned, Deadline.of(planned, options), workers_for(planned.cells, node, options))
+        plan.print_random_play(planned)
+        if not dry_run:
+            print_screen(planned)
+            with locked(folder):
+                if not _holds_plan(folder, mark):  # by the same command, which held the lock until now
+                    _write_plan(folder, planned.document, mark)
     command = command or f"compare({', '.join(each['id'] for each in draft['envs'])})"
     return run_sweep(planned, folder, dry_run=dry_run, command=command, **launch)
 

@@ -22,6 +22,7 @@ from sweeps.search.sweep import run_sweep
 from sweeps.space import load_space
 from sweeps.space.document import Document
 from sweeps.space.expand import expand
+from sweeps.space.screened import with_budget_spent
 from sweeps.space.stored import StoredSpace, Vouching, read_stored_space, results_folder
 from sweeps.space.user_files import make_references_relative, references_in
 
@@ -63,11 +64,11 @@ def place(core: str, among: Path, name: str | None, out: Path | None, options: S
 
 def _alone(stored: StoredSpace, name: str, core: str, vouching: Vouching) -> Document:
     """The space with this core in place of its architectures, at their number of parameters if they have one."""
-    document, entry = stored.document, dict[str, Any](core=core)
+    document, entry = with_budget_spent(stored.document, stored.meta), dict[str, Any](core=core)
     counts = [arch.get("params") for arch in document["archs"].values() if arch]
     if matched := [count for count in counts if isinstance(count, int | float | str)]:
         entry["params"] = mode(matched)
-    shared = {key: value for key, value in document.items() if key != "compare"}
+    shared = {key: value for key, value in document.items() if key not in ("compare", "screen")}
     references = references_in(expand(shared | {"archs": {name: {"core": "none"}}}))
     alone = shared | {"name": text.slug(f"place-{name}"), "archs": {name: entry}}
     if not references:

@@ -1,91 +1,52 @@
-"""Checks and measures what was asked for, and says what the time allows."""
+"""Completes what was asked for with what playing the environments shows: the shapes to screen, and the episodes."""
 
-import math
-from dataclasses import replace
-from time import monotonic
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import product
+from typing import Any
 
 from analysis import text
 from analysis.errors import InputError
-from analysis.rules import FINALIST_SEEDS
-from sweeps import machine, terminal
-from sweeps.comparing.budget import MOST_SEARCHES, TRIALS, Budget, Planner, Workload
-from sweeps.comparing.timing import Timing, time_cells
-from sweeps.search import resources
-from sweeps.search.options import LaunchOptions
-from sweeps.space import Cell, Probe, Space, load_space
-from sweeps.space.document import Document, apply_overrides, put
+from archs.filters import derive_filters
+from sweeps import terminal
+from sweeps.comparing.request import FLOOR
+from sweeps.space import Cell, Probe, Space, load_space, preset
+from sweeps.space.cores import defaults_of_core
+from sweeps.space.document import Document, put
 from sweeps.space.environments import endless_message, never_ends
-from sweeps.space.problems import Problems
+from sweeps.space.expand import expand
+from sweeps.space.load import read_document
+from sweeps.space.problems import Invalid, KeyPath
 
-_SPLIT_KEYS = (("search", "repeats"), ("search", "trials"), ("test", "seeds"))
+SHORTEST_WINDOW, SHORTEST_SEQUENCE = 4, 8
+FEWEST_EPISODES = 10
+EVALUATION_SHARE = 0.003  # of the minutes, that one evaluation may spend in its environment
 
 
-def check(draft: Document, overrides: list[str], probe: Probe) -> Space:
-    space = load_space(draft, overrides, called="compare", probe=probe)
-    if not space.preset:
+def planned_space(draft: Document, overrides: Sequence[str], probe: Probe) -> Space:
+    """Whatever `overrides` set is kept, and is not screened."""
+    document = read_document(draft, overrides, called="compare")[0]
+    asked, planned = expand(document), copy.deepcopy(draft)
+    if not asked.preset:
         raise InputError("compare needs `preset: auto`. Leave `preset` as it is.")
-    for cell in space.cells:
-        if cell.random_play is None:
-            raise InputError(
-                f"No random episode of {cell.env} ended in time, so no plan can be made. End its episodes sooner."
-            )
-        if never_ends(cell.random_play, space.test):
-            limit = f"envs.{cell.info.env_family}.wrappers=[{{id: TimeLimit, args: {{max_episode_steps: 500}}}}]"
-            raise InputError(f"{endless_message(cell.env)} Here, add: {terminal.command('--set', limit)}")
-    return space
+    of_envs = [each for each in overrides if each.lstrip().startswith(("envs", "test", "seed", "steps", "files"))]
+    floors = load_space(draft | {"archs": {FLOOR: {"core": FLOOR}}}, of_envs, called="compare", probe=probe)
+    played = {cell.env: _playable(cell, floors) for cell in floors.cells if not cell.is_ceiling}
+    for cell in asked.cells if asked.screen else ():
+        if cell.env in played and cell.architecture.family in draft["archs"] and cell.value("core") != FLOOR:
+            entry = planned["archs"].get(cell.architecture.family, {})
+            where = ("envs", cell.env) if len(played) > 1 else ()
+            if where:
+                entry.setdefault("envs", {env: {} for env in played})
+            for path, values in _ladders(cell, played[cell.env], probe):
+                put(entry, (*where, *path), {"choice": values})
+    if asked.minutes and (episodes := _episodes(list(played.values()), asked)) < asked.test.episodes:
+        put(planned, ("test", "episodes"), episodes)
+    return load_space(planned, overrides, called="compare", probe=probe)
 
 
-def with_budget(space: Space, overrides: list[str], options: LaunchOptions, deadline: float) -> Document:
-    """The space's document with the steps and the split that will end by `deadline`, a reading of `monotonic`."""
-    at_once = _runs_at_once(space, options)
-    packs = (resources.pack_size(cell, MOST_SEARCHES * TRIALS, options, machine.gpu_memory()) for cell in space.cells)
-    options = replace(options, pack=options.pack or min(packs))
-    terminal.say(f"Timing {text.counted(len(space.cells), 'cell')} ...")
-    timings = time_cells(space, options, at_once)
-    workloads = [_workload(space, *each) for each in zip(space.cells, timings, strict=True)]
-    planner = Planner(workloads, at_once, options.pack or 1, space.search.finalists * FINALIST_SEEDS)
-    asked: Document = {}
-    apply_overrides(asked, [each for each in overrides if each.lstrip().startswith(("search", "test"))], Problems(""))
-    given = (
-        getattr(getattr(space, block), key) if key in (asked.get(block) or {}) else None for block, key in _SPLIT_KEYS
-    )
-    budget = planner.fit(deadline - monotonic(), *given)
-    _print_plan(space, timings, budget, at_once)
-
-    document = space.document
-    if "steps" not in document:
-        for entry in document["envs"]:
-            entry.setdefault("steps", budget.steps[entry.get("name") or entry["id"]])
-        if len(document["envs"]) == 1:
-            document["steps"] = document["envs"][0].pop("steps")
-    for path, count in zip(_SPLIT_KEYS, budget.split, strict=True):
-        put(document, path, count)
-    return document
-
-
-def _runs_at_once(space: Space, options: LaunchOptions) -> int:
-    node = resources.this_node(options)
-    counts = []
-    for cell in space.cells:
-        request = resources.ResourceRequest.typical(cell, options.gpus_per_run)
-        resources.check_memory(cell, [node], options)
-        resources.check_fit(request, [node], f"{cell.arch} on {cell.env}")
-        counts.append(resources.runs_at_once(request, [node], resources.estimate_memory(cell, options)))
-    return min(counts)
-
-
-def _workload(space: Space, cell: Cell, timing: Timing) -> Workload:
-    family = cell.info.env_family
-    entry = next(each for each in space.document["envs"] if family.lower() == (each.get("name") or each["id"]).lower())
-    steps = cell.info.steps if "steps" in space.document | entry else None
-    # An environment's cells share their steps, so the longest episodes of any of them count.
-    length = max(
-        each.random_play.episode_length for each in space.cells if each.random_play and each.info.env_family == family
-    )
-    return Workload(entry.get("name") or entry["id"], length, *timing, space.test.episodes, steps)
-
-
-def _print_plan(space: Space, timings: list[Timing], budget: Budget, at_once: int) -> None:
+def print_random_play(space: Space) -> None:
     for env, play in {cell.env: cell.random_play for cell in space.cells if not cell.info.is_ceiling}.items():
         assert play is not None
         size = f", and observations are about {text.number(play.observation_size)}" if play.observation_size else ""
@@ -93,27 +54,54 @@ def _print_plan(space: Space, timings: list[Timing], budget: Budget, at_once: in
             f"{env}: at random, an episode lasts {text.number(play.episode_length)} steps and returns "
             f"{text.number(play.mean_return)} (deviation {text.number(play.return_deviation)}){size}."
         )
-    steps = {name.lower(): count for name, count in budget.steps.items()}
-    rows = [
-        (
-            cell.env,
-            cell.arch,
-            text.number(cell.params, 0),
-            f"{1 / timing.per_step:,.0f}",
-            f"{steps[cell.info.env_family.lower()]:,}",
-        )
-        for cell, timing in zip(space.cells, timings, strict=True)
-    ]
-    terminal.console().print(terminal.table(["env", "arch", ">parameters", ">steps a second", ">steps a run"], rows))
-    searches, trials, seeds = budget.split
-    search = f"{trials} search trials" if trials > 1 else "no search trials (the preset's first guess)"
-    terminal.say(
-        f"Plan: {search} and {text.counted(seeds, 'test seed')}{f', {searches} times over,' * (searches > 1)} "
-        "for each cell, "
-        f"{text.counted(at_once, 'run')} at a time, in about {terminal.duration(budget.seconds)}."
-    )
-    if budget.seconds_needed:
-        minutes = math.ceil(budget.seconds_needed / 60) + 1  # and one to plan
-        terminal.say(
-            f"This time is too short to decide anything. About {minutes} minutes would do: --minutes {minutes}"
-        )
+
+
+def _playable(cell: Cell, space: Space) -> Cell:
+    if cell.random_play is None:
+        raise InputError(f"No random episode of {cell.env} ended in time, so no plan can be made. End them sooner.")
+    if never_ends(cell.random_play, space.test):
+        limit = f"envs.{cell.info.env_family}.wrappers=[{{id: TimeLimit, args: {{max_episode_steps: 500}}}}]"
+        raise InputError(f"{endless_message(cell.env)} Here, add: {terminal.command('--set', limit)}")
+    return cell
+
+
+def _ladders(cell: Cell, played: Cell, probe: Probe) -> Iterator[tuple[KeyPath, list[Any]]]:
+    """Doublings around what the preset would choose, of each size that the cell leaves open and its core allows."""
+    defaults, env, play = defaults_of_core(cell, probe), played.inspection, played.random_play
+    options = {str(path[1]): list(each.samples()) for path, each in cell.under("core_options").items()}
+    size, heads, window = (defaults.get(key) for key in ("size", "num_heads", "memory_length"))
+    span = preset.power_of_two_above(preset.memory_span(env, play))
+    wanted = {
+        "size": size and not cell.under("params") and _halvings(size if window else 2 * size, size // 4),
+        "memory_length": window and _halvings(span, SHORTEST_WINDOW),
+        "num_heads": heads and _halvings(min(2 * heads, max(heads, 8)), heads // 4),
+    }
+    for key, values in wanted.items() if not cell.under("init_from") else ():
+        if values and key not in options and _allows(cell, options | {key: values}, probe):
+            options[key] = values
+            yield (key,), values
+    if defaults and not any(cell.under("train", key) for key in preset.BATCH_KEYS) and not cell.under("engine"):
+        sequence = preset.sequence_length(env, play)
+        yield ("train", "max_seq_len"), _halvings(sequence, max(sequence // 4, SHORTEST_SEQUENCE))
+    images = env.interface.image_fields
+    if defaults and len(images) == 1 and not any(cell.under("model", key) for key in ("conv_filters", "encoder")):
+        usual = derive_filters(*images[0].shape[images[0].height_axis :][:2])
+        yield ("conv_filters",), [[[width * n // 2, *rest] for width, *rest in usual] for n in (1, 2, 4)]
+
+
+def _halvings(largest: int, least: int) -> list[int]:
+    """The smallest first."""
+    return sorted({largest, *(largest >> n for n in range(largest.bit_length()) if largest >> n >= least)})
+
+
+def _allows(cell: Cell, options: dict[str, list[Any]], probe: Probe) -> bool:
+    with suppress(Invalid):
+        draws = [dict(zip(options, values, strict=True)) for values in product(*options.values())]
+        return bool(probe.ask("reaches", core=cell.value("core"), draws=draws, any_size="size" not in options))
+    return False
+
+
+def _episodes(played: Sequence[Cell], space: Space) -> int:
+    """Fewer than usual, where the environment is so slow that evaluating would take the time to train."""
+    seconds = max(play.episode_length * play.step_seconds for cell in played if (play := cell.random_play))
+    return max(round(int(EVALUATION_SHARE * 60 * (space.minutes or 0) / max(seconds, 1e-9)), -1), FEWEST_EPISODES)

@@ -1,16 +1,19 @@
-"""What the user asked to compare, as the document of a space that has no budget yet."""
+"""What the user asked to compare, as the document of a space that has no sizes yet."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from analysis.errors import InputError
 from analysis.text import slug
+from archs.registry import CORE_NAMES
 from sweeps.space.document import Document
 from sweeps.space.objects import with_references
 from sweeps.space.problems import Problems
 
 Environment = str | Callable[..., Any]
 FLOOR = "none"
+SCREEN = {"trials": 6, "seeds": 4, "confirm": 2}  # the first two only if there is time to spare
+SEARCH = {"repeats": "auto", "trials": "auto", "sampler": "random"}
 
 
 def draft_document(
@@ -22,6 +25,7 @@ def draft_document(
 ) -> Document:
     if built := [type(each).__name__ for each in (*envs, *archs) if not (isinstance(each, str) or callable(each))]:
         raise InputError(f"Each run builds its own environment and core. Pass a class or a function, not a {built[0]}.")
+    archs = [core for each in archs for core in (CORE_NAMES if each == "all" else [each])]
     shared = {key: value for key, value in {"args": dict(env_args), "full_state": full_state}.items() if value}
     asked = {"envs": [{"id": env} | shared for env in envs], "archs": list(dict.fromkeys([FLOOR, *archs]))}
     named = with_references(asked, Problems("compare"))
@@ -35,5 +39,5 @@ def draft_document(
     if len(cores) < len(given):
         raise InputError(f"Two of the cores {', '.join(given)} have the same name. Rename one.")
     name = slug("-".join(["compare", *short_names]))
-    document = {"name": name, "envs": entries, "archs": cores, "search": {"sampler": "random"}}
+    document = {"name": name, "envs": entries, "archs": cores, "screen": SCREEN, "search": SEARCH}
     return document if steps is None else document | {"steps": steps}

@@ -83,7 +83,7 @@ class Trainer(Protocol):
         """The files of a folder that `archs.load_policy` reads; empty for a model that is not one of ours."""
 
     def cost(self) -> dict[str, Any]:
-        """The plain network's `flops_per_step`, and the `shortcuts` that it trained with; empty if unknown."""
+        """What docs/store.md lists under `machine`, such as `flops_per_step` and `latency`; empty if unknown."""
 
     def close(self) -> None: ...
 

@@ -34,6 +34,7 @@ class RandomPlay(BaseModel, frozen=True):
     shows_symbols: bool  # it has no image, and its numbers take few values
     largest_pixel: float  # of any image, or else 0
     out_of_bounds: str | None  # the first value seen outside its Box, in words
+    step_seconds: float = 0  # of one copy
 
 
 def play_randomly(
@@ -49,13 +50,14 @@ def play_randomly(
     with closing(
         make_vector_env(env, copies, min(step_limit, LONGEST_EPISODE), Setup(habits=habits or Habits()))
     ) as vector:
-        observation = vector.reset(seed=0)
+        observation, steps = vector.reset(seed=0), 0
         while playing and (not started or time.monotonic() - started < max(seconds, 0 if episodes else patience)):
             if len(vectors) * copies < _STEPS:
                 vectors.append(observation[0])
                 largest_pixel = max([largest_pixel, *(float(image.max()) for image in observation[1:])])
             step = vector.step(random_actions(vector.interface, observation, random))
             started = started or time.monotonic()  # the first step may compile
+            steps += copies
             observation, largest_reward = step.observation, max(largest_reward, abs(step.reward).max())
             # A copy stops only at the end of an episode, since dropping unfinished ones would favour short ones.
             for episode in vector.finished_episodes():
@@ -63,6 +65,7 @@ def play_randomly(
                     episodes.append(episode)
                     if len(vectors) * copies >= _STEPS or len(episodes) >= _EPISODES:
                         playing.remove(episode.copy)
+        stepping = time.monotonic() - started
     if not episodes:
         return None
     returns = np.array([episode.raw_return for episode in episodes])
@@ -84,6 +87,7 @@ def play_randomly(
         and all(len(np.unique(each)) <= _SYMBOLS for each in seen.values()),
         largest_pixel=largest_pixel,
         out_of_bounds=_out_of_bounds(env, seen),
+        step_seconds=stepping / steps,
     )
 
 

@@ -45,7 +45,8 @@ class Dashboards:
         self._studies: dict[SearchKey, optuna.Study] = {}
         self._trials_copied: Counter[SearchKey] = Counter()
         self._event_files: dict[str, Path] = {}
-        self._rebuild_studies([plan for plan in plans if plan.info.trials])
+        self._storage: JournalStorage | None = None
+        self.add_studies(plans)
         self._rebuild_curves()
 
     def extend_study(self, plan: SearchPlan) -> None:
@@ -76,16 +77,16 @@ class Dashboards:
             if last:
                 self._event_files.pop(run_id).with_name("complete").touch()
 
-    def _rebuild_studies(self, plans: Sequence[SearchPlan]) -> None:
-        if not plans:
-            return
-        path = self._store.folder / STUDIES_NAME
-        path.unlink(missing_ok=True)
-        storage = JournalStorage(JournalFileBackend(str(path), NoLock(str(path))))
-        for plan in plans:
+    def add_studies(self, plans: Sequence[SearchPlan]) -> None:
+        for plan in (plan for plan in plans if plan.info.trials):
+            if self._storage is None:
+                path = self._store.folder / STUDIES_NAME
+                path.unlink(missing_ok=True)
+                self._storage = JournalStorage(JournalFileBackend(str(path), NoLock(str(path))))
             name = f"{plan.cell.arch} on {plan.cell.env}" + f", search {plan.repeat}" * (plan.info.repeats > 1)
             with quiet_optuna():
-                self._studies[plan.key] = optuna.create_study(storage=storage, study_name=name, direction="maximize")
+                study = optuna.create_study(storage=self._storage, study_name=name, direction="maximize")
+            self._studies[plan.key] = study
             self.extend_study(plan)
 
     def _rebuild_curves(self) -> None:
@@ -98,7 +99,7 @@ class Dashboards:
                 self.extend_curve(run.run_id, [], last=True)
 
     def _folder(self, run: StoredRun) -> Path:
-        role = f"trial{run.trial}" if run.phase == "search" else "test"
+        role = f"trial{run.trial}" if run.phase == "search" else run.phase
         role = f"search{run.repeat}-{role}" if run.repeat else role
         return self._store.folder / CURVES_FOLDER / _file_name(run.env) / _file_name(run.arch) / f"{role}-{run.run_id}"
 

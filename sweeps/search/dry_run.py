@@ -2,23 +2,31 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from math import prod
+from dataclasses import replace
+from math import ceil, log2, prod
 
 from analysis.cells import CellKey
-from analysis.text import compact, counted
+from analysis.text import compact, counted, setting
 from sweeps import terminal
 from sweeps.engines import ENGINES
-from sweeps.estimate import START_SECONDS, CellWork, TimeEstimate
+from sweeps.estimate import HOST_STEP_SECONDS, START_SECONDS, CellWork, TimeEstimate
 from sweeps.search import resources
 from sweeps.search.options import LaunchOptions
 from sweeps.search.protocol import SearchPlan
 from sweeps.search.resources import Node, ResourceRequest
-from sweeps.space import Cell
+from sweeps.space import Cell, Space
+from sweeps.space.schema import ScreenConfig
 
 
-def print_forecast(plans: Sequence[SearchPlan], node: Node, options: LaunchOptions) -> None:
+def print_forecast(space: Space, plans: Sequence[SearchPlan], node: Node, options: LaunchOptions) -> None:
     """`plans` know what a folder already holds, so the figures are for the runs that are left."""
     work = work_left(plans)
+    if space.screen and any(plan.cell.ladders for plan in plans):
+        print_screen(space)
+        if any(("steps",) not in cell.settings for cell in space.cells):
+            terminal.say("Its first runs choose the steps, so the number of runs is not known yet.")
+            return
+        work = {cell.key: _with_screen(work[cell.key], cell, space.screen) for cell in space.cells}
     cpu_seconds = TimeEstimate().cpu_seconds(work)
     left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
     rows, seconds = [], START_SECONDS
@@ -37,13 +45,35 @@ def print_forecast(plans: Sequence[SearchPlan], node: Node, options: LaunchOptio
     headings = ["arch", "env", ">parameters", ">searches", ">trials", ">runs", ">steps per run", ">time on one CPU"]
     terminal.console().print(terminal.table(headings, rows))
     stored = f" ({total - left:,} more have finished)" if left < total else ""
-    terminal.say(f"{counted(len(rows), 'cell')}, {counted(left, 'run')}{stored}, {compact(steps)} steps.")
+    runs = sum(each.runs for each in work.values())
+    terminal.say(f"{counted(len(rows), 'cell')}, {counted(runs, 'run')}{stored}, {compact(steps)} steps.")
     if left:
         terminal.say(
             f"Rough estimate for this machine's CPUs, {counted(most_at_once, 'run')} at a time: "
             f"{terminal.duration(seconds)}, and {(memory + resources.DRIVER_BYTES) / 1e9:.1f} GB of memory. "
-            "Images and slow environments take longer."
+            "Images take longer."
         )
+    if minutes := options.minutes or space.minutes:
+        terminal.say(f"The deadline allows as many whole rounds of that as fit in {minutes:g} minutes.")
+
+
+def print_screen(space: Space) -> None:
+    rows = [
+        (cell.env, cell.arch, "; ".join(f"{key} {', '.join(map(setting, each))}" for key, each in cell.ladders.items()))
+        for cell in space.cells
+        if cell.ladders and not cell.info.memoryless
+    ]
+    if rows:
+        terminal.console().print(terminal.table(["env", "arch", "the screen may try"], rows))
+
+
+def _with_screen(work: CellWork, cell: Cell, screen: ScreenConfig) -> CellWork:
+    """Bisection tries about one shape for each doubling of a key's choices. Two workers compile the chosen one."""
+    if cell.info.memoryless or cell.is_ceiling:
+        return replace(work, shapes=2)
+    shapes = 1 + sum(ceil(log2(len(values))) for values in cell.ladders.values())
+    runs = work.runs + screen.trials + shapes * screen.seeds
+    return replace(work, runs=runs, steps=runs * cell.steps, shapes=shapes + 2)
 
 
 def work_left(plans: Iterable[SearchPlan]) -> dict[CellKey, CellWork]:
@@ -51,14 +81,16 @@ def work_left(plans: Iterable[SearchPlan]) -> dict[CellKey, CellWork]:
     for plan in plans:
         cells[plan.cell.key] = plan.cell
         runs[plan.cell.key] += plan.runs_left
-    return {key: _work(cell, runs[key]) for key, cell in cells.items()}
+    return {key: cell_work(cell, runs[key]) for key, cell in cells.items()}
 
 
-def _work(cell: Cell, runs: int) -> CellWork:
+def cell_work(cell: Cell, runs: int) -> CellWork:
     config = cell.config(cell.typical_draw)
     steps = runs * config.iterations * config.train.batch_steps
+    played = cell.random_play.step_seconds if cell.random_play else 0
+    stepping = 0 if cell.is_compiled else max(played, HOST_STEP_SECONDS)
     return CellWork(
-        ENGINES[config.engine], runs, steps, _shapes(cell), cell.params or 0, config.train.num_epochs, cell.is_compiled
+        ENGINES[config.engine], runs, steps, _shapes(cell), cell.params or 0, config.train.num_epochs, stepping
     )
 
 

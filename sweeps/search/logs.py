@@ -7,8 +7,6 @@ from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from sweeps.spec import RunSpec
-
 LOG_PATH = "logs/sweep.log"
 LOG_BYTES = 5_000_000
 
@@ -41,8 +39,3 @@ def logging_to(folder: Path) -> Iterator[None]:
         log.removeHandler(handler)
         with suppress(OSError):
             handler.close()
-
-
-def describe(spec: RunSpec) -> str:
-    role = f"trial {spec.trial}" if spec.phase == "search" else f"test seed {spec.seed}"
-    return f"{spec.arch} on {spec.env}, {f'search {spec.repeat}, ' * bool(spec.repeat)}{role}"

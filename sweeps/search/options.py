@@ -1,7 +1,9 @@
 """The options of `memsweep run` that hold for one launch, and are no part of the space."""
 
+import math
 import socket
-from dataclasses import dataclass, replace
+import time
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from analysis.errors import InputError
@@ -27,6 +29,8 @@ class LaunchOptions:
     backend: Backend = DEFAULT_BACKEND
     pack: int | None = None
     track: str | None = None
+    minutes: float | None = None  # in place of the space's own
+    started: float = field(default_factory=time.monotonic)  # from when the minutes count
 
     def for_space(self, space: "Space") -> "LaunchOptions":
         """Only JAX can compile a gymnax environment, and one sweep has one backend."""
@@ -40,6 +44,8 @@ class LaunchOptions:
             raise InputError(f"--cpus {cpus} is out of range: this process may use from 1 to {usable}.")
         if self.pack is not None and not 1 <= self.pack <= LARGEST_PACK:
             raise InputError(f"--pack is how many runs train together, from 1 to {LARGEST_PACK:,}, not {self.pack}.")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise InputError(f"--minutes must be a number above 0, not {self.minutes}.")
         check_backend(self.backend)
         if self.track is not None:
             check_tracker(self.track)

@@ -13,13 +13,13 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from analysis.cells import CellKey
-from analysis.text import compact, number
+from analysis.text import compact, counted, number
 from sweeps import terminal
 from sweeps.activity import Stage
-from sweeps.estimate import TimeEstimate
+from sweeps.estimate import CellWork, TimeEstimate
 from sweeps.search.dry_run import work_left
-from sweeps.search.logs import describe
-from sweeps.search.scheduler import ActiveRun, Scheduler
+from sweeps.search.scheduler import ActiveRun
+from sweeps.search.stages import Stages
 
 REFRESH_SECONDS = 0.5
 HEARTBEAT_SECONDS = 60
@@ -28,8 +28,8 @@ MOST_RUNS_SHOWN = 12
 
 @dataclass(frozen=True)
 class Status:
-    finished: int
-    total: int
+    finished: float  # runs, or under a deadline seconds
+    total: float
     summary: str
     ended: list[str]  # a line for each run that has ended since the last status
     stages: Counter[Stage]  # of the runs under way
@@ -39,10 +39,10 @@ class Status:
 class StatusReporter:
     """In the driver. It sends a status when a run has ended, and otherwise twice a second."""
 
-    def __init__(self, scheduler: Scheduler, send: Callable[[Status], None]) -> None:
-        self._scheduler, self._send = scheduler, send
-        self._total = sum(plan.run_count for plan in scheduler.plans.values())
-        self._work, self._estimate = work_left(scheduler.plans.values()), TimeEstimate()
+    def __init__(self, stages: Stages, send: Callable[[Status], None]) -> None:
+        self._stages, self._scheduler, self._send = stages, stages.scheduler, send
+        self._work: dict[CellKey, CellWork] = {}
+        self._estimate = TimeEstimate()
         self._workers = 1
         self._started, self._due = time.monotonic(), 0.0
 
@@ -54,20 +54,31 @@ class StatusReporter:
         self._due = now + REFRESH_SECONDS
         lines = []
         for run, outcome in ended:
-            if run.latest is not None and not run.resumed:
+            if run.latest is not None and not run.resumed and run.spec.phase != "screen":
                 self._estimate.add_speed(run.cell, run.latest.seconds / run.latest.steps)
                 self._estimate.add_overhead((now - run.started) * run.share - run.latest.seconds)
             score = "" if outcome.score is None else f", score {outcome.score:.4g}"
-            lines.append(f"{describe(run.spec)}: {outcome.status}{score}")
-        left: Counter[CellKey] = Counter()
-        for plan in self._scheduler.unfinished.values():
-            left[plan.cell.key] += plan.runs_left
-        finished, active = self._total - left.total(), self._scheduler.active.values()
-        summary = f"{finished}/{self._total} runs in {terminal.duration(now - self._started)}"
-        if seconds := self._seconds_left(left):
-            summary += f", about {terminal.duration(seconds)} left"
+            lines.append(f"{run.name}: {outcome.status}{score}")
+        active = self._scheduler.active.values()
         rows = list(map(_row, islice(active, MOST_RUNS_SHOWN)))
-        self._send(Status(finished, self._total, summary, lines, Counter(run.stage for run in active), rows))
+        self._send(Status(*self._how_far(), lines, Counter(run.stage for run in active), rows))
+
+    def _how_far(self) -> tuple[float, float, str]:
+        stages, deadline = self._stages, self._stages.deadline
+        if deadline.is_set:
+            doing = "screening" if stages.screens else f"{counted(stages.whole_rounds(), 'round')} done"
+            left = terminal.duration(max(60 * deadline.minutes - deadline.elapsed, 0))
+            return deadline.elapsed, 60 * deadline.minutes, f"{doing}, {left} to the deadline"
+        elapsed = terminal.duration(time.monotonic() - self._started)
+        if stages.screens:
+            return 0, 1, f"screening for {elapsed}"
+        self._work = self._work or work_left(stages.plans)
+        runs_left: Counter[CellKey] = Counter()
+        for plan in self._scheduler.unfinished.values():
+            runs_left[plan.cell.key] += plan.runs_left
+        total, seconds = sum(plan.run_count for plan in stages.plans), self._seconds_left(runs_left)
+        summary = f"{total - runs_left.total()}/{total} runs in {elapsed}"
+        return total - runs_left.total(), total, summary + f", about {terminal.duration(seconds)} left" * bool(seconds)
 
     def _seconds_left(self, runs_left: Counter[CellKey]) -> float:
         active = self._scheduler.active.values()
@@ -89,10 +100,22 @@ class StatusReporter:
         return seconds / max(min(self._workers, runs_left.total()), 1) if self._estimate.is_corrected else 0
 
 
+def what_is_left(stages: Stages) -> str:
+    """As a launch begins."""
+    left, total = sum(plan.runs_left for plan in stages.plans), sum(plan.run_count for plan in stages.plans)
+    work = "a screen and then fresh searches" if stages.screens else f"{left} of {total} runs to do"
+    if stages.is_over:
+        work = "whose minutes are used up (`memsweep resume --minutes` goes on)"
+    elif stages.deadline.is_set:
+        work = "further rounds" if stages.fills_time and not stages.screens else work
+        work += f" within {stages.deadline.minutes:g} min"
+    return f"{counted(len(stages.space.cells), 'cell')}, {work}"
+
+
 def _row(run: ActiveRun) -> tuple[str, ...]:
     steps = f"{compact(run.latest.steps)} of {compact(run.spec.config.steps)}" if run.latest else ""
     recent = number(run.latest.return_last100) if run.latest else ""
-    return describe(run.spec), steps, recent, "" if run.stage is Stage.TRAINING else str(run.stage)
+    return run.name, steps, recent, "" if run.stage is Stage.TRAINING else str(run.stage)
 
 
 @contextmanager

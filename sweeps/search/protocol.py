@@ -9,9 +9,11 @@ from bisect import bisect_left
 from collections.abc import Container, Iterable, Sequence
 from functools import partial
 from statistics import median
+from typing import Protocol
 
 from analysis import rules
-from analysis.rules import Phase, RunResult, SearchResults, Trial
+from analysis.cells import SearchKey
+from analysis.rules import Draw, Phase, RunResult, SearchResults, Trial
 from analysis.store import StoredRun, StoreReader
 from sweeps.search.sampling import TPE_STARTUP_TRIALS, Sampler
 from sweeps.search.training import Thresholds
@@ -19,6 +21,24 @@ from sweeps.space import Cell, Space
 from sweeps.spec import RunSpec
 
 MOST_PRUNING_CHECKS = 200
+
+
+class Plan(Protocol):
+    """What the scheduler and the recorder need of a search, or of a cell's part in a screen."""
+
+    cell: Cell
+    key: SearchKey
+    draws: dict[int, Draw]
+
+    @property
+    def urgency(self) -> float: ...
+    @property
+    def most_runs_ready(self) -> int: ...
+    @property
+    def runs_left(self) -> int: ...
+    def read(self, store: StoreReader, run: StoredRun) -> None: ...
+    def next_runs(self, room: int) -> list[RunSpec]: ...
+    def pruning_thresholds(self, spec: RunSpec) -> Thresholds: ...
 
 
 class SearchPlan(SearchResults):
@@ -56,6 +76,11 @@ class SearchPlan(SearchResults):
         in_batches = self._search.prune or self._search.sampler == "tpe"
         trials = min(self.info.trials, self._search.batch) if in_batches else self.info.trials
         return self.info.repeats * max(trials * self.search_seeds, len(self.test_seeds))
+
+    @property
+    def urgency(self) -> float:
+        """The search with most trials left goes first."""
+        return self.trial_runs_left
 
     def next_runs(self, room: int) -> list[RunSpec]:
         """The unfinished runs that can start now, each handed out once. No trial is drawn once `room` is used up."""
@@ -111,7 +136,7 @@ def plans_of(space: Space) -> list[SearchPlan]:
 def read_stored_runs(store: StoreReader, plans: Iterable[SearchPlan], without: Container[str] = ()) -> None:
     by_key = {plan.key: plan for plan in plans}
     for run in store.runs():
-        if run.search in by_key and run.run_id not in without:
+        if run.search in by_key and run.phase != "screen" and run.run_id not in without:
             by_key[run.search].read(store, run)
 
 

@@ -10,19 +10,20 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from analysis.cells import SearchKey
+from analysis.cells import SIZE_KEYS, SearchKey
 from analysis.files import claim, replace_file
-from analysis.rules import area_under_curve
+from analysis.rules import Draw, area_under_curve
 from analysis.store import Checkpoint, Store
+from analysis.text import compact, settings
 from archs.saved_code import digests_of
 from sweeps import machine
 from sweeps.engines.protocol import Progress
 from sweeps.search import added, resume
 from sweeps.search.added import POLICY_FOLDER
 from sweeps.search.dashboards import CURVE_FILES, STUDIES_NAME, Dashboards
-from sweeps.search.logs import LOG_PATH, describe, log
+from sweeps.search.logs import LOG_PATH, log
 from sweeps.search.options import LaunchOptions
-from sweeps.search.protocol import SearchPlan, read_stored_runs
+from sweeps.search.protocol import Plan, SearchPlan, read_stored_runs
 from sweeps.search.training import Outcome, RunUpdate
 from sweeps.space import Space
 from sweeps.spec import RunSpec
@@ -34,6 +35,14 @@ def growing_files(space: Space) -> list[str]:
     """Patterns of what a sweep writes besides its store, its code and its report."""
     studies = [STUDIES_NAME] if any(cell.info.trials for cell in space.cells) else []
     return [LOG_PATH, f"{LOG_PATH}.1", CURVE_FILES, f"{POLICY_FOLDER}/r{'[0-9a-f]' * 15}/*", *studies]
+
+
+def describe(spec: RunSpec, draw: Draw) -> str:
+    role = f"trial {spec.trial}" if spec.phase == "search" else f"test seed {spec.seed}"
+    if spec.phase == "screen":
+        shape = settings({key: draw[key] for key in SIZE_KEYS if key in draw})
+        role = f"{compact(spec.config.steps)} steps{f' with {shape}' * bool(shape)}"
+    return f"{spec.arch} on {spec.env}, {f'search {spec.repeat}, ' * bool(spec.repeat)}{role}"
 
 
 class Recorder:
@@ -48,17 +57,41 @@ class Recorder:
         resume.apply_changes(store, self._launch, space, changes, options)
         self._store, self._copy = store, store.meta()["code_copy"]
         self._digests, self._fingerprints = digests_of(space.user_files), space.fingerprints
-        self._plans: dict[SearchKey, SearchPlan] = {plan.key: plan for plan in plans}
+        self.runs_started = 0
         store.interrupt_running()
-        read_stored_runs(store, plans)
+        self.follow(space, plans)
+
+    def follow(self, space: Space, plans: Sequence[SearchPlan]) -> None:
+        """From now on the folder holds this space's cells, and runs belong to these plans."""
+        resume.put_cells(self._store, space)
+        self._searches = {plan.key: plan for plan in plans}
+        self._plans: dict[SearchKey, Plan] = dict(self._searches)
+        read_stored_runs(self._store, plans)
         for plan in plans:
             self._settle(plan)
-        store.commit()
-        self._dashboards = Dashboards(store, plans)
+        self._store.commit()
+        self._dashboards = Dashboards(self._store, plans)
+
+    def follow_screen(self, plans: Sequence[Plan]) -> None:
+        """A screen's failed runs are tried again, since one may have stopped the last launch."""
+        self._plans = {plan.key: plan for plan in plans}
+        for run in self._store.runs(phase="screen"):
+            if run.search in self._plans and run.status != "failed":
+                self._plans[run.search].read(self._store, run)
+
+    def set_rounds(self, space: Space, new_plans: Sequence[SearchPlan] = ()) -> None:
+        """The space now has another number of searches."""
+        for cell in space.cells:
+            self._store.update_cell(cell.key, cell.info)
+        self._store.set_meta(search=space.search.model_dump(mode="json"))
+        for plan in new_plans:
+            self._searches[plan.key] = self._plans[plan.key] = plan
+        self._dashboards.add_studies(new_plans)
 
     def start(self, specs: Sequence[RunSpec]) -> list[Checkpoint | None]:
         """Mark the runs as running. Returns the checkpoint from which each goes on, if it has one."""
         checkpoints = list(map(self._start, specs))
+        self.runs_started += len(specs)
         self._store.commit()
         for spec in specs:
             self._dashboards.begin_curve(self._store.run(spec.run_id))
@@ -69,8 +102,8 @@ class Recorder:
         for spec, update in updates:
             self._record(spec, update)
         for search in {spec.search for spec, update in updates if update.outcome and spec.phase == "search"}:
-            self._settle(self._plans[search])
-            self._dashboards.extend_study(self._plans[search])
+            self._settle(self._searches[search])
+            self._dashboards.extend_study(self._searches[search])
         self._store.commit()
         for spec, update in updates:
             self._dashboards.extend_curve(spec.run_id, update.points, last=update.outcome is not None)
@@ -98,12 +131,12 @@ class Recorder:
         if not store.runs(run_id=run_id):
             draw = plan.draws[spec.trial]
             row = spec.model_dump(include={"arch", "env", "repeat", "phase", "trial", "seed"})
-            row |= {"run_id": run_id, "config": plan.cell.resolved(draw), "draw": draw}
+            row |= {"run_id": run_id, "config": plan.cell.spelled_out(spec.config), "draw": draw}
             store.put("runs", [row | {"status": "running", "launch": self._launch}])
         checkpoint = store.checkpoint(run_id)
         steps = checkpoint.steps if checkpoint else 0
         store.restart_run(run_id, steps)
-        log.info("%s starts at step %d: %s", run_id, steps, describe(spec))
+        log.info("%s starts at step %d: %s", run_id, steps, describe(spec, plan.draws[spec.trial]))
         return checkpoint
 
     def _record(self, spec: RunSpec, update: RunUpdate) -> None:

@@ -69,13 +69,16 @@ class Node:
 class Capacity:
     """Whether there is room for another run. What a run needs in memory is estimated at first, and then measured."""
 
-    def __init__(self, cells: Iterable[Cell], options: LaunchOptions) -> None:
+    def __init__(self, options: LaunchOptions) -> None:
+        self._options = options
         self.nodes: list[Node] = []
         self._cpu_limit = options.cpus or math.inf
         self._memory: dict[ResourceRequest, int] = {}
         self._checked: set[ResourceRequest] = set()
-        for cell in cells:
-            self.expect_memory(ResourceRequest.typical(cell, options.gpus_per_run), estimate_memory(cell, options))
+
+    def expect_cell(self, cell: Cell) -> None:
+        options = self._options
+        self.expect_memory(ResourceRequest.typical(cell, options.gpus_per_run), estimate_memory(cell, options))
 
     def set_nodes(self, nodes: Sequence[Node]) -> None:
         self.nodes = [replace(node, cpus=min(node.cpus, self._cpu_limit)) for node in nodes]
@@ -131,6 +134,12 @@ def runs_at_once(request: ResourceRequest, nodes: Sequence[Node], memory_per_run
             limits.append(int(node.gpus) * int(1 / request.gpus + 1e-9))
         total += int(min(limits))
     return total
+
+
+def workers_for(cells: Iterable[Cell], node: Node, options: LaunchOptions) -> int:
+    """How many runs of the most demanding cell this node trains at once. On a cluster, `--cpus` may name more."""
+    needs = ((ResourceRequest.typical(cell, options.gpus_per_run), estimate_memory(cell, options)) for cell in cells)
+    return max(min(runs_at_once(request, [node], memory) for request, memory in needs), 1)
 
 
 def pack_size(cell: Cell, most_runs_ready: int, options: LaunchOptions, gpu_bytes: float = math.inf) -> int:

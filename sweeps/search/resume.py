@@ -23,6 +23,7 @@ from sweeps.search.migration import Corrections, find_corrections
 from sweeps.search.options import REMEMBERED_OPTIONS, LaunchOptions
 from sweeps.search.protocol import SearchPlan, plans_of, read_stored_runs
 from sweeps.space import Cell, Space
+from sweeps.space.screened import read_screened, to_confirm, with_repeats
 
 MOST_DIFFERENCES_SHOWN = 12
 _UNITS = {"test.seeds": "Test seeds", "search.repeats": "Searches"}
@@ -36,8 +37,7 @@ class Changes:
     dropped_cells: list[CellKey] = field(default_factory=list)
     changed_files: list[str] = field(default_factory=list)
     changed_envs: list[str] = field(default_factory=list)  # by their fingerprints
-    raised: dict[str, tuple[int, int]] = field(default_factory=dict)  # after scores were known: from, to
-
+    raised: dict[str, tuple[int, int | str]] = field(default_factory=dict)  # after scores were known: from, to
     evaluations: list[str] = field(default_factory=list)  # what to say of those that were added
 
     @property
@@ -63,11 +63,27 @@ class Changes:
 
 def preview(space: Space, folder: Path, options: LaunchOptions) -> list[SearchPlan]:
     """The plans with the results that the folder holds. Refuses what a launch would, and writes nothing."""
-    plans = plans_of(space)
-    if (folder / STORE_NAME).exists():
-        with reading(folder) as store:
-            read_stored_runs(store, plans, without=find_changes(store, space, plans, options).stale_runs)
-    return plans
+    if not (folder / STORE_NAME).exists():
+        return plans_of(space)
+    with reading(folder) as store:
+        plans = plans_of(space := as_it_stands(space, store))
+        read_stored_runs(store, plans, without=find_changes(store, space, plans, options).stale_runs)
+        return [] if has_used_its_time(space, store.meta(), options) else plans
+
+
+def as_it_stands(space: Space, store: StoreReader) -> Space:
+    """With what its screen has chosen, and with all the rounds that a deadline has allowed."""
+    space = to_confirm(space, read_screened(store.meta()))
+    if not space.is_auto("repeats"):
+        return space
+    return with_repeats(space, max([space.search.repeats, *(run.repeat + 1 for run in store.runs(source="trained"))]))
+
+
+def has_used_its_time(space: Space, meta: Mapping[str, Any], options: LaunchOptions) -> bool:
+    """A sweep that goes on until its deadline is finished then, unless `--minutes` gives it another."""
+    is_known = {cell.key for cell in space.cells} <= _stored_settings(meta).keys()
+    has_ended = (rounds := meta.get("rounds")) and rounds["done"] and not rounds["planned"]
+    return bool(space.is_auto("repeats") and has_ended and is_known and not (options.minutes or options.retry_failed))
 
 
 def find_changes(store: StoreReader, space: Space, plans: Sequence[SearchPlan], options: LaunchOptions) -> Changes:
@@ -77,7 +93,7 @@ def find_changes(store: StoreReader, space: Space, plans: Sequence[SearchPlan], 
     changes = Changes(find_corrections(store, space))
 
     settings, runs_by_cell, refusals = _stored_settings(meta), defaultdict(list), defaultdict(list)
-    for run in runs:
+    for run in (run for run in runs if run.phase != "screen"):
         runs_by_cell[run.cell].append(run)
     for cell, searches in groupby(plans, lambda plan: plan.cell.key):
         if cell in runs_by_cell and cell in settings:
@@ -97,6 +113,10 @@ def find_changes(store: StoreReader, space: Space, plans: Sequence[SearchPlan], 
             "search.repeats": (meta["search"].get("repeats", 1), space.search.repeats),
         }
         changes.raised = {key: (before, now) for key, (before, now) in counts.items() if now > before}
+        if space.is_auto("repeats"):  # only a deadline that was reached has shown its scores
+            changes.raised.pop("search.repeats", None)
+            if (done := (meta.get("rounds") or {}).get("done")) and not has_used_its_time(space, meta, options):
+                changes.raised["search.repeats"] = done, "as many as the time allowed"
     if any(run.steps or run.status == "failed" for run in trained):
         digests = meta.get("code", {})
         changes.changed_files = [
@@ -137,15 +157,8 @@ def apply_changes(store: Store, launch: int, space: Space, changes: Changes, opt
     for run in store.runs(source="trained"):
         if changes.changed_files or run.env in (*changes.changed_envs, *changes.corrections.restarted_envs):
             store.delete_checkpoint(run.run_id)  # so that no run is made half by old code and half by new
-        if run.cell in wanted and run.status in changes.retried_statuses:
+        if run.cell in wanted and run.phase != "screen" and run.status in changes.retried_statuses:
             store.update_run(run.run_id, status="interrupted", error=None)
-    settings = _stored_settings(meta)
-    for key in settings.keys() - wanted:
-        store.remove_cell(key)
-    for position, cell in enumerate(space.cells):
-        store.put_cell(cell.key, position, cell.info)
-        store.restore_search(cell.key)
-        settings[cell.key] = _search_settings(space, cell)
     store.set_meta(
         name=space.name,
         launch=launch,
@@ -155,7 +168,6 @@ def apply_changes(store: Store, launch: int, space: Space, changes: Changes, opt
         compare=space.compare,
         search=space.search.model_dump(mode="json"),
         test=space.test.model_dump(mode="json"),
-        plans=[[*cell, cell_settings] for cell, cell_settings in settings.items()],
         code=meta.get("code", {}) | digests_of(space.user_files),
         code_copy=_keep_code(space, store.folder),
         fingerprints=meta.get("fingerprints", {}) | space.fingerprints,
@@ -164,6 +176,17 @@ def apply_changes(store: Store, launch: int, space: Space, changes: Changes, opt
         files_used=space.files_used,
         **changes.corrections.records,
     )
+
+
+def put_cells(store: Store, space: Space) -> None:
+    settings = _stored_settings(store.meta())
+    for key in settings.keys() - {cell.key for cell in space.cells}:
+        store.remove_cell(key)
+    for position, cell in enumerate(space.cells):
+        store.put_cell(cell.key, position, cell.info)
+        store.restore_search(cell.key)
+        settings[cell.key] = _search_settings(space, cell)
+    store.set_meta(plans=[[*cell, cell_settings] for cell, cell_settings in settings.items()])
 
 
 def _keep_code(space: Space, results: Path) -> str | None:
@@ -242,7 +265,7 @@ def _config_differences(cell: Cell, runs: list[StoredRun]) -> list[str]:
         config = added.as_trained(configs[run.draw], run)
         if added.spec_of(run, config).run_id != run.run_id:
             stored = json.loads(run.config)
-            wanted = config.resolved() | {"core_options": cell.core_defaults | config.core_options}
+            wanted = cell.spelled_out(config)
             return list(_differences(_flatten(stored), _flatten(wanted))) or ["a default of its core"]
     return []
 

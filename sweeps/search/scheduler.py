@@ -1,6 +1,6 @@
 """The scheduler decides what runs next: how many workers there are, and which runs each of them gets.
 
-Its choices affect speed and never results, which each `SearchPlan` alone decides. It knows nothing of Ray: `tune.py`
+Its choices affect speed and never results, which each `Plan` alone decides. It knows nothing of Ray: `tune.py`
 calls `set_nodes`, `open_slot`, `claim`, `report` and `lose`.
 
 A slot is one Tune trial, which does one job. It is opened with only a request for resources, and gets its job once
@@ -8,6 +8,7 @@ its worker is up. By then we know which programs that worker has compiled. And a
 a batch of trials to end, instead of being shut down.
 """
 
+import math
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
@@ -25,8 +26,8 @@ from sweeps.engines import ENGINES
 from sweeps.engines.protocol import Progress
 from sweeps.search.logs import log
 from sweeps.search.options import LaunchOptions
-from sweeps.search.protocol import SearchPlan
-from sweeps.search.recorder import Recorder
+from sweeps.search.protocol import Plan
+from sweeps.search.recorder import Recorder, describe
 from sweeps.search.resources import Capacity, Node, ResourceRequest, check_memory, pack_size
 from sweeps.search.training import Assignment, Job, Outcome, RunUpdate, Update
 from sweeps.search.worker import WorkerState
@@ -50,6 +51,7 @@ class Slot:
 @dataclass
 class ActiveRun:
     spec: RunSpec
+    name: str
     resumed: bool
     share: float  # of its worker
     started: float = field(default_factory=time.monotonic)
@@ -67,11 +69,12 @@ class RunGroup(NamedTuple):
     search: SearchKey
     phase: str
     shape: str
+    round: int
     pack: int  # the most places that it may have
     alone: bool  # whether each must have a pack to itself
 
     def packs_with(self, other: "RunGroup") -> bool:
-        return self._replace(search=other.search) == other
+        return self._replace(search=other.search, round=other.round) == other
 
 
 class RunQueue:
@@ -82,8 +85,7 @@ class RunQueue:
         self.per_search: Counter[SearchKey] = Counter()
         self.per_request: Counter[ResourceRequest] = Counter()
 
-    def add(self, spec: RunSpec, request: ResourceRequest, pack: int, alone: bool) -> None:
-        group = RunGroup(spec.search, spec.phase, spec.config.shape_key(), pack, alone)
+    def add(self, spec: RunSpec, request: ResourceRequest, group: RunGroup) -> None:
         self._groups[request].setdefault(group, deque()).append(spec)
         self.per_search[group.search] += 1
         self.per_request[request] += 1
@@ -108,21 +110,53 @@ class RunQueue:
 
 
 class Scheduler:
-    def __init__(self, space: Space, plans: Sequence[SearchPlan], recorder: Recorder, options: LaunchOptions) -> None:
-        self.plans = {plan.key: plan for plan in plans}
-        self.unfinished = dict(self.plans)
+    def __init__(
+        self,
+        space: Space,
+        recorder: Recorder,
+        options: LaunchOptions,
+        on_change: Callable[[], None],
+        round_of: Callable[[RunSpec], int],
+    ) -> None:
+        """`on_change` is called when runs have started or ended, and may add plans. Earlier rounds go first."""
+        self.plans: dict[SearchKey, Plan] = {}
+        self.unfinished: dict[SearchKey, Plan] = {}
+        self._on_change, self._round_of = on_change, round_of
         self.active: dict[str, ActiveRun] = {}
         self.ended: list[tuple[ActiveRun, Outcome]] = []  # until the display takes them
         self.slots: dict[str, Slot] = {}  # by the id of the Tune trial
         self._space, self.recorder, self.options = space, recorder, options
-        self._pack_sizes = {plan.key: pack_size(plan.cell, plan.most_runs_ready, options) for plan in plans}
+        self._pack_sizes = dict[SearchKey, int]()
         self._queue = RunQueue()
         self._just_freed: list[Slot] = []
         self._deaths: Counter[str] = Counter()
         self._failed_starts = 0
+        self._capacity = Capacity(options)
+
+    def add(self, plans: Iterable[Plan]) -> None:
+        """New plans, or known ones that may have more runs to give."""
         for plan in plans:
-            self._fill_queue(plan)
-        self._capacity = Capacity([plan.cell for plan in self.unfinished.values()], options)
+            self.plans[plan.key] = plan
+            if plan.runs_left:
+                self.unfinished[plan.key] = plan
+                self._capacity.expect_cell(plan.cell)
+                self._pack_sizes[plan.key] = pack_size(plan.cell, plan.most_runs_ready, self.options)
+                self._fill_queue(plan)
+
+    def withdraw(self) -> None:
+        """No queued run is to start."""
+        self._queue = RunQueue()
+
+    def forget_plans(self) -> None:
+        self.plans.clear()
+        self.unfinished.clear()
+        self._pack_sizes.clear()
+
+    @property
+    def is_short_of_work(self) -> bool:
+        """Whether the queue could fill no pack of each cell. Without packs, whether it is empty."""
+        pack = max(self._pack_sizes.values(), default=1)
+        return self._queue.per_request.total() <= (pack - 1) * len(self._space.cells)
 
     # Slots: what Tune asks and tells.
 
@@ -203,12 +237,14 @@ class Scheduler:
         pack = pack_size(self.plans[group.search].cell, group.pack, self.options, worker.gpu_bytes)
         specs, runs = self._queue.take(request, group, 1 if group.alone else pack), []
         for spec, checkpoint in zip(specs, self.recorder.start(specs), strict=True):
-            self.active[spec.run_id] = ActiveRun(spec, resumed=checkpoint is not None, share=1 / len(specs))
+            name = describe(spec, self.plans[spec.search].draws[spec.trial])
+            self.active[spec.run_id] = ActiveRun(spec, name, resumed=checkpoint is not None, share=1 / len(specs))
             thresholds = self.plans[spec.search].pruning_thresholds(spec)
             how = {"plain": self.options.plain, "habits": self.plans[spec.search].cell.behaviour.habits}
             run = Assignment(spec.model_copy(update=how), pruning_thresholds=thresholds)
             runs.append(run.resumed_from(*checkpoint) if checkpoint else run)
         self._queue_next_runs(specs)
+        self._on_change()
 
         job = Job(
             tuple(runs),
@@ -219,6 +255,7 @@ class Scheduler:
             definitions={} if worker.shapes else pickles_of(self._space.references),
             needs_gpu=request.gpus > 0,
             stall_seconds=self._space.stall_seconds,
+            keeps_shapes=group.round > 0,
         )
         if self.options.address is None:
             job = replace(job, space_folder=str(self._space.folder), working_folder=str(Path.cwd()))
@@ -234,20 +271,22 @@ class Scheduler:
                 ended.append((self.active.pop(run_id), news.outcome))
         self.ended += ended
         self._queue_next_runs(run.spec for run, _ in ended)
+        if ended:
+            self._on_change()
 
     def _priority_for(self, worker: WorkerState) -> Callable[[RunGroup, int], tuple[Any, ...]]:
         """Compiling a shape takes about as long as a short run. So a worker prefers a shape that it has compiled,
         then one that no worker has, and takes another worker's only to avoid standing idle."""
         known_shapes = {shape for slot in self.slots.values() for shape in slot.shapes}
         # We work on a few cells at a time: enough that no worker waits for a batch of trials to end, and so few that
-        # the first results come early. The search with most trials left goes first.
+        # the first results come early.
         current = set(islice(self.unfinished, 2 * max(len(self.slots), 1) * self._space.search.repeats))
 
         def priority(group: RunGroup, size: int) -> tuple[Any, ...]:
-            urgency = self.plans[group.search].trial_runs_left if group.search in current else -1
+            urgency = self.plans[group.search].urgency if group.search in current else -math.inf
             if group.shape in worker.shapes:
-                return (2, group.phase == "search", urgency)
-            return (0, size) if group.shape in known_shapes else (1, urgency)
+                return (-group.round, 2, group.phase == "search", urgency)
+            return (-group.round, 0, size) if group.shape in known_shapes else (-group.round, 1, urgency)
 
         return priority
 
@@ -267,7 +306,7 @@ class Scheduler:
         for search in dict.fromkeys(spec.search for spec in after):
             self._fill_queue(self.plans[search])
 
-    def _fill_queue(self, plan: SearchPlan) -> None:
+    def _fill_queue(self, plan: Plan) -> None:
         for spec in plan.next_runs(
             max(MOST_QUEUED_RUNS, self._pack_sizes[plan.key]) - self._queue.per_search[plan.key]
         ):
@@ -277,4 +316,5 @@ class Scheduler:
 
     def _enqueue(self, spec: RunSpec, alone: bool = False) -> None:
         request = ResourceRequest.of(spec.config, self.options.gpus_per_run)
-        self._queue.add(spec, request, self._pack_sizes[spec.search], alone)
+        shape, pack = spec.config.shape_key(), self._pack_sizes[spec.search]
+        self._queue.add(spec, request, RunGroup(spec.search, spec.phase, shape, self._round_of(spec), pack, alone))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MOST_CAUSES_PER_CELL = 3
 MOST_DIAGNOSES = 8
-MOST_ENVS = 6
+MOST_ENVS, MOST_CORES = 6, 4
 LONGEST_CAUSE = 400
 
 
@@ -114,14 +114,16 @@ def _print_answer(findings: "Findings") -> None:
     from analysis.findings import answer
     from analysis.findings.answer import need_for_memory
     from analysis.findings.recommendation import recommendations
+    from analysis.findings.sizes import how_big
 
-    found = recommendations(findings)
+    found, sizes = recommendations(findings), {each.env: each for each in findings.sizes}
     steps, lines = answer.next_steps(findings, found), []
     _print_remedies(findings, but={step.command for step in steps if step.command})
     for each in found[:MOST_ENVS]:
         lines += ["", f"On {each.env}, use {answer.choice(findings, each)}." if each.arch else f"On {each.env}:"]
         score = f"Test score: {answer.score(findings, each)}." if each.arch else ""
         details = [score, each.reason, each.cost, need_for_memory(findings, each.env) if len(found) == 1 else ""]
+        details += how_big(findings, sizes[each.env])[:MOST_CORES] if each.env in sizes else []
         lines += [f"  {detail}" for detail in details if detail]
     more = f"The report has {text.counted(len(found) - MOST_ENVS, 'more environment')}." * (len(found) > MOST_ENVS)
     lines += ["", *filter(None, [more, answer.overall(findings), answer.basis(findings)])]

@@ -9,10 +9,12 @@ import os
 import secrets
 import sysconfig
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,20 +23,19 @@ from analysis.cells import CellKey
 from analysis.errors import InputError, SweepStopped
 from analysis.files import check_unclaimed, has_claims, report_folder
 from analysis.store import STORE_NAME, is_out_of_space, reading, writing
-from analysis.text import counted
 from archs.references import stop_if_importing
 from sweeps import terminal
 from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.child import Child, ChildDied, import_quickly, tell_parent
 from sweeps.search import resources, resume
+from sweeps.search.deadline import Deadline, refuse_too_few_minutes
 from sweeps.search.dry_run import print_forecast
 from sweeps.search.logs import LOG_PATH, log, log_to_parent, logging_to
 from sweeps.search.options import LaunchOptions
-from sweeps.search.progress import Status, StatusReporter, showing_progress
-from sweeps.search.protocol import plans_of
-from sweeps.search.recorder import Recorder, growing_files
+from sweeps.search.progress import Status, StatusReporter, showing_progress, what_is_left
+from sweeps.search.recorder import growing_files
 from sweeps.search.resources import Node, ResourceRequest
-from sweeps.search.scheduler import Scheduler
+from sweeps.search.stages import Stages
 from sweeps.search.summary import print_summary
 from sweeps.search.trackers import tracking
 from sweeps.space import Space, SpaceRefused, load_space
@@ -113,17 +114,21 @@ def run_sweep(
     backend: Backend = DEFAULT_BACKEND,
     pack: int | None = None,
     track: str | None = None,
+    minutes: float | None = None,
+    started: float | None = None,
     code: str | Path | None = None,
     report: bool = True,
     command: str | None = None,
     summary: bool = True,
 ) -> SweepResult:
     """Run, resume or extend a sweep. The options are those of `memsweep run`; `command` is what the store records.
+    The minutes count from `started`, a reading of `time.monotonic`, or else from now.
 
     Raises InputError before any training, and SweepStopped or KeyboardInterrupt once all workers have gone.
     """
     stop_if_importing()
-    options = LaunchOptions(cpus, gpus_per_run, address, retry_failed, accept_code_change, plain, backend, pack, track)
+    how = (cpus, gpus_per_run, address, retry_failed, accept_code_change, plain, backend, pack, track)
+    options = LaunchOptions(*how, minutes, started or time.monotonic())
     node = resources.this_node(options)
     if not dry_run:
         options.check_address()
@@ -142,8 +147,10 @@ def run_sweep(
         report_folder(folder)
     if address is None:
         _refuse_what_cannot_fit(space, folder, node, options)
+    if (deadline := Deadline.of(space, options)).is_set and address is None and not (folder / STORE_NAME).exists():
+        refuse_too_few_minutes(space, deadline, resources.workers_for(space.cells, node, options))
     if dry_run:
-        print_forecast(resume.preview(space, folder, options), node, options)
+        print_forecast(space, resume.preview(space, folder, options), node, options)
         return SweepResult(folder)
 
     with tracking(folder, track):
@@ -168,12 +175,14 @@ def _train(space: Space, folder: Path, options: LaunchOptions, node: Node, comma
     with _stopping_on_a_full_disk(folder), _starting_driver(options) as driver:
         try:
             driver.receive()
-            notes, left, total = driver.call("drive", space, folder, options, node, command)
+            notes, opening = driver.call("drive", space, folder, options, node, command)
         except ChildDied as death:
             raise SweepStopped(f"The sweep's driver did not start. {death}") from None
         for note in notes:
             terminal.say(f"The report will say: {note}", stderr=True)
-        terminal.say(f"{space.name}: {counted(len(space.cells), 'cell')}, {left} of {total} runs to do, in {folder}")
+        terminal.say(f"{space.name}: {opening}, in {folder}")
+        if Deadline.of(space, options).is_set:
+            import_module("analysis.reporting")  # now, so that the end is easier to time
         with logging_to(folder), showing_progress() as show:
             try:
                 while isinstance(news := driver.receive(), Status):
@@ -209,31 +218,32 @@ class Driver:
         self, space: Space, folder: Path, options: LaunchOptions, node: Node, command: str
     ) -> tuple[CellKey, ...]:
         """Tells its parent what there is to do, and then each `Status`. Returns the cells without a result."""
-        with launch(space, folder, options, command) as scheduler:
-            plans = scheduler.plans.values()
-            left, total = sum(plan.runs_left for plan in plans), sum(plan.run_count for plan in plans)
-            tell_parent((scheduler.recorder.notes, left, total))
-            if left:
-                reporter = StatusReporter(scheduler, tell_parent)
-                reporter.refresh()
+        with launch(space, folder, options, command, resources.workers_for(space.cells, node, options)) as stages:
+            tell_parent((stages.recorder.notes, what_is_left(stages)))
+            if stages.scheduler.unfinished:
+                reporter = StatusReporter(stages, tell_parent)
+
+                def on_step() -> None:
+                    reporter.refresh()
+                    stages.watch_clock()
+
                 tune = import_quickly("sweeps.search.tune")  # only here, since it loads Ray
-                tune.run_experiment(scheduler, node, self._scratch, reporter.refresh)
-            scheduler.recorder.add_evaluations(space, options, self._scratch)
-        scored = {plan.cell.key for plan in plans if plan.has_result}
-        return tuple(cell.key for cell in space.cells if cell.key not in scored)
+                tune.run_experiment(stages.scheduler, node, self._scratch, on_step)
+            missing = stages.close()
+            stages.recorder.add_evaluations(stages.space, options, self._scratch)
+        return missing
 
     def close(self) -> None:
         """`Child` calls this when the parent has gone."""
 
 
 @contextmanager
-def launch(space: Space, folder: Path, options: LaunchOptions, command: str) -> Iterator[Scheduler]:
+def launch(space: Space, folder: Path, options: LaunchOptions, command: str, workers: int = 1) -> Iterator[Stages]:
     """Take the folder over for this space, and leave it fit to resume whatever happens."""
-    plans = plans_of(space)
     with _stopping_on_a_full_disk(folder), writing(folder) as store:
-        recorder = Recorder(store, space, plans, options, command)
+        stages = Stages(store, space, options, command, workers)
         try:
-            yield Scheduler(space, plans, recorder, options)
+            yield stages
         except BaseException:
             store.abandon()
             raise

@@ -58,6 +58,7 @@ class Job:
     definitions: dict[str, bytes] = field(default_factory=dict)  # likewise
     needs_gpu: bool = False
     stall_seconds: float | None = None
+    keeps_shapes: bool = False  # in rounds, every shape will soon be back
     # Only on the driver's own machine, where an environment expects to find its data files.
     space_folder: str | None = None
     working_folder: str | None = None
@@ -219,9 +220,8 @@ class Runner:
         else:
             restarted = run.assignment.checkpoint is not None and _restarts_episodes(self._job.config)
             notes = (*evaluation.notes, *[RESTART_NOTE] * restarted)
-            files = {}
-            if run.assignment.spec.phase == "test":
-                files = run.trainer.policy_files()
+            files = run.trainer.policy_files() if run.assignment.spec.phase == "test" else {}
+            if run.assignment.spec.phase != "search":
                 # Counted last, since tracing before the programs would change their keys in the compile cache.
                 with suppress(Exception):  # a user's core that cannot be counted has still earned its score
                     run.update.params, run.update.machine = run.trainer.params, self._machine(run) | run.trainer.cost()

@@ -125,7 +125,8 @@ class Worker:
         if (shape := config.shape_key()) in self._shapes:
             return
         needs_rewind = ENGINES[config.engine].uses_device and self._job.backend == "tensorflow"
-        if needs_rewind and max(self._rewinds.values(), default=0) < MOST_REWINDS:
+        keeps_shapes = self._job.keeps_shapes or max(self._rewinds.values(), default=0) >= MOST_REWINDS
+        if needs_rewind and not keeps_shapes:
             child.call("rewind")
             self._rewinds[shape] += 1
             self._has_forked = True

@@ -71,6 +71,8 @@ def _preset_layer(cell: Cell, space: Space, probe: Probe) -> Layer:
             probe.ask("clean_option", core=core, key=path[1], value=layer[path].value)
         except Invalid:  # a user's core may allow no such window. It keeps its own, and the report says so
             del layer[path]
+    if space.bounds_episodes:
+        layer |= preset.as_layer(preset.episode_bound(cell.inspection, play))
     return layer | _saved_policy_layer(cell, probe)
 
 

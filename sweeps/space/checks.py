@@ -35,6 +35,7 @@ def check_search(space: Space, problems: Problems) -> None:
     if (
         searching
         and search.trials == 1
+        and not space.screen
         and any(problems.touches(cell.origin(*path)) for cell in searching for path in cell.paths.values())
     ):
         problems.warn(("search", "trials"), "One trial tries only one of the searched values. Raise it with --set.")

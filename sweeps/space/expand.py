@@ -69,8 +69,8 @@ def fill_in_budget(document: Document) -> None:
 
 def _default_trials(document: Document, is_one_search: bool) -> int:
     """All cells get the same number, so the one that searches most keys decides."""
-    cells = expand(document | {"preset": document.get("preset")} if is_one_search else document).cells
-    keys = max((len(cell.searched) for cell in cells), default=0)
+    space = expand(document | {"preset": document.get("preset")} if is_one_search else document)
+    keys = max((len(cell.searched) - len(cell.ladders) * bool(space.screen) for cell in space.cells), default=0)
     if is_one_search:
         return _TRIALS_OF_ONE_SEARCH if keys else 1
     return max(SearchConfig().trials, _TRIALS_PER_KEY * (keys - 1))

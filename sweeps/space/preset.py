@@ -27,6 +27,7 @@ _WINDOW_UNIT, _SHORTEST_SEQUENCE = 16, 32
 _SHORTEST_HORIZON = 50  # in steps, as 1 / (1 - gamma)
 _COPIES, _ROLLOUT, _MINIBATCHES = (8, 32), 64, 8  # the fewest and the most copies
 _LARGEST_BATCH = 4096  # in steps, unless the fewest copies make more. A larger one leaves a run few updates
+_SHORTEST_CUT = 2000  # steps of an evaluation episode
 _LARGEST_CODE = 32  # an image of bytes with no larger value holds codes, as MiniGrid's does
 
 
@@ -57,7 +58,7 @@ def memory_span(env: Inspection, play: RandomPlay | None) -> int:
 
 
 def sequence_length(env: Inspection, play: RandomPlay | None) -> int:
-    return max(_power_of_two_above(memory_span(env, play)), _SHORTEST_SEQUENCE)
+    return max(power_of_two_above(memory_span(env, play)), _SHORTEST_SEQUENCE)
 
 
 def fitted(core: str, core_defaults: Mapping[str, Any], env: Inspection, play: RandomPlay | None) -> Values:
@@ -85,6 +86,13 @@ def fitted(core: str, core_defaults: Mapping[str, Any], env: Inspection, play: R
     return values
 
 
+def episode_bound(env: Inspection, play: RandomPlay | None) -> Values:
+    """Without a time limit, a policy that has learnt never to fail would be evaluated for far longer than it trains."""
+    if env.time_limit or play is None:
+        return {}
+    return {("evaluation", "max_episode_steps"): max(power_of_two_above(8 * play.longest_episode), _SHORTEST_CUT)}
+
+
 def fits_batch(own: Layer) -> bool:
     return not _taken_keys(own).intersection(BATCH_KEYS)
 
@@ -95,7 +103,7 @@ def with_batch(values: Values, wanted_sequence: int | None) -> Values:
         return values
     given = {path[1]: value for path, value in values.items() if path[0] == "train"}
     sequence, rollout, minibatches = (given.get(key) for key in ("max_seq_len", "rollout_length", "num_minibatches"))
-    usual_copies = min(max(_LARGEST_BATCH // _power_of_two_above(sequence or wanted_sequence), _COPIES[0]), _COPIES[1])
+    usual_copies = min(max(_LARGEST_BATCH // power_of_two_above(sequence or wanted_sequence), _COPIES[0]), _COPIES[1])
     shares = math.lcm(minibatches or 1, given.get("num_env_runners") or 1)
     copies = given.get("num_envs") or _rounded_up(usual_copies, shares)
 
@@ -120,7 +128,7 @@ def _taken_keys(own: Layer) -> set[str]:
     return taken
 
 
-def _power_of_two_above(number: int) -> int:
+def power_of_two_above(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 

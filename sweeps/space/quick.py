@@ -31,6 +31,7 @@ _BUDGET = 80  # CPU seconds. It leaves room, in 2 minutes on 2 CPUs, for imports
 def shrink(document: Document, pinned: list[KeyPath]) -> tuple[Document, list[str]]:
     """The smaller document, and the architectures and environments that it leaves out. `pinned` keys are kept."""
     small = copy.deepcopy(document)
+    small.pop("screen", None)  # each size keeps a single value
     full = expand(small)
     _shrink_budgets(small, full, pinned)
     for variant in [*full.archs, *full.envs]:

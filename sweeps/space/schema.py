@@ -30,6 +30,7 @@ from sweeps.spec import EnvConfig, EvaluationConfig, TrainConfig
 
 DEFAULT_STEPS = 200_000
 LONGEST_SWEEP_NAME = 100
+AUTO = "auto"
 
 
 @cache
@@ -70,7 +71,9 @@ class _SweepWide(Settings):
     @field_validator("*", mode="before")
     @classmethod
     def _clean(cls, value: Any, info: ValidationInfo) -> Any:
-        if info.field_name == "prune":
+        if info.field_name in ("repeats", "trials") and value == AUTO and cls is SearchConfig:
+            return SearchConfig.model_fields[info.field_name].default  # `Space.is_auto` reads the document
+        if info.field_name in ("prune", "screen"):
             return {} if value is True else None if value is False else value
         if info.field_name in ("search", "test"):
             return {} if value is None else value
@@ -100,6 +103,12 @@ class SearchConfig(_SweepWide):
         return metric.lower() if metric.lower() in ("score", "auc") else metric
 
 
+class ScreenConfig(_SweepWide):
+    trials: PositiveInt = 3
+    seeds: PositiveInt = 2
+    confirm: PositiveInt | None = None
+
+
 class TestConfig(_SweepWide, EvaluationConfig):
     seeds: PositiveInt = 1
     margin: float = Field(DEFAULT_MARGIN, gt=0, lt=1)
@@ -108,6 +117,7 @@ class TestConfig(_SweepWide, EvaluationConfig):
 class SweepKeys(_SweepWide):
     name: str = "sweep"
     seed: int = Field(0, ge=0, lt=2**63)
+    minutes: PositiveFloat | None = None
     checkpoint_seconds: PositiveFloat = 60.0
     stall_seconds: PositiveFloat | None = 600.0
     files: tuple[str, ...] = ()
@@ -115,6 +125,7 @@ class SweepKeys(_SweepWide):
     # In a stored space alone: an earlier release began it, under that release's rules, which made cells of a grid in
     # `test_args`. A grid that was added since makes none.
     earlier_release: bool | Literal["test_grid_added"] = False
+    screen: ScreenConfig | None = None
     search: SearchConfig = SearchConfig()
     test: TestConfig = TestConfig()
 
@@ -157,6 +168,7 @@ ARCH_CODE_KEYS: tuple[KeyPath, ...] = (("core",), ("model", "encoder"), ("rllib_
 
 _KEYS_IN: dict[KeyPath, Iterable[str]] = {
     (): TOP_KEYS,
+    ("screen",): fields_of(ScreenConfig),
     ("search",): fields_of(SearchConfig),
     ("search", "prune"): fields_of(PruneConfig),
     ("test",): fields_of(TestConfig),

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from analysis.cells import CellInfo, CellKey
+from analysis.cells import SIZE_KEYS, CellInfo, CellKey
 from analysis.fingerprints import Fingerprint
 from analysis.rules import FINALIST_SEEDS
 from archs.saved_code import original_of
@@ -24,7 +24,7 @@ from sweeps.space.document import Document
 from sweeps.space.layers import Layer, nest
 from sweeps.space.preset import with_batch
 from sweeps.space.problems import KeyPath, dotted
-from sweeps.space.schema import DEFAULT_STEPS, SearchConfig, TestConfig
+from sweeps.space.schema import AUTO, DEFAULT_STEPS, ScreenConfig, SearchConfig, TestConfig
 from sweeps.space.values import Distribution, label
 from sweeps.spec import RunConfig
 
@@ -82,25 +82,31 @@ class Cell:
     is_compiled: bool = False  # its environment is a task that steps inside the program
     info: CellInfo = field(init=False)  # what the store keeps of it
 
+    screened: dict[str, Any] = field(default_factory=dict)  # the searched keys that a screen has fixed
+
     def config(self, draw: Draw) -> RunConfig:
         tree = nest(self.values(draw))
         options = tree.get("core_options", {})
         tree.pop("params", None)
         if self.sizes:
-            options["size"] = self.sizes[label([draw[key] for key in self.shape_keys])]
+            options["size"] = self.sizes[label([{**draw, **self.screened}[key] for key in self.shape_keys])]
         # A default that is spelled out must give the same run id as one that is left out.
         tree["core_options"] = {
             key: value for key, value in sorted(options.items()) if (key, value) not in self.core_defaults.items()
         }
-        return RunConfig.model_validate({"steps": DEFAULT_STEPS, "evaluation": self.evaluation} | tree)
+        tree["evaluation"] = self.evaluation | tree.get("evaluation", {})
+        return RunConfig.model_validate({"steps": DEFAULT_STEPS} | tree)
 
     def resolved(self, draw: Draw) -> dict[str, Any]:
-        """The config as JSON data, with every default filled in, the core's too."""
-        config = self.config(draw)
+        return self.spelled_out(self.config(draw))
+
+    def spelled_out(self, config: RunConfig) -> dict[str, Any]:
+        """As JSON data, with every default filled in, the core's too."""
         return config.resolved() | {"core_options": self.core_defaults | config.core_options}
 
     def values(self, draw: Draw) -> dict[KeyPath, Any]:
         fixed = {path: each.value for path, each in self.settings.items() if not isinstance(each.value, Distribution)}
+        draw = {**draw, **self.screened}
         return with_batch(fixed | {path: draw[key] for key, path in self.paths.items()}, self.sequence)
 
     @property
@@ -122,7 +128,14 @@ class Cell:
 
     @property
     def searched(self) -> dict[str, Distribution]:
-        return {key: self.settings[path].value for key, path in self.paths.items()}
+        return {key: self.settings[path].value for key, path in self.paths.items() if key not in self.screened}
+
+    @property
+    def ladders(self) -> dict[str, list[Any]]:
+        """The choices of each searched size, the smallest first. Filters stay in the order in which they are listed."""
+        choices = {key: list(each.values) for key, each in self.searched.items() if each.kind == "choice"}
+        choices = {key: choices[key] for key in SIZE_KEYS if key in choices and self.paths[key][0] != "rllib_model"}
+        return {key: values if key == "conv_filters" else sorted(values) for key, values in choices.items()}
 
     @property
     def grid_size(self) -> int:
@@ -160,6 +173,8 @@ class Space:
     name: str
     seed: int
     preset: str | None
+    minutes: float | None
+    screen: ScreenConfig | None
     search: SearchConfig
     test: TestConfig
     checkpoint_seconds: float
@@ -187,9 +202,23 @@ class Space:
     def stored_document(self) -> dict[str, Any]:
         """With the defaults spelled out, so that a later release's do not reach it."""
         search = self.search.model_dump(mode="json", exclude={"trials"} if self.search.sampler == "grid" else None)
-        defaults = {"seed": self.seed, "preset": self.preset, "engine": "fused", "steps": DEFAULT_STEPS}
-        blocks = {"search": search | (self.document.get("search") or {}), "test": self.test.model_dump(mode="json")}
+        test = self.test.model_dump(mode="json", exclude={"max_episode_steps"} if self.bounds_episodes else None)
+        defaults = {"seed": self.seed, "preset": self.preset, "engine": "fused"}
+        blocks = {"search": search | (self.document.get("search") or {}), "test": test}
+        if self.screen:
+            blocks["screen"] = self.screen.model_dump(mode="json")
+        else:
+            defaults["steps"] = DEFAULT_STEPS
         return self.document | {key: value for key, value in defaults.items() if key not in self.document} | blocks
+
+    def is_auto(self, key: str) -> bool:
+        """Whether a deadline may change this key of `search` from its default."""
+        return (self.document.get("search") or {}).get(key) == AUTO
+
+    @property
+    def bounds_episodes(self) -> bool:
+        """Whether the preset chooses where evaluation cuts an episode off."""
+        return bool(self.preset) and not self.earlier_release and "max_episode_steps" not in self.test.model_fields_set
 
     @property
     def original(self) -> Path:

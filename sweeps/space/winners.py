@@ -40,6 +40,7 @@ def winners_document(document: Mapping[str, Any], winners: Mapping[tuple[str, st
         each.origin for arch in space.archs for path, each in arch.gridded.items() if path not in arch.layer
     }:
         _remove(result, origin)
+    result.pop("screen", None)
     result["search"] = {"repeats": 1, "trials": 1}  # or the preset would search again
     put(result, ("test", "seeds"), space.search.repeats * space.test.seeds)  # as many test runs as its cell had
     for env in result["envs"]:

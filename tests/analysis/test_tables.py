@@ -177,3 +177,21 @@ def test_a_point_measured_again_with_other_settings_borrows_no_peer_or_line(made
     assert speed.against_peers(measured).ratio.tolist() == [2]
     ((title, lines),) = speed.scaling_lines(measured, "num_envs").items()
     assert (title, [point.steps_per_second for point in lines["a", "C"]]) == ("recall, size=64", [100, 200])
+
+
+def test_a_grid_of_sizes_says_which_is_enough(made_up, tmp_path):
+    means = {16: 0.61, 32: 0.97, 64: 0.99}
+    cells = {size: (f"lstm[size={size}]", "maze") for size in means}
+    scores = {cells[size]: [mean - 0.01, mean, mean + 0.01] for size, mean in means.items()}
+    chance = {"mean": 0, "deviation": 0.1, "episodes": 100}
+    info = {cell: {"arch_grid": {"size": size}, "random": chance} for size, cell in cells.items()}
+    run = {
+        cell: {"config": {"core_options": {"size": size}}, "params": size**2, "machine": {"flops_per_step": 9 * size}}
+        for size, cell in cells.items()
+    }
+    results = analysis.load(made_up.write_scores(tmp_path, scores, info=info, run=run))
+    assert results.table("sizes").round(6).to_numpy()[:, :10].tolist() == [
+        ["maze", "lstm", "size", size, size**2, 9 * size, 3, mean, size > 16, True] for size, mean in means.items()
+    ]
+    (front,) = [line for line in results.figure("sizes_flops").axes[0].lines if len(line.get_xdata()) > 1]
+    assert list(front.get_xdata()[:3]) == [144, 288, 576]

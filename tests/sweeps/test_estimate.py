@@ -14,7 +14,7 @@ WORK = {("gru", "maze"): SMALL, ("gru", "pong"): LARGE, ("lstm", "maze"): LARGE,
 
 
 def test_the_guess_counts_arithmetic_steps_on_the_host_and_starts():
-    on_host = CellWork(ENGINES["fused"], runs=1, steps=10**6, shapes=2, params=30_000, is_compiled=False)
+    on_host = CellWork(ENGINES["fused"], runs=1, steps=10**6, shapes=2, params=30_000, env_seconds=25e-6)
     in_rllib = CellWork(ENGINES["rllib"], runs=3, steps=1000)
     seconds = TimeEstimate().cpu_seconds({("a", ""): SMALL, ("b", ""): on_host, ("c", ""): in_rllib})
     assert list(seconds.values()) == pytest.approx([8 + 12, 8 + 25 + 6, 1 + 3 * 20])

@@ -77,8 +77,8 @@ def _pairs(findings: Findings) -> Table:
     table = data.fillna({f"difference{end}": data[f"gap{end}"] for end in ("", "_low", "_high")})
     shown = {
         "Environment": table.env,
-        "A": table.arch_a,
-        "B": table.arch_b,
+        "A": _at_shape(table.arch_a, table.shape_a),
+        "B": _at_shape(table.arch_b, table.shape_b),
         f"A {text.MINUS} B": findings.numbers(table, "difference"),
         "95% interval": findings.intervals(table.assign(low=table.difference_low, high=table.difference_high)),
         "Of scale": [f"{text.number(100 * gap, 1)}%" for gap in table.gap],
@@ -96,6 +96,10 @@ def _pairs(findings: Findings) -> Table:
     )
     paper = ("Environment", "A", "B", f"A {text.MINUS} B", "95% interval", "A is")
     return Table("pairs", caption, data, pd.DataFrame(shown), paper)
+
+
+def _at_shape(archs: pd.Series, shapes: pd.Series) -> list[str]:
+    return [f"{arch} ({shape})" if shape else arch for arch, shape in zip(archs, shapes.fillna(""), strict=True)]
 
 
 def _verdict(row: Any) -> str:

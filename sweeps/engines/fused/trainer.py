@@ -21,7 +21,7 @@ from archs.references import code_root
 from archs.weights import initial_weights
 from sweeps import activity
 from sweeps.engines.evaluation import evaluate, evaluate_pack
-from sweeps.engines.flops import flops_per_step
+from sweeps.engines.flops import acting_cost, flops_per_step
 from sweeps.engines.fused import checkpoints
 from sweeps.engines.fused.episodes import EpisodeTally
 from sweeps.engines.fused.iteration import METRICS, MOST_ITERATIONS, Numbers, RunState, iteration_for, programs_for
@@ -118,8 +118,9 @@ class FusedRun:
         train = self.config.train
         _, minibatch = train.minibatches
         with backend.on_device(self.device), activity.compiling():
-            flops = flops_per_step(self.network.spec, train)
-        return {"flops_per_step": flops, "shortcuts": cpu.shortcuts_in(self.network, minibatch, self._shortcuts)}
+            cost = {"flops_per_step": flops_per_step(self.network.spec, train)}
+            cost |= {} if self.spec.repeat else acting_cost(self.policy())
+        return cost | {"shortcuts": cpu.shortcuts_in(self.network, minibatch, self._shortcuts)}
 
     def close(self) -> None:
         if self.envs is not None:

@@ -9,6 +9,7 @@ import pytest
 from analysis.store import reading
 from sweeps import engines
 from sweeps.engines.protocol import Alone, Evaluation, ExtraScore, Progress
+from sweeps.search.deadline import Deadline
 from sweeps.search.logs import logging_to
 from sweeps.search.options import LaunchOptions
 from sweeps.search.resources import Node
@@ -39,6 +40,7 @@ class ScriptedTrainer:
     """Its return climbs in a straight line to `script(spec)`."""
 
     params = 10
+    learns_in = None  # iterations, if not the whole run
 
     def __init__(self, script, spec, checkpoint):
         self.spec, self.final, self.iteration = spec, script(spec), int(checkpoint or 0)
@@ -49,7 +51,7 @@ class ScriptedTrainer:
 
     def train(self):
         self.iteration += 1
-        mean = self.final * self.iteration / self.spec.config.iterations
+        mean = self.final * min(self.iteration / (self.learns_in or self.spec.config.iterations), 1)
         return Progress(self.iteration * self.spec.config.train.batch_steps, float(self.iteration), 1, mean, mean, 0.0)
 
     def checkpoint(self):
@@ -68,22 +70,28 @@ class ScriptedTrainer:
 class Bench:
     def __init__(self, root, probe):
         self.root, self.probe = root, probe
-        self.script = peaked
+        self.script, self.trainer = peaked, ScriptedTrainer
         self.started = []  # (worker, assignment) for each run of the latest launch
         self.jobs = []
+        self.clock = 0  # seconds since the latest launch, of which an iteration takes one
 
     def space(self, *overrides, quick=False, **keys):
         return load_space(SPACE | keys, overrides, quick, probe=self.probe)
 
     def run(self, space, out="out", cpus=2, order=0, events=math.inf, dies=lambda run: False, **options):
         """Sweep until nothing is left, or as if killed after some events. Returns the plans."""
+        self.clock = 0
         chance, ids = random.Random(order), map(str, count())
         self.started, self.jobs, idle, slots, runners = [], [], [], {}, {}
         folder, command = self.root / out, "memsweep run --space demo"
-        with launch(space, folder, LaunchOptions(**options), command) as scheduler, logging_to(folder):
+        with launch(space, folder, LaunchOptions(**options), command, cpus) as stages, logging_to(folder):
+            scheduler = stages.scheduler
             scheduler.set_nodes([Node(cpus, 0, 1e12)])
             while scheduler.unfinished and events > 0:
                 events -= 1
+                stages.watch_clock()
+                if not scheduler.unfinished:
+                    break
                 while scheduler.open_slot(slot := next(ids)):
                     slots[slot] = idle.pop() if idle else f"worker{slot}"
                 slot = chance.choice(list(slots))
@@ -100,11 +108,13 @@ class Bench:
                     del slots[slot], runners[slot]
                 else:
                     update = runners[slot][1].advance()
+                    self.clock += sum(len(run.points) for run in update.runs.values()) / cpus
                     scheduler.report(slot, update)
                     if update.is_last:
                         idle.append(slots.pop(slot))
                         del runners[slot]
-        return list(scheduler.plans.values())
+            self.missing = stages.close() if events > 0 else None
+        return stages.plans
 
     def rows(self, query, out="out"):
         with reading(self.root / out) as db:
@@ -137,6 +147,7 @@ def bench(tmp_path, probe, monkeypatch):
     made = Bench(tmp_path, probe)
     monkeypatch.setattr(engines, "start", lambda spec, checkpoint: ScriptedTrainer(made.script, spec, checkpoint))
     monkeypatch.setattr(engines, "pack", lambda runs, size: Alone())
+    monkeypatch.setattr(Deadline, "elapsed", property(lambda _: made.clock))
     return made
 
 

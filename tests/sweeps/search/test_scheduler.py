@@ -18,7 +18,8 @@ GIB = 2**30
 
 @contextmanager
 def scheduling(bench, space, nodes, **options):
-    with launch(space, bench.root / "out", LaunchOptions(**options), "") as scheduler:
+    with launch(space, bench.root / "out", LaunchOptions(**options), "") as stages:
+        scheduler = stages.scheduler
         scheduler.set_nodes(nodes)
         yield scheduler
 

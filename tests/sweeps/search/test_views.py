@@ -84,9 +84,10 @@ def test_the_display_estimates_the_time_left_from_the_speed_so_far(bench, monkey
     monkeypatch.setattr(progress, "REFRESH_SECONDS", 0)
     space, screen = bench.space(archs={"mlp": {"core": "none"}}, search={"trials": 16}), io.StringIO()
     console, request = Console(file=screen, force_terminal=True, width=100), ResourceRequest("fused", 1, 0, 0)
-    with launch(space, bench.root / "out", LaunchOptions(), "") as scheduler:
+    with launch(space, bench.root / "out", LaunchOptions(), "") as stages:
+        scheduler = stages.scheduler
         first, second = (scheduler.start_job(request, WorkerState()).runs[0].spec.run_id for _ in range(2))
-        reporter = progress.StatusReporter(scheduler, lambda status: console.print(progress.picture(status)))
+        reporter = progress.StatusReporter(stages, lambda status: console.print(progress.picture(status)))
         scheduler.record(Update({first: RunUpdate([Progress(512, 30.0, 1, 0.25, 0.25, 0.0)])}))
         reporter.refresh()
         scheduler.record(Update({second: RunUpdate(outcome=Outcome("failed"))}))

@@ -1,0 +1,97 @@
+"""How big: every shape that was tried, and what `sizes.csv` holds."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.cells import SIZE_KEYS
+from analysis.results import Results
+from analysis.rules import SCORED
+from analysis.shapes import Shape, enough, shape_of
+from analysis.tables.grids import name_without
+from analysis.text import is_number, setting
+
+COLUMNS = ["env", "arch", "key", "value", "params", "flops_per_step", "n", "mean", "enough", "confirmed"]
+
+
+class Shapes:
+    """One environment's shapes. Those of a cell with one shape have its test scores, and count as confirmed."""
+
+    def __init__(self, results: Results, env: str) -> None:
+        self.env, self._results = env, results
+        found: dict[tuple[str, str], Shape] = {}
+        runs = results.runs[(results.runs.env == env) & ~results.runs.superseded & results.runs.status.isin(SCORED)]
+        tests = results.seeds[(results.seeds.env == env) & (results.seeds.phase == "test")]
+        for run in pd.concat([runs[runs.phase != "test"], tests]).query("source == 'trained'").to_dict("records"):
+            self._add(found, run)
+        self.of_core: dict[str, list[Shape]] = defaultdict(list)
+        for shape in found.values():
+            if shape.scores and shape.values:
+                self.of_core[shape.arch].append(shape)
+        self.shapes = [shape for shapes in self.of_core.values() for shape in shapes]
+        # Like is compared with like: the best of a screen's few runs has been lucky, and confirmed runs were tuned.
+        margin = results.margin * results.ranges[env].width
+        kinds = ([each for each in found.values() if each.scores and bool(each.cell) == kind] for kind in (True, False))
+        self._enough = [shape for shapes in kinds for shape in enough(shapes, margin)]
+        self.is_screened = bool((runs.phase == "screen").any())
+
+    def _add(self, found: dict[tuple[str, str], Shape], run: dict[Any, Any]) -> None:
+        info = self._results.cells.get((run["arch"], self.env))
+        if info and info.is_ceiling:
+            return
+        core = name_without(info.arch_label or info.arch_family, info.arch_grid, *SIZE_KEYS) if info else run["arch"]
+        values = shape_of(json.loads(run["config"]))
+        shape = found.setdefault((core, json.dumps(values)), Shape(core, values))
+        is_fixed = run["phase"] != "screen" and info is not None and not info.searched.keys() & set(SIZE_KEYS)
+        if is_fixed and run["phase"] == "search":
+            return
+        if is_fixed and shape.cell is None:
+            shape.cell, shape.scores = run["arch"], []
+        score = run["score"] if np.isfinite(run["score"]) else self._results.ranges[self.env].failure
+        shape.add(score, None if pd.isna(run["params"]) else int(run["params"]), _text(run["machine"]))
+
+    @property
+    def vary(self) -> bool:
+        return self.is_screened or any(len(shapes) > 1 for shapes in self.of_core.values())
+
+    def is_enough(self, shape: Shape) -> bool:
+        """Whether its mean lies within the margin of the best of any core."""
+        return shape in self._enough
+
+    def smallest(self, core: str) -> Shape | None:
+        """That is enough; a confirmed one if there is any."""
+        good = [shape for shape in self.of_core[core] if self.is_enough(shape)]
+        return min(good, key=lambda shape: (not shape.cell, shape.bulk), default=None)
+
+    def by_value(self, core: str, key: str) -> list[Shape]:
+        """The best shape with each value of the key, the smallest value first."""
+        best: dict[str, Shape] = {}
+        for shape in sorted(self.of_core[core], key=lambda each: (self.is_enough(each), bool(each.cell), each.mean)):
+            if key in shape.values:
+                best[setting(shape.values[key])] = shape
+        return sorted(best.values(), key=lambda each: each.values[key] if is_number(each.values[key]) else each.bulk[1])
+
+
+def sizes_of(results: Results) -> list[Shapes]:
+    """For each environment on which a screen ran, or some core was tried at several shapes."""
+    return [each for env in results.envs if env in results.ranges and (each := Shapes(results, env)).vary]
+
+
+def sizes(found: list[Shapes]) -> pd.DataFrame:
+    rows = []
+    for own in found:
+        for core, key in ((core, key) for core in own.of_core for key in SIZE_KEYS):
+            for shape in own.by_value(core, key):
+                value = shape.values[key]
+                value = json.dumps(value) if isinstance(value, list) else value
+                costs = map(shape.costs.get, ("params", "flops_per_step"))
+                scores = len(shape.scores), shape.mean, own.is_enough(shape), bool(shape.cell)
+                rows.append((own.env, core, key, value, *costs, *scores))
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"params": "Int64", "flops_per_step": float})
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
