@@ -153,7 +153,7 @@ def run_sweep(
         print_forecast(space, resume.preview(space, folder, options), node, options)
         return SweepResult(folder)
 
-    with tracking(folder, track):
+    with tracking(folder, track, deadline.started + 60 * deadline.minutes):
         missing = _train(space, folder, options, node, command or f"run_sweep({space.name!r})")
         if summary:
             print_summary(folder)
