@@ -27,6 +27,7 @@ from sweeps.search.logs import log
 TRACKERS = ("wandb", "mlflow")
 POLL_SECONDS = 5
 RETRY_SECONDS = 60
+EXIT_SECONDS = 3  # kept free before a deadline, to end the child and the command
 # How long a tracker may take without getting any further: after a sweep, and when sending is all that was asked for.
 SWEEP_PATIENCE = 30
 EXPORT_PATIENCE = 300
@@ -74,7 +75,7 @@ def tracking(folder: Path, to: str | None, deadline: float = math.inf) -> Iterat
     courier, over, ended, outcome = Courier(folder, to), threading.Event(), math.inf, ""
 
     def limit(heard: float) -> float:
-        return min(max(heard, ended) + SWEEP_PATIENCE, deadline) if over.is_set() else math.inf
+        return min(max(heard, ended) + SWEEP_PATIENCE, deadline - EXIT_SECONDS) if over.is_set() else math.inf
 
     def follow() -> None:
         nonlocal outcome
