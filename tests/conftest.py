@@ -42,12 +42,11 @@ FAST = (
     "sweeps/test_machine.py",
 )
 
-# XLA's older code generator takes 40% less time, and its programs up to 60% more. Most tests do little but compile.
+# For JAX. XLA's older code generator takes 40% less time, and these tests' programs are too tiny to need optimising.
 QUICK_COMPILING = (
     "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters,xla_cpu_disable_slp_vectorizer,"
-    "xla_cpu_disable_loop_unrolling"
+    "xla_cpu_disable_loop_unrolling --xla_backend_optimization_level=0"
 )
-os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 
 gc.set_threshold(50_000)  # tracing makes millions of objects, and little garbage
 
@@ -165,10 +164,8 @@ def on_tensorflow():
 
 @pytest.fixture(scope="session")
 def on_jax(_private_cache):
-    """The same in a child process, whose programs are all so tiny that they need no optimising."""
-    environment = (
-        os.environ | {"XLA_FLAGS": f"{QUICK_COMPILING} --xla_backend_optimization_level=0"} | backend_variables("jax")
-    )
+    """The same in a child process."""
+    environment = os.environ | {"XLA_FLAGS": QUICK_COMPILING} | backend_variables("jax")
     with closing(
         Child("on_either_backend:Work", environment=environment, import_path=[str(TESTS), *sys.path])
     ) as child:

@@ -14,7 +14,7 @@ import numpy as np
 from jax.extend import core
 
 from archs import compile_cache
-from archs.backend.xla_flags import DETERMINISM, FOR_A_CPU, add_flags
+from archs.backend.xla_flags import DETERMINISM, add_flags, for_a_cpu
 
 Tensor = Any
 
@@ -27,7 +27,7 @@ def configure_gpus() -> None:
 
 def configure_for_training() -> None:
     configure_gpus()
-    add_flags(DETERMINISM, *FOR_A_CPU)
+    add_flags(DETERMINISM, *for_a_cpu())
     os.environ.setdefault("PJRT_NPROC", "1")
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         jax.config.update("jax_platforms", "cpu")

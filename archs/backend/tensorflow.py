@@ -20,9 +20,16 @@ from archs.backend.tensorflow_flow import (  # noqa: F401 (part of the backend)
     scan,
     with_own_gradient,
 )
-from archs.backend.xla_flags import DETERMINISM, FOR_A_CPU, add_flags
+from archs.backend.xla_flags import DETERMINISM, add_flags, for_a_cpu
 
 Tensor = Any
+
+_FOR_A_CPU = (
+    # XLA's older code generator takes half the time. Without the second option it does not vectorise work in place.
+    *for_a_cpu("xla_cpu_disable_new_fusion_emitters", "-hoist-runtime-checks=false"),
+    # The first pass would undo the scatters of a `scan`, and the second only adds kernels.
+    "--xla_disable_hlo_passes=scatter_expander,tree_reduction_rewriter",
+)
 
 
 def configure_gpus() -> None:
@@ -41,7 +48,7 @@ def configure_for_training() -> None:
         add_flags(DETERMINISM)
         tf.config.experimental.enable_op_determinism()
     else:
-        add_flags(*FOR_A_CPU, "--xla_disable_hlo_passes=tree_reduction_rewriter")  # which only adds kernels
+        add_flags(*_FOR_A_CPU)
     with suppress(RuntimeError):  # a program that used TensorFlow before us keeps its own settings
         tf.config.threading.set_intra_op_parallelism_threads(1)
         tf.config.threading.set_inter_op_parallelism_threads(1)

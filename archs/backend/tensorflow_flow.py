@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 Tensor = Any
+Stack = Any  # the outputs of a scan so far, as a tensor or a `tf.TensorArray`
 Step = Callable[[Any, Any], tuple[Any, Sequence[Tensor]]]
 
 _under_gradient = ContextVar("under_gradient", default=False)
@@ -75,21 +76,33 @@ def _bare_scan(step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str]
         return carry, tuple(tf.expand_dims(output, 0) for output in outputs)
 
     readers = [tf.TensorArray(x.dtype, length, element_shape=x.shape[1:]).unstack(x) for x in sequences]
-    shapes: list[Any] = [None] * len(output_dtypes)
+    shapes = [tf.TensorShape(None)] * len(output_dtypes)
     if not tf.executing_eagerly():
         # Unless its outputs' shapes are known beforehand, a loop's body is translated for XLA twice at each depth.
         step = _traced(step, carry, _spec_of_a_row(inputs))
         shapes = [output.shape for output in step.structured_outputs[1]]
 
-    def body(index: Tensor, both: tuple[Any, list[tf.TensorArray]]) -> tuple[Any, ...]:
-        (carry, writers), t = both, length - 1 - index if reverse else index
+    def body(index: Tensor, both: tuple[Any, list[Stack]]) -> tuple[Any, ...]:
+        (carry, stacks), t = both, length - 1 - index if reverse else index
         carry, outputs = step(carry, tf.nest.pack_sequence_as(inputs, [reader.read(t) for reader in readers]))
-        return carry, [writer.write(t, output) for writer, output in zip(writers, outputs, strict=True)]
+        return carry, [_written(stack, t, output) for stack, output in zip(stacks, outputs, strict=True)]
 
-    kinds = zip(output_dtypes, shapes, strict=True)
-    empty = [tf.TensorArray(dtype, length, element_shape=shape) for dtype, shape in kinds]
-    carry, writers = loop(body, (carry, empty), length)
-    return carry, tuple(writer.stack() for writer in writers)
+    empty = [_empty_stack(length, *kind) for kind in zip(shapes, output_dtypes, strict=True)]
+    carry, stacks = loop(body, (carry, empty), length)
+    return carry, tuple(stack.stack() if isinstance(stack, tf.TensorArray) else stack for stack in stacks)
+
+
+def _empty_stack(length: int, shape: tf.TensorShape, dtype: str) -> Stack:
+    """The code generator that we choose for a CPU copies a whole `TensorArray` at each write, but scatters in place."""
+    if shape.num_elements() and not tf.config.list_physical_devices("GPU"):  # a scatter needs a known size above 0
+        return tf.zeros((length, *shape), dtype)
+    return tf.TensorArray(dtype, length, element_shape=shape)
+
+
+def _written(stack: Stack, t: Tensor, row: Tensor) -> Stack:
+    if isinstance(stack, tf.TensorArray):
+        return stack.write(t, row)
+    return tf.tensor_scatter_nd_update(stack, tf.reshape(t, (1, 1)), tf.expand_dims(row, 0))
 
 
 def _scan_with_gradient(step: Step, carry: Any, inputs: Any, output_dtypes: Sequence[str], reverse: bool) -> Any:

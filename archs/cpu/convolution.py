@@ -1,12 +1,20 @@
 """A convolution as one matrix product over patches. XLA's own, and above all its gradient, is far slower on a CPU."""
 
+from typing import Any
+
 from keras import ops
 
 from archs.backend import Tensor
+from archs.cpu.kernels import barrier
 from archs.vision import ImageEncoder
 
 
 class PatchEncoder(ImageEncoder):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        activation = self.activation
+        self.activation = lambda x: barrier(activation(x))  # merged with the next reshape, it is not vectorised
+
     def convolve(self, x: Tensor, kernel: Tensor, stride: int) -> Tensor:
         height, width, _, outputs = kernel.shape
         return self.matmul(patches(x, height, width, stride), ops.reshape(kernel, (-1, outputs)))

@@ -39,6 +39,32 @@ def test_a_scan_gives_running_sums(reverse):
     np.testing.assert_array_equal(total, x.sum(0))
 
 
+@pytest.mark.skipif(backend.is_gpu(backend.default_device()), reason="a GPU")
+def test_a_scan_writes_its_outputs_in_place_on_a_cpu():
+    """With our flags an update of a slice copies the whole array, so a scan would take the square of its length."""
+
+    def sums(x):
+        return backend.scan(lambda total, row: (total + row, (total, row[:0])), x[0], x, ["float32"] * 2)
+
+    compiled, x = backend.jit(sums), tf.ones((50, 40, 30))
+    text = compiled.experimental_get_compiler_ir(x)(stage="optimized_hlo")
+    assert " scatter(" in text and " dynamic-update-slice(" not in text
+    assert [output.shape for output in compiled(x)[1]] == [(50, 40, 30), (50, 0, 30)]
+
+
+def test_gradients_that_scatter_compile_with_our_flags():
+    """A user's core or encoder may pool, or look rows up."""
+
+    def loss(x):
+        return ops.sum(ops.max_pool(ops.take(x, [0, 0, 2], axis=0), 2)), ()
+
+    def gradient(x):
+        return backend.gradient(loss, x)[0]
+
+    x = tf.constant(np.random.default_rng(0).random((3, 4, 4, 2), np.float32))
+    np.testing.assert_array_equal(backend.jit(gradient)(x), gradient(x))
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_a_scans_gradient_is_that_of_its_steps_written_out(reverse):
     chance = np.random.default_rng(0)
