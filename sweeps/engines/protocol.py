@@ -27,7 +27,7 @@ class Diagnostics(NamedTuple):
     grad_norm: float = math.nan
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # a frozen one takes five times as long to make, and a pack makes one for each run
 class Progress:
     """One iteration: a row of the `curves` table. `steps` and `seconds` are totals; `episodes` ended in it."""
 

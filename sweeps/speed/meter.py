@@ -4,12 +4,12 @@ import os
 import resource
 import sys
 import time
-from pkgutil import resolve_name
 from typing import Any, Protocol
 
 import numpy as np
 import psutil
 
+from sweeps.child import import_quickly
 from sweeps.engines import ENGINES, STOCK_CORES
 from sweeps.envs.make import describe_env, make_env
 from sweeps.spec import RunSpec
@@ -48,7 +48,8 @@ class Meter:
             arch=point.arch, env=point.env, phase="test", trial=0, seed=0, config=point.config, plain=point.plain
         )
         name = "sweeps.speed.sb3:TimedSB3Run" if point.engine == SB3 else ENGINES[point.config.engine].timed_run
-        run_class = resolve_name(name)
+        module, _, class_name = name.partition(":")
+        run_class = getattr(import_quickly(module), class_name)
         started = time.perf_counter()
         self.run: TimedRun = run_class(spec, point.pack) if point.pack > 1 else run_class(spec)
         self._first_steps, _ = self.run.iterate()
