@@ -127,6 +127,7 @@ def test_packs_are_measured_and_drawn_without_tensorflow_ray_or_optuna(tmp_path)
         (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError")
     options = f"--archs none --envs tmaze --devices cpu --backends jax --packs 1,3 --repeats 1 --out out {SMALL}"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    environment["XLA_FLAGS"] += " --xla_backend_optimization_level=0"  # no speed is checked
     subprocess.run([sys.executable, SCRIPT, *options.split()], cwd=tmp_path, env=environment, check=True)
     rows = analysis.load(tmp_path / "out").throughput
     assert rows[["backend", "pack", "status"]].to_numpy().tolist() == [["jax", 1, "done"], ["jax", 3, "done"]]
