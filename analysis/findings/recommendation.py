@@ -225,4 +225,4 @@ def _choose(findings: Findings, arch: str, env: str) -> Choice:
     of_its_size = runs if pd.isna(chosen.params) else runs[runs.params == chosen.params]
     costs = tables.mean_costs(of_its_size[of_its_size.status == "done"])
     info = results.cells[arch, env]
-    return Choice(size | info.arch_grid | info.screened | json.loads(chosen.draw), costs)
+    return Choice(size | info.arch_grid | info.shape | info.screened | json.loads(chosen.draw), costs)

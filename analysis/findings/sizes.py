@@ -20,9 +20,8 @@ def how_big(findings: Findings, sizes: Shapes) -> list[str]:
     """A statement for each core, the best first."""
     if findings.nothing_learned(sizes.env):
         return []
-    cores = sorted(sizes.of_core, key=lambda core: -max(shape.mean for shape in sizes.of_core[core]))
-    cores.sort(key=lambda core: not any(shape.cell for shape in sizes.of_core[core]))
-    return [_of_core(findings, sizes, core) for core in cores]
+    best = {core: max((bool(each.cell), each.mean) for each in shapes) for core, shapes in sizes.of_core.items()}
+    return [_of_core(findings, sizes, core) for core in sorted(best, key=best.__getitem__, reverse=True)]
 
 
 def _of_core(findings: Findings, sizes: Shapes, core: str) -> str:

@@ -90,6 +90,10 @@ class RunQueue:
         self.per_search[group.search] += 1
         self.per_request[request] += 1
 
+    @property
+    def earliest_round(self) -> int:
+        return min((group.round for groups in self._groups.values() for group in groups), default=0)
+
     def best(self, request: ResourceRequest, priority: Callable[[RunGroup, int], Any]) -> RunGroup | None:
         """The group with the highest priority, which may depend on its number of runs."""
         groups = self._groups[request]
@@ -255,7 +259,7 @@ class Scheduler:
             definitions={} if worker.shapes else pickles_of(self._space.references),
             needs_gpu=request.gpus > 0,
             stall_seconds=self._space.stall_seconds,
-            keeps_shapes=group.round > 0,
+            keeps_shapes=group.phase != "screen" and bool(self.options.minutes or self._space.minutes),
         )
         if self.options.address is None:
             job = replace(job, space_folder=str(self._space.folder), working_folder=str(Path.cwd()))
@@ -276,7 +280,9 @@ class Scheduler:
 
     def _priority_for(self, worker: WorkerState) -> Callable[[RunGroup, int], tuple[Any, ...]]:
         """Compiling a shape takes about as long as a short run. So a worker prefers a shape that it has compiled,
-        then one that no worker has, and takes another worker's only to avoid standing idle."""
+        then one that no worker has, and takes another worker's only to avoid standing idle, or running more
+        than a round ahead."""
+        earliest = self._queue.earliest_round
         known_shapes = {shape for slot in self.slots.values() for shape in slot.shapes}
         # We work on a few cells at a time: enough that no worker waits for a batch of trials to end, and so few that
         # the first results come early.
@@ -284,9 +290,12 @@ class Scheduler:
 
         def priority(group: RunGroup, size: int) -> tuple[Any, ...]:
             urgency = self.plans[group.search].urgency if group.search in current else -math.inf
+            is_due = group.round <= earliest + 1
             if group.shape in worker.shapes:
-                return (-group.round, 2, group.phase == "search", urgency)
-            return (-group.round, 0, size) if group.shape in known_shapes else (-group.round, 1, urgency)
+                return (is_due, True, -group.round, 1, group.phase == "search", urgency)
+            if group.shape in known_shapes:
+                return (is_due, False, -group.round, size)
+            return (is_due, True, -group.round, 0, urgency)
 
         return priority
 

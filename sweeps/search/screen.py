@@ -182,11 +182,11 @@ class Screen:
             if choices.steps or steps != choices.pilots[-1]:
                 continue
             most, wanted = self._affordable(list(map(pilots.step_seconds, runs))), given or self._wanted(runs)
-            if wanted == math.inf and most > pilots.ABOUT_EQUAL * steps:
-                choices.pilots.append(pilots.rounded(min(most, pilots.GROWTH * steps), batch))
+            target = given or pilots.rounded(min(most, wanted, pilots.GROWTH * steps), batch)
+            if target > pilots.ABOUT_EQUAL * steps:
+                choices.pilots.append(target)
                 continue
-            target = given or pilots.rounded(min(most, wanted), batch)
-            choices.steps = steps if max(steps, target) <= pilots.ABOUT_EQUAL * min(steps, target) else target
+            choices.steps = steps if steps <= pilots.ABOUT_EQUAL * target else target
             spare = max(most / choices.steps, 1) if self._deadline.is_set else 2.0**32
             choices.trials = min(int(spare), self._limits.trials)
             choices.seeds = min(1 + int(math.log2(spare / 0.75)), self._limits.seeds)

@@ -46,6 +46,7 @@ class Worker:
         self._idle_bytes: int | None = None  # and after its last run
         self._shapes: list[str] = []  # those that the child has compiled
         self._rewinds: Counter[str] = Counter()
+        self._is_keeping = False  # it holds a shape that will soon be back
 
     @property
     def shapes(self) -> tuple[str, ...]:
@@ -74,7 +75,7 @@ class Worker:
         self._forget_child()
 
     def _forget_child(self) -> None:
-        self._first_bytes, self._idle_bytes, self._shapes = None, None, []
+        self._first_bytes, self._idle_bytes, self._shapes, self._is_keeping = None, None, [], False
 
     def _next_update(self) -> Update:
         child = self._started_child()
@@ -125,13 +126,14 @@ class Worker:
         if (shape := config.shape_key()) in self._shapes:
             return
         needs_rewind = ENGINES[config.engine].uses_device and self._job.backend == "tensorflow"
-        keeps_shapes = self._job.keeps_shapes or max(self._rewinds.values(), default=0) >= MOST_REWINDS
+        keeps_shapes = self._is_keeping or max(self._rewinds.values(), default=0) >= MOST_REWINDS
         if needs_rewind and not keeps_shapes:
             child.call("rewind")
             self._rewinds[shape] += 1
             self._has_forked = True
             self._forget_child()
         self._shapes.append(shape)
+        self._is_keeping = self._job.keeps_shapes
 
     def _has_stalled(self) -> bool:
         if self._activity.has_moved() or not self._activity.stage.can_stall:
