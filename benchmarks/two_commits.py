@@ -30,8 +30,8 @@ config = RunConfig(steps=10**9, **json.loads(sys.argv[1]))
 def first_iteration(seed):
     started = time.perf_counter()
     trainer = start(RunSpec(arch="", env="", phase="test", trial=0, seed=seed, config=config))
-    training = trainer.train().seconds
-    return trainer, time.perf_counter() - started - training
+    first, ended = trainer.train().seconds, time.perf_counter()
+    return trainer, ended - started - (trainer.train().seconds - first)  # less a usual iteration
 trainer, seconds = first_iteration(0)
 """
 # It prints its parameter count. Then, for each line that it reads, it trains or acts for a moment and prints its speed.
