@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,36 +21,43 @@ class Shapes:
 
     def __init__(self, results: Results, env: str) -> None:
         self.env, self._results = env, results
-        found: dict[tuple[str, str], Shape] = {}
         runs = results.runs[(results.runs.env == env) & ~results.runs.superseded & results.runs.status.isin(SCORED)]
         tests = results.seeds[(results.seeds.env == env) & (results.seeds.phase == "test")]
-        for run in pd.concat([runs[runs.phase != "test"], tests]).query("source == 'trained'").to_dict("records"):
-            self._add(found, run)
-        self.of_core: dict[str, list[Shape]] = defaultdict(list)
-        for shape in found.values():
-            if shape.scores and shape.values:
-                self.of_core[shape.arch].append(shape)
-        self.shapes = [shape for shapes in self.of_core.values() for shape in shapes]
-        # Like is compared with like: the best of a screen's few runs has been lucky, and confirmed runs were tuned.
-        margin = results.margin * results.ranges[env].width
-        kinds = ([each for each in found.values() if each.scores and bool(each.cell) == kind] for kind in (True, False))
-        self._enough = [shape for shapes in kinds for shape in enough(shapes, margin)]
         self.is_screened = bool((runs.phase == "screen").any())
+        screened = self._gather(runs[runs.phase == ("screen" if self.is_screened else "search")])
+        tested = self._gather(tests)
+        for key, shape in tested.items():
+            shape.costs = (screened[key].costs if key in screened else {}) | shape.costs
+            if shape.cell is None and key in screened:  # the winner of a search among shapes
+                screened[key].costs = shape.costs
+        confirmed = {key: shape for key, shape in tested.items() if shape.cell}
+        self.shapes = [shape for shape in (screened | confirmed).values() if shape.values]
+        self.of_core: dict[str, list[Shape]] = defaultdict(list)
+        for shape in self.shapes:
+            self.of_core[shape.arch].append(shape)
 
-    def _add(self, found: dict[tuple[str, str], Shape], run: dict[Any, Any]) -> None:
-        info = self._results.cells.get((run["arch"], self.env))
-        if info and info.is_ceiling:
-            return
-        core = name_without(info.arch_label or info.arch_family, info.arch_grid, *SIZE_KEYS) if info else run["arch"]
-        values = shape_of(json.loads(run["config"]))
-        shape = found.setdefault((core, json.dumps(values)), Shape(core, values))
-        is_fixed = run["phase"] != "screen" and info is not None and not info.searched.keys() & set(SIZE_KEYS)
-        if is_fixed and run["phase"] == "search":
-            return
-        if is_fixed and shape.cell is None:
-            shape.cell, shape.scores = run["arch"], []
-        score = run["score"] if np.isfinite(run["score"]) else self._results.ranges[self.env].failure
-        shape.add(score, None if pd.isna(run["params"]) else int(run["params"]), _text(run["machine"]))
+        # Like is compared with like, since test runs were tuned, and the best of a screen's few runs has been lucky.
+        margin = results.margin * results.ranges[env].width
+        best = max((scores.mean() for (_, where), scores in results.samples.items() if where == env), default=0)
+        self._enough = enough(screened.values(), margin)
+        self._enough += [shape for shape in confirmed.values() if shape.mean >= best - margin]
+
+    def _gather(self, runs: pd.DataFrame) -> dict[tuple[str, str], Shape]:
+        found: dict[tuple[str, str], Shape] = {}
+        for run in runs[runs.source == "trained"].to_dict("records"):
+            core, info = run["arch"], self._results.cells.get((run["arch"], self.env))
+            if info and info.is_ceiling:
+                continue
+            if info:
+                core = name_without(info.arch_label or info.arch_family, info.arch_grid, *SIZE_KEYS)
+            values = shape_of(json.loads(run["config"]))
+            shape = found.setdefault((core, json.dumps(values)), Shape(core, values))
+            if run["phase"] == "test" and info and not info.searched.keys() & set(SIZE_KEYS):
+                shape.cell = run["arch"]
+            score = run["score"] if np.isfinite(run["score"]) else self._results.ranges[self.env].failure
+            params, machine = (None if pd.isna(run[name]) else run[name] for name in ("params", "machine"))
+            shape.add(score, params, machine)
+        return found
 
     @property
     def vary(self) -> bool:
@@ -91,7 +97,3 @@ def sizes(found: list[Shapes]) -> pd.DataFrame:
                 scores = len(shape.scores), shape.mean, own.is_enough(shape), bool(shape.cell)
                 rows.append((own.env, core, key, value, *costs, *scores))
     return pd.DataFrame(rows, columns=COLUMNS).astype({"params": "Int64", "flops_per_step": float})
-
-
-def _text(value: Any) -> str | None:
-    return value if isinstance(value, str) else None

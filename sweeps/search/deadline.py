@@ -12,6 +12,7 @@ from sweeps.search.options import LaunchOptions
 from sweeps.space import Space
 
 REPORT_SECONDS, REPORT_SECONDS_AN_ENV, REPORT_SECONDS_A_RUN = 7.0, 3.0, 0.01
+SENDING_SECONDS = 15.0  # for a tracker to get the last runs and the report
 FEWEST_STEPS = 8192  # that a screen is expected to choose
 HOPELESS = 0.6  # of the estimated time; the estimate is rough, so anything more is tried
 
@@ -27,6 +28,7 @@ class Deadline:
     @classmethod
     def of(cls, space: Space, options: LaunchOptions) -> "Deadline":
         report_seconds = REPORT_SECONDS + REPORT_SECONDS_AN_ENV * len(space.envs)
+        report_seconds += SENDING_SECONDS if options.track else 0
         return cls(options.minutes or space.minutes or math.inf, options.started, report_seconds)
 
     @property

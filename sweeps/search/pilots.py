@@ -11,8 +11,8 @@ from analysis.store import StoredRun
 from sweeps.estimate import RUN_SECONDS
 
 FIRST_STEPS, MOST_STEPS = 32_000, 5_000_000
-GROWTH = 12  # the most from one pilot to the next
-ABOUT_EQUAL = 1.4  # steps within this ratio of the last pilot's are not worth training again
+LEAST_GROWTH, MOST_GROWTH = 2, 12  # from one pilot to the next
+ABOUT_EQUAL = 1.4  # a last pilot that was no more than this too long keeps its steps, and so counts in the screen
 PARTS, LEVEL_BY = 16, 0.6  # a curve has levelled off if it gets to its final level within this share of its parts
 SLOWER_CORES = 3  # get at most this many times the steps that the best core needs
 TRAINING_SHARE = 0.6  # of the time; the rest goes on compiling and evaluating

@@ -182,8 +182,10 @@ class Screen:
             if choices.steps or steps != choices.pilots[-1]:
                 continue
             most, wanted = self._affordable(list(map(pilots.step_seconds, runs))), given or self._wanted(runs)
-            target = given or pilots.rounded(min(most, wanted, pilots.GROWTH * steps), batch)
-            if target > pilots.ABOUT_EQUAL * steps:
+            if steps > choices.pilots[0]:  # it was chosen by a measured speed, and has done part of the screen's work
+                most = max(most, steps)
+            target = given or pilots.rounded(min(most, wanted, pilots.MOST_GROWTH * steps), batch)
+            if target >= pilots.LEAST_GROWTH * steps:
                 choices.pilots.append(target)
                 continue
             choices.steps = steps if steps <= pilots.ABOUT_EQUAL * target else target

@@ -100,7 +100,7 @@ class TrackedFolder:
 
     def _entry(self, run: Mapping[str, Any], scores: dict[str, float]) -> Entry:
         cell = f"{run['arch']} on {run['env']}"
-        role = f"trial {run['trial']}" if run["phase"] == "search" else "test"
+        role = f"trial {run['trial']}" if run["phase"] == "search" else run["phase"]
         place = {name: run[name] for name in ("run_id", "arch", "env", "phase", "repeat", "trial", "seed")}
         numbers = {name: run[name] for name in ("score", "auc", "params")}
         numbers |= {"total_steps": run["steps"], "total_seconds": run["seconds"]}

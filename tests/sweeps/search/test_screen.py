@@ -154,3 +154,9 @@ def test_a_core_that_one_environment_needs_is_confirmed_on_all(bench):
     assert results.shared_envs == ["repeat_previous", "tmaze"] and len(results.scored_archs) == 3
     assert "gru" in results.scored_archs and len(results.table("aggregate")) == 3 * 4
     assert len(results.figure("sizes_size").axes) == 2
+
+
+def test_a_core_that_was_left_out_is_not_enough_for_want_of_rivals(bench):
+    bench.run(bench.space(**SCREENED | {"archs": {"gtrxl": {}, "gru": {}}, "screen": {"confirm": 1}}))
+    sizes = analysis.load(bench.root / "out").table("sizes")
+    assert sizes.groupby("arch").enough.any().to_dict() == {"gru": False, "gtrxl": True}
