@@ -142,15 +142,15 @@ def _against(findings: Findings, arch: str, rivals: tuple[str, ...], env: str, n
         "better": "{it} is better than {them}",
         "untested": "No verdict was made between {it} and {them}",
     }
-    cells = findings.results.cells
-    once = any((name, env) in findings.results.searched_once or cells[name, env].shape for name in named)
+    once = any((name, env) in findings.results.searched_once for name in named)
+    has_shapes = any(findings.results.cells[name, env].shape for name in named)
     sentences: list[str] = []
     for standing, group in groups.items():  # in the order of their closest rivals
         names, wording = [named[rival] for rival in group], wordings[standing]
         it = "it" if sentences or not once else f"the configuration {named[arch]}"
         if not sentences and standing in ("better", "unclear", "untested"):
             names[0] += f" ({_side_by_side(findings, arch, group[0], env)})"
-        sentence = wording.format(it=it, them=text.listing(names, most=3, separator="; " if once else ", "))
+        sentence = wording.format(it=it, them=text.listing(names, most=3, separator="; " if once or has_shapes else ", "))
         sentences.append(sentence[0].upper() + sentence[1:])
     sentences = sentences or ["It is the only architecture with a score"]
     sentences[0] += findings.doubts([arch, *rivals[:1]], [env])
