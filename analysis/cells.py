@@ -10,6 +10,7 @@ MemoryKind = Literal["holding a cue", "recalling in order", "counting", "inferri
 
 DEFAULT_MARGIN = 0.05
 SIZE_KEYS = ("size", "memory_length", "num_heads", "max_seq_len", "conv_filters")  # a value of each makes a shape
+LARGER = " (larger)"  # ends the name of a cell that has `larger_than`
 CORRECTION_RECORDS = ("corrected", "mended")  # keys of `meta`: one for each release that corrected how runs are made
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from analysis.cells import SIZE_KEYS
+from analysis.cells import LARGER, SIZE_KEYS
 from analysis.results import Results
 from analysis.rules import SCORED
 from analysis.shapes import Shape, enough, shape_of
@@ -48,8 +48,10 @@ class Shapes:
             core, info = run["arch"], self._results.cells.get((run["arch"], self.env))
             if info and info.is_ceiling:
                 continue
-            if info:
-                core = name_without(info.arch_label or info.arch_family, info.arch_grid, *SIZE_KEYS)
+            if info and info.larger_than:
+                core = core.replace(LARGER, "")
+            if info and info.arch_grid:
+                core = name_without(core.partition("[")[0], info.arch_grid, *SIZE_KEYS)
             values = shape_of(json.loads(run["config"]))
             shape = found.setdefault((core, json.dumps(values)), Shape(core, values))
             if run["phase"] == "test" and info and not info.searched.keys() & set(SIZE_KEYS):

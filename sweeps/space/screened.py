@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from analysis.cells import LARGER
 from sweeps.space.document import Document, value_at
 from sweeps.space.expand import expand
 from sweeps.space.space import Cell, Space
-from sweeps.space.values import SpaceSetting, label
+from sweeps.space.values import SpaceSetting
 
 
 class Screened(BaseModel):
@@ -58,7 +59,7 @@ def to_confirm(space: Space, screened: Mapping[str, Screened]) -> Space:
         shape = first_shape(cell) | choices.shapes.get(cell.arch, {})
         cells.append(fixed(space, cell, shape, choices))
         if choices.larger and choices.larger[0] == cell.arch:
-            cells.append(_beside(fixed(space, cell, choices.larger[1], choices), shape))
+            cells.append(_as_larger(fixed(space, cell, choices.larger[1], choices)))
     return replace(space, cells=tuple(cells))
 
 
@@ -110,11 +111,8 @@ def with_budget_spent(document: Mapping[str, Any], meta: Mapping[str, Any]) -> D
     return result
 
 
-def _beside(cell: Cell, smaller: Mapping[str, Any]) -> Cell:
-    """Named as a point of a grid would be, after what sets it apart from the smaller shape."""
-    apart = {key: cell.screened[key] for key in smaller if cell.screened[key] != smaller[key]}
-    grid = cell.info.arch_grid | apart
-    suffix = ",".join(f"{key}={label(value)}" for key, value in grid.items())
-    cell.info = cell.info.model_copy(update={"larger_than": cell.arch, "arch_grid": grid})
-    cell.architecture = replace(cell.architecture, name=f"{cell.info.arch_family}[{suffix}]")
+def _as_larger(cell: Cell) -> Cell:
+    label = cell.info.arch_label and cell.info.arch_label + LARGER
+    cell.info = cell.info.model_copy(update={"larger_than": cell.arch, "arch_label": label})
+    cell.architecture = replace(cell.architecture, name=cell.arch + LARGER)
     return cell

@@ -1,5 +1,5 @@
 # GTrXL or an LSTM, and how big, when both are screened and tuned with the same budget?
-# Cost: 162 runs, 16.2M steps, after a screen; about 6 minutes on 2 cores.
+# Cost: 162 runs, 16.2M steps, and a screen; about 6 minutes on 2 cores.
 #
 # Three kinds of memory; docs/findings.md says how they were chosen. No window or sequence that is too short for a task's
 # cue is tried on it.

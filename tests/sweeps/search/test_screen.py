@@ -56,7 +56,7 @@ def test_it_finds_each_cores_smallest_shape_and_confirms_it_on_fresh_seeds(bench
         "none": {},
         "lstm": {"size": 64},
         "gtrxl": {"size": 16, "memory_length": 8, "num_heads": 1},
-        "gtrxl[size=32,memory_length=32,num_heads=2]": {"size": 32, "memory_length": 32, "num_heads": 2},
+        "gtrxl (larger)": {"size": 32, "memory_length": 32, "num_heads": 2},
     }
     screen, fresh = (results.runs[(results.runs.phase == "screen") == is_screen] for is_screen in (True, False))
     assert not set(screen.seed) & set(fresh.seed) and set(results.seeds.phase) == {"test"}
@@ -77,7 +77,7 @@ def test_it_finds_each_cores_smallest_shape_and_confirms_it_on_fresh_seeds(bench
     assert main(["best", str(bench.root / "out")]) == 0
     assert capsys.readouterr().out.startswith(f"# On repeat_previous, use {advice.arch}")
     best = load_space(bench.root / "out/best.yaml", probe=bench.probe)
-    config = next(cell for cell in best.cells if cell.arch == advice.arch.split("[")[0]).resolved({})
+    config = next(cell for cell in best.cells if cell.arch == advice.arch.split()[0]).resolved({})
     assert advice.config.items() <= (config["train"] | config["core_options"]).items() and not best.screen
 
 
