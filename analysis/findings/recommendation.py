@@ -150,7 +150,9 @@ def _against(findings: Findings, arch: str, rivals: tuple[str, ...], env: str, n
         it = "it" if sentences or not once else f"the configuration {named[arch]}"
         if not sentences and standing in ("better", "unclear", "untested"):
             names[0] += f" ({_side_by_side(findings, arch, group[0], env)})"
-        sentence = wording.format(it=it, them=text.listing(names, most=3, separator="; " if once or has_shapes else ", "))
+        sentence = wording.format(
+            it=it, them=text.listing(names, most=3, separator="; " if once or has_shapes else ", ")
+        )
         sentences.append(sentence[0].upper() + sentence[1:])
     sentences = sentences or ["It is the only architecture with a score"]
     sentences[0] += findings.doubts([arch, *rivals[:1]], [env])

@@ -75,9 +75,9 @@ class Shapes:
         return min(good, key=lambda shape: (not shape.cell, shape.bulk), default=None)
 
     def by_value(self, core: str, key: str) -> list[Shape]:
-        """The best shape with each value of the key, the smallest value first."""
+        """The best shape with each value of the key, a confirmed one if there is any. The smallest value is first."""
         best: dict[str, Shape] = {}
-        for shape in sorted(self.of_core[core], key=lambda each: (self.is_enough(each), bool(each.cell), each.mean)):
+        for shape in sorted(self.of_core[core], key=lambda each: (bool(each.cell), each.mean)):
             if key in shape.values:
                 best[setting(shape.values[key])] = shape
         return sorted(best.values(), key=lambda each: each.values[key] if is_number(each.values[key]) else each.bulk[1])

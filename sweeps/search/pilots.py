@@ -14,7 +14,8 @@ FIRST_STEPS, MOST_STEPS = 32_000, 5_000_000
 LEAST_GROWTH, MOST_GROWTH = 2, 12  # from one pilot to the next
 ABOUT_EQUAL = 1.4  # a last pilot that was no more than this too long keeps its steps, and so counts in the screen
 PARTS, LEVEL_BY = 16, 0.6  # a curve has levelled off if it gets to its final level within this share of its parts
-SLOWER_CORES = 3  # get at most this many times the steps that the best core needs
+HEADROOM = 3  # for slower seeds, smaller networks, and a learning rate that falls sooner
+SLOWER_CORES = 2  # get at most this many times the steps that the best core needs
 TRAINING_SHARE = 0.6  # of the time; the rest goes on compiling and evaluating
 RUNS_IN_SCREEN, FEWEST_ROUNDS = 4, 6  # of each cell, where time is short
 
@@ -42,13 +43,13 @@ def wanted_steps(cores: Sequence[Pilot], least_of_use: float, top: float, margin
     """Infinite if these pilots were too short to tell.
 
     Curves often rest at what needs no memory before they rise again, so only a score from `least_of_use` up counts as
-    a level. Twice the steps that reached it allow for a smaller network, and for a learning rate that falls sooner.
+    a level.
     """
 
     def needs(pilot: Pilot) -> float:
         share = _share_to_level(pilot.curve, margin)
         is_level = pilot.score >= top - margin or (pilot.score >= least_of_use and share <= LEVEL_BY)
-        return 2 * share * pilot.curve[-1][0] if is_level and pilot.curve else math.inf
+        return HEADROOM * share * pilot.curve[-1][0] if is_level and pilot.curve else math.inf
 
     best = max(pilot.score for pilot in cores)
     of_best = min(needs(pilot) for pilot in cores if pilot.score >= best - margin)

@@ -188,7 +188,8 @@ class Screen:
             if target >= pilots.LEAST_GROWTH * steps:
                 choices.pilots.append(target)
                 continue
-            choices.steps = steps if steps <= pilots.ABOUT_EQUAL * target else target
+            is_too_short = steps < wanted <= most and not given
+            choices.steps = target if is_too_short or steps > pilots.ABOUT_EQUAL * target else steps
             spare = max(most / choices.steps, 1) if self._deadline.is_set else 2.0**32
             choices.trials = min(int(spare), self._limits.trials)
             choices.seeds = min(1 + int(math.log2(spare / 0.75)), self._limits.seeds)

@@ -107,10 +107,10 @@ def timed(bench):
     return run
 
 
-def test_with_time_to_spare_the_steps_are_twice_those_that_level_the_curves(bench, timed):
-    results = timed(15, learns_in=1)
+def test_with_time_to_spare_the_steps_follow_from_where_the_curves_level_off(bench, timed):
+    results = timed(9, learns_in=1)
     (steps,) = {info.steps for info in results.cells.values()}
-    assert steps == pytest.approx(2 * 8192, rel=0.05) and {info.trials for info in results.cells.values()} == {2}
+    assert steps == pytest.approx(3 * 8192, rel=0.05) and {info.trials for info in results.cells.values()} == {2}
     assert main(["best", str(bench.root / "out")]) == 0
     assert yaml.safe_load((bench.root / "out/best.yaml").read_text())["envs"][0]["steps"] == steps
 
@@ -132,7 +132,7 @@ def test_a_level_that_needs_no_memory_is_no_reason_to_stop():
         return pilots.wanted_steps(cores, least_of_use=0.6, top=1, margin=0.05)
 
     assert wanted(flat) == wanted(flat, rising) == math.inf
-    assert (wanted(level), wanted(level, rising)) == (2 * 12_000, 3 * 2 * 12_000)
+    assert (wanted(level), wanted(level, rising)) == (3 * 12_000, 2 * 3 * 12_000)
 
 
 def test_a_core_that_cannot_train_stops_it_and_is_tried_again(bench):
