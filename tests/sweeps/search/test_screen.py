@@ -108,9 +108,9 @@ def timed(bench):
 
 
 def test_with_time_to_spare_the_steps_follow_from_where_the_curves_level_off(bench, timed):
-    results = timed(9, learns_in=1)
+    results = timed(15, learns_in=2)
     (steps,) = {info.steps for info in results.cells.values()}
-    assert steps == pytest.approx(3 * 8192, rel=0.05) and {info.trials for info in results.cells.values()} == {2}
+    assert steps == pytest.approx(3 * 2 * 8192, rel=0.05) and {info.trials for info in results.cells.values()} == {2}
     assert main(["best", str(bench.root / "out")]) == 0
     assert yaml.safe_load((bench.root / "out/best.yaml").read_text())["envs"][0]["steps"] == steps
 
