@@ -148,8 +148,7 @@ class Screen:
         """From the runs that there are, however early the clock has stopped the screen."""
         shapes = {plan.cell.arch: self._shapes(plan, self.comparable(plan)) for plan in self.plans}
         smallest = {arch: enough(own, self._margin)[0] for arch, own in shapes.items()}
-        # Of shapes that all but tie, the largest is the likeliest to learn on other seeds too.
-        tops = {plan.cell.arch: enough(shapes[plan.cell.arch], self._margin / 4)[-1] for plan in self._cores}
+        tops = {plan.cell.arch: self._top_shape(shapes[plan.cell.arch]) for plan in self._cores}
         best = enough(tops.values(), self._margin / 2)[0]
         hopeful = {shape.arch for shape in enough(tops.values(), MAY_BE_AS_GOOD * self._margin)}
 
@@ -162,6 +161,11 @@ class Screen:
         self.choices.left_out = sorted(tops, key=merit)[self._limits.confirm or len(tops) :]
         beats_floors = all(best.mean > smallest[plan.cell.arch].mean + self._margin for plan in self._floors)
         self.choices.larger = (best.arch, best.values) if beats_floors and best is not smallest[best.arch] else None
+
+    def _top_shape(self, shapes: Sequence[Shape]) -> Shape:
+        """The steps and settings were chosen for the first, so it stands unless another is clearly ahead."""
+        best = max(shapes, key=lambda shape: shape.mean)
+        return best if best.mean > shapes[0].mean + self._margin / 2 else shapes[0]
 
     def comparable(self, plan: ScreenPlan) -> list[StoredRun]:
         return plan.comparable(self.choices.steps or 0)

@@ -1,5 +1,5 @@
 # Which of an LSTM's settings matter, and what does TPE find?
-# Cost: 99 runs, 4.0M steps; about 2 minutes on 2 cores.
+# Cost: 99 runs, 4.0M steps; about a minute on 2 cores.
 #
 # Each search is long enough for TPE to learn, and the ranges are wide on purpose. See the report's Hyperparameters.
 name: what_matters
