@@ -29,7 +29,7 @@ def _of_core(findings: Findings, sizes: Shapes, core: str) -> str:
         basis = f"{'confirmed in' if shape.cell else 'screened with'} {text.counted(len(shape.scores), 'run')}"
         return f"{text.score(shape.mean, findings.places(sizes.env))} ({basis})"
 
-    if (shape := sizes.smallest(core)) is None:
+    if (shape := sizes.smallest(core) or _undecided(findings, sizes, core)) is None:
         best = max(sizes.of_core[core], key=lambda each: (bool(each.cell), each.mean))
         return f"No {core} that was tried is enough. With {_in_words(best)} it scores {scores(best)}.{_cost(best)}"
     enough = "is enough" if _is_sure(findings, sizes, shape) else "may be enough"
@@ -46,8 +46,21 @@ def _is_sure(findings: Findings, sizes: Shapes, shape: Shape) -> bool:
     """By the rule of the recommendation, so that the two agree."""
     if shape.cell is None or len(shape.scores) < 2:
         return False
-    best = max((each for each in sizes.shapes if each.cell), key=lambda each: each.mean)
-    return best is shape or bool(likeness(findings, shape.cell, best.cell or "", sizes.env))
+    best = _best_cell(findings, sizes.env)
+    return best == shape.cell or bool(likeness(findings, shape.cell, best, sizes.env))
+
+
+def _undecided(findings: Findings, sizes: Shapes, core: str) -> Shape | None:
+    """A confirmed shape whose mean falls short, but which the data cannot tell from the best."""
+    best = _best_cell(findings, sizes.env)
+    shapes = (shape for shape in sizes.of_core[core] if shape.cell)
+    unclear = [shape for shape in shapes if findings.verdicts.get((shape.cell or "", best, sizes.env)) == "unclear"]
+    return max(unclear, key=lambda shape: shape.mean, default=None)
+
+
+def _best_cell(findings: Findings, env: str) -> str:
+    means = {arch: scores.mean() for (arch, where), scores in findings.results.samples.items() if where == env}
+    return max(means, key=means.__getitem__, default="")
 
 
 def _in_words(shape: Shape) -> str:

@@ -12,7 +12,7 @@ from sweeps.estimate import RUN_SECONDS
 
 FIRST_STEPS, MOST_STEPS = 32_000, 5_000_000
 LEAST_GROWTH, MOST_GROWTH = 2, 12  # from one pilot to the next
-ABOUT_EQUAL = 1.4  # a last pilot that was no more than this too long keeps its steps, and so counts in the screen
+ABOUT_EQUAL = 1.4  # a last pilot within this ratio of the steps keeps its own, and so counts in the screen
 PARTS, LEVEL_BY = 16, 0.6  # a curve has levelled off if it gets to its final level within this share of its parts
 HEADROOM = 3  # for slower seeds, smaller networks, and a learning rate that falls sooner
 SLOWER_CORES = 2  # get at most this many times the steps that the best core needs

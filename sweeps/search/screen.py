@@ -132,7 +132,7 @@ class Screen:
         self._top = ends[1] if ends else math.inf
         random = cell.info.random
         self._chance = random.mean if random else None
-        self._noise = STANDARD_ERRORS * chance_error(random, space.test.episodes) if random else 0
+        self._noise = chance_error(random, space.test.episodes) if random else 0  # of one score
 
     def advance(self) -> None:
         """Ask the plans for the runs that are wanted next."""
@@ -192,8 +192,8 @@ class Screen:
             if target >= pilots.LEAST_GROWTH * steps:
                 choices.pilots.append(target)
                 continue
-            is_too_short = steps < wanted <= most and not given
-            choices.steps = target if is_too_short or steps > pilots.ABOUT_EQUAL * target else steps
+            is_near = max(steps / target, target / steps) <= pilots.ABOUT_EQUAL
+            choices.steps = steps if is_near and not steps < wanted <= most else target
             spare = max(most / choices.steps, 1) if self._deadline.is_set else 2.0**32
             choices.trials = min(int(spare), self._limits.trials)
             choices.seeds = min(1 + int(math.log2(spare / 0.75)), self._limits.seeds)
@@ -211,7 +211,7 @@ class Screen:
             for plan, run in zip(self.plans, runs, strict=True)
         }
         without_memory = max([self._low, *(found[plan].score for plan in self._floors)])
-        of_use = without_memory + MAY_BE_AS_GOOD * self._margin + self._noise
+        of_use = without_memory + MAY_BE_AS_GOOD * self._margin + STANDARD_ERRORS * self._noise
         return pilots.wanted_steps([found[plan] for plan in self._cores], of_use, self._top, self._margin)
 
     def _set_scale(self, runs: Sequence[StoredRun]) -> None:
@@ -236,7 +236,9 @@ class Screen:
         for key, values in plan.cell.ladders.items():
             low, at = 0, values.index(shape[key])
             while at + 1 < len(values) and best < self._top - self._margin:
-                if (score := self._measure(plan, shape | {key: values[at + 1]})) <= best + self._margin:
+                if (score := self._measure(plan, shape | {key: values[at + 1]})) <= best + max(
+                    self._margin, self._noise
+                ):
                     break
                 low, at, best = at + 1, at + 1, score
             if best < best_of_all - MAY_BE_AS_GOOD * self._margin:

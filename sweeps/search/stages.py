@@ -6,7 +6,6 @@ rounds there are, and a round that it cuts short is set aside. So all cells keep
 
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any
 
 from analysis.cells import CellKey
 from analysis.store import Store, StoredRun
@@ -130,7 +129,7 @@ class Stages:
             self.scheduler.add(plans)
         if not self.scheduler.active and (is_late or not any(plan.runs_left for plan in plans)):
             self._end_screen()
-        self._store.set_meta(screened={env: each.model_dump(mode="json") for env, each in self._screened.items()})
+        self._store_choices()
         self._store.commit()
 
     def _end_screen(self) -> None:
@@ -143,12 +142,15 @@ class Stages:
         if self._whole_space.is_auto("trials") and not self._has_time_to_search(screens):
             for screen in screens:
                 screen.choices.searches = False
-        self._store.set_meta(screened={env: each.model_dump(mode="json") for env, each in self._screened.items()})
+        self._store_choices()
         self.space = resume.as_it_stands(self._whole_space, self._store)
         self.plans = plans_of(self.space)
         self.recorder.follow(self.space, self.plans)
         self.scheduler.forget_plans()
         self.scheduler.add(self.plans)
+
+    def _store_choices(self) -> None:
+        self._store.set_meta(screened={env: each.model_dump(mode="json") for env, each in self._screened.items()})
 
     def _has_time_to_search(self, screens: Sequence[Screen]) -> bool:
         """Searches are given up before rounds, since few rounds give no verdict."""
@@ -162,5 +164,6 @@ class Stages:
 
 
 def _seeds_tested(plan: SearchPlan) -> int:
-    winner: Any = plan.winner
+    if (winner := plan.winner) is None:
+        return 0
     return len(list(takewhile(lambda seed: plan.has_finished("test", winner, seed), plan.test_seeds)))
