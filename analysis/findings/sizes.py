@@ -1,5 +1,6 @@
 """How big, in words: each core's smallest shape that is enough, and what the next smaller values lost."""
 
+from collections import defaultdict
 from typing import Any
 
 from analysis import text
@@ -33,12 +34,13 @@ def _of_core(findings: Findings, sizes: Shapes, core: str) -> str:
         best = max(sizes.of_core[core], key=lambda each: (bool(each.cell), each.mean))
         return f"No {core} that was tried is enough. With {_in_words(best)} it scores {scores(best)}.{_cost(best)}"
     enough = "is enough" if _is_sure(findings, sizes, shape) else "may be enough"
-    smaller = []
+    lowered: dict[Shape, list[str]] = defaultdict(list)  # one shape may be the next smaller in several keys
     for key, value in shape.values.items():
         tried = sizes.by_value(core, key)
         if at := [each.values[key] for each in tried].index(value):
-            smaller.append(f"with {_setting(key, tried[at - 1].values[key])} it scores {scores(tried[at - 1])}")
-    below = f"At best, {'; '.join(smaller)}." if smaller else "Nothing smaller was tried."
+            lowered[tried[at - 1]].append(_setting(key, tried[at - 1].values[key]))
+    smaller = [f"with {text.listing(words, 5)} it scores {scores(each)}" for each, words in lowered.items()]
+    below = f"Next smaller: {'; '.join(smaller)}." if smaller else "Nothing smaller was tried."
     return f"For {core}, {_in_words(shape)} {enough}: it scores {scores(shape)}. {below}{_cost(shape)}"
 
 

@@ -70,7 +70,7 @@ def test_it_finds_each_cores_smallest_shape_and_confirms_it_on_fresh_seeds(bench
     of_gtrxl, of_lstm, of_gru = how_big(findings, findings.sizes[0])
     assert "a size of 16 (a window of 8, 1 head, sequences of 8) is enough" in of_gtrxl
     assert "with a window of 4 it scores 0.19" in of_gtrxl and of_gru.startswith("No gru that was tried is enough")
-    assert "(confirmed in 5 runs). At best, with a size of 32 it scores 0.61" in of_lstm
+    assert "(confirmed in 5 runs). Next smaller: with a size of 32 it scores 0.61" in of_lstm
 
     (advice,) = recommendations(findings)
     assert "with size=" in advice.reason and findings.pairs.shape_a.str.contains("size=").all()
