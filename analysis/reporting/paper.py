@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from analysis import text
+from analysis.cells import LARGER
 from analysis.diagnosis import WORDS
 from analysis.findings import Findings, answer
 from analysis.reporting.latex import LINE_CHARACTERS, escaped, fitted
@@ -48,7 +49,8 @@ class PaperTable:
         if not self._cells:
             raise ValueError("No test run of these has a score, so there is no table.")
         infos = [(*cell, results.cells[cell]) for cell in self._cells]
-        names = _names({arch: (i.arch_label, i.arch_family, i.arch_grid) for arch, _, i in infos})
+        labels = {a: i.arch_label or (i.larger_than and _as_words(i.arch_family) + LARGER) for a, _, i in infos}
+        names = _names({arch: (labels[arch], i.arch_family, i.arch_grid) for arch, _, i in infos})
         tasks = _names({env: (i.env_label, i.env_family, i.env_grid) for _, env, i in infos})
         self._envs = [env for env in self._envs if env in tasks]
         self._places, self._notes = self._decimals(), dict[str, str]()
@@ -130,6 +132,7 @@ class PaperTable:
             f"{', with its 95% interval' * has_intervals}.",
             "Imported runs are scored by the end of their logs." * bool((runs.source == "imported").any()),
             "A searched row is the configuration that one search chose." * bool(results.searched_once & {*self._cells}),
+            "A screen chose each core's size on each task." * any(results.cells[cell].shape for cell in self._cells),
             f"Bold: the best on a task, and those that cannot be told from it by Welch's and a permutation test at "
             f"{100 * findings.alpha:.2g}%, with Holm's correction"
             f"{' for the pairs that were planned' * bool(unlisted)}." * bool(rivals),
