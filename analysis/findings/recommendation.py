@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from analysis import tables, text
+from analysis.cells import LARGER
 from analysis.diagnosis import blind_cores
 from analysis.findings import Findings
 from analysis.results import Results
@@ -74,6 +75,7 @@ def _recommend(findings: Findings, env: str) -> Recommendation:
     elif cost and len(as_good) > 1:
         least = "the least" if as_good[cost][arch] == as_good[cost].min() else "within a tenth of the least"
         sentences.insert(1, f"Of those as good as the best, it takes {least} in {COSTS[cost]}.")
+    sentences.append("" if floor else _open_choice(findings, arch, rivals, env))
     sentences.append(_cut_short(findings.results, env))
     sentences += list(blind_cores(findings.results, env))[:MOST_BLIND]
     reason, price = " ".join(filter(None, sentences)), _cost(findings, costs.loc[[arch, *rivals[:1]]])
@@ -81,6 +83,14 @@ def _recommend(findings: Findings, env: str) -> Recommendation:
         rival for rival in rivals if rival not in beaten and _contends(findings, costs.loc[[arch, rival]], env)
     ]
     return Recommendation(env, arch, choices[arch].config, reason, price, tuple(contenders))
+
+
+def _open_choice(findings: Findings, arch: str, rivals: tuple[str, ...], env: str) -> str:
+    """Another seed's screen may find other shapes, and then recommend any core that this one does not beat."""
+    cells = findings.results.cells
+    undecided = [rival for rival in rivals if findings.verdicts.get((arch, rival, env)) == "unclear"]
+    cores = dict.fromkeys(name.replace(LARGER, "") for name in [arch, *undecided] if cells[name, env].shape)
+    return f"The scores cannot choose between {text.listing(cores)}." * (len(cores) > 1)
 
 
 def _cut_short(results: Results, env: str) -> str:

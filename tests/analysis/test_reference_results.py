@@ -80,13 +80,12 @@ def test_the_findings_quote_gtrxl_against_the_lstm():
         "repeat_first": "First card of 51, 150k steps",
         "stateless_cartpole": "Stateless CartPole, 50k steps",
     }
-    scores, expected = committed("gtrxl_vs_lstm"), []
-    for env, task in tasks.items():
-        lstm, gtrxl = scores.loc["lstm", env], scores.loc["gtrxl", env]
-        better = {"worse": ("LSTM", ""), "better": ("", "GTrXL"), "unclear": ("", "Unclear")}
-        beside_lstm, beside_gtrxl = better[verdicts("gtrxl_vs_lstm")[env]]
-        expected.append((task, "LSTM", *outcome(lstm), lstm.seconds, beside_lstm))
-        expected.append(("", "GTrXL", *outcome(gtrxl), gtrxl.seconds, beside_gtrxl))
+    scores, advice = committed("gtrxl_vs_lstm"), committed("gtrxl_vs_lstm", "recommendation", ["env"]).arch
+    expected = []
+    for (arch, env), info in analysis.load(REFERENCE / "gtrxl_vs_lstm", curves=False).cells.items():
+        if shape := [info.shape[key] for key in ("size", "memory_length") if key in info.shape]:
+            cell, task = scores.loc[arch, env], tasks[env] * (arch == "lstm")
+            expected.append((task, shape, *outcome(cell), cell.seconds, "Yes" * (advice[env] == arch)))
     assert_quotes(quoted_table("gtrxl_vs_lstm")[1], expected)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import pytest
 import yaml
@@ -160,3 +161,10 @@ def test_a_core_that_was_left_out_is_not_enough_for_want_of_rivals(bench):
     bench.run(bench.space(**SCREENED | {"archs": {"gtrxl": {}, "gru": {}}, "screen": {"confirm": 1}}))
     sizes = analysis.load(bench.root / "out").table("sizes")
     assert sizes.groupby("arch").enough.any().to_dict() == {"gru": False, "gtrxl": True}
+
+
+def test_the_answer_says_when_the_scores_cannot_choose(bench):
+    bench.script = lambda spec: 0.95 + (spec.seed + len(spec.arch)) % 5 / 100
+    bench.run(bench.space(**SCREENED | {"archs": {name: {"size": SIZES} for name in ("gru", "lstm")}}))
+    (reason,) = analysis.load(bench.root / "out").table("recommendation").reason
+    assert re.search(r"The scores cannot choose between (gru and lstm|lstm and gru)\.", reason)
