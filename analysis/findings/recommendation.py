@@ -56,7 +56,9 @@ def _recommend(findings: Findings, env: str) -> Recommendation:
     best = ranked.arch.iloc[0]
     choices = {arch: _choose(findings, arch, env) for arch in ranked.arch}
     costs = pd.DataFrame({arch: choice.costs for arch, choice in choices.items()}).T
-    beaten = {arch for (arch, _, where), verdict in findings.verdicts.items() if (where, verdict) == (env, "worse")}
+    losses = [(a, b) for (a, b, where), verdict in findings.verdicts.items() if (where, verdict) == (env, "worse")]
+    # A screen seeks the smallest shape within the margin, and enough rounds would find any such shape slightly worse.
+    beaten = {a for a, b in losses if not (findings.results.cells[a, env].shape and likeness(findings, a, b, env))}
     alike = [arch for arch in costs.index[1:] if arch not in beaten and likeness(findings, arch, best, env)]
     as_good = costs.loc[[best, *alike]]
     cost = next((column for column in COSTS if as_good[column].notna().all()), None)

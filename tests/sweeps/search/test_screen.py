@@ -168,3 +168,11 @@ def test_the_answer_says_when_the_scores_cannot_choose(bench):
     bench.run(bench.space(**SCREENED | {"archs": {name: {"size": SIZES} for name in ("gru", "lstm")}}))
     (reason,) = analysis.load(bench.root / "out").table("recommendation").reason
     assert re.search(r"The scores cannot choose between (gru and lstm|lstm and gru)\.", reason)
+
+
+def test_a_small_shape_that_is_surely_but_only_slightly_worse_is_recommended(bench):
+    bench.script = lambda spec: 0.96 + 0.03 * (spec.config.core_options["size"] > 8) + spec.seed % 7 / 1000
+    bench.run(bench.space(**SCREENED | {"archs": {"gru": {"size": {"choice": [8, 16]}}}}))
+    results = analysis.load(bench.root / "out")
+    assert set(results.table("pairs").verdict) == {"better"}
+    assert results.table("recommendation")[["arch", "size"]].to_numpy().tolist() == [["gru", 8]]
