@@ -170,7 +170,8 @@ def test_the_answer_says_when_the_scores_cannot_choose(bench):
     assert re.search(r"The scores cannot choose between (gru and lstm|lstm and gru)\.", reason)
 
 
-def test_a_small_shape_that_is_surely_but_only_slightly_worse_is_recommended(bench):
+def test_a_small_shape_that_is_surely_but_only_slightly_worse_is_recommended(bench, monkeypatch):
+    monkeypatch.setattr(bench.trainer, "params", property(lambda run: run.spec.config.core_options["size"]))
     bench.script = lambda spec: 0.96 + 0.03 * (spec.config.core_options["size"] > 8) + spec.seed % 7 / 1000
     bench.run(bench.space(**SCREENED | {"archs": {"gru": {"size": {"choice": [8, 16]}}}}))
     results = analysis.load(bench.root / "out")
