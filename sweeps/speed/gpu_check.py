@@ -2,24 +2,29 @@
 
 import argparse
 import json
+import math
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from importlib.util import find_spec
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import analysis
 from analysis.errors import InputError
 from archs.registry import CORE_NAMES
+from sweeps import machine
 from sweeps.backends import BACKENDS, Backend, backend_variables, check_backend
 from sweeps.child import Child
 from sweeps.cli import run_command
+from sweeps.engines.protocol import attempt
 from sweeps.speed.devices import Device, chosen_devices
 from sweeps.terminal import say
 
 LEARNERS = ("lstm", "gtrxl")
 PACKS = {"gpu": (1, 16, 256), "cpu": (1, 2)}  # the second also learns; a CPU would take minutes over a large one
+BYTES_PER_PROCESS = 4 * 2**30
 SWEEP_NEEDS = ("ray", "optuna")
 SWEEP: dict = {
     "preset": None,
@@ -35,14 +40,28 @@ Finding = tuple[str, bool]  # and whether it passes
 
 
 def device_findings(backend: Backend, device: Device, pack: int) -> Iterator[Finding]:
-    """In a process of their own, which gives the device back before it is timed."""
-    checks: list[tuple] = [("core", core) for core in CORE_NAMES] + [("convolutions",)]
-    checks += [("learning", core, pack, LEAST_SCORE) for core in LEARNERS]
+    """In processes of their own, which give the device back before it is timed. Compiling is most of their work."""
+    checks: list[tuple] = [("learning", core, pack, LEAST_SCORE) for core in LEARNERS]
+    checks += [("convolutions",), *(("core", core) for core in CORE_NAMES)]
     environment = device.environment() | backend_variables(backend)
-    with closing(Child("sweeps.speed.device_checks:DeviceChecks", device.is_gpu, environment=environment)) as child:
-        child.receive()
-        for check in checks:
-            yield from child.call(*check)
+    memory = min(machine.usable_memory(), machine.gpu_memory() if device.is_gpu else math.inf)
+    count = int(max(min(machine.usable_cpus(), memory // BYTES_PER_PROCESS, len(checks)), 1))
+
+    def run_share(share: list[tuple]) -> list[Finding]:
+        checker = Child("sweeps.speed.device_checks:DeviceChecks", device.is_gpu, environment=environment)
+        with closing(checker):
+            checker.receive()
+            return [finding for check in share for finding in _outcome(checker, check)]
+
+    with ThreadPool(count) as pool:
+        for found in pool.imap(run_share, [checks[start::count] for start in range(count)]):
+            yield from found
+
+
+def _outcome(checker: Child, check: tuple) -> list[Finding]:
+    """A check that raises has failed, and the others still run."""
+    found = attempt(checker.call, *check)
+    return [(f"{' '.join(check[:2])}: {found}", False)] if isinstance(found, Exception) else found
 
 
 def sweep_finding(backend: Backend, device: Device) -> Finding:
