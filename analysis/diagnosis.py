@@ -153,9 +153,12 @@ def blind_cores(results: Results, env: str) -> Iterator[str]:
             continue
         needs = f"the task needs {info.dependency} steps of memory"
         if info.dependency and info.window and info.window < info.dependency:
-            yield f"{arch} was blind: {needs}, and it sees only {info.window}."
+            yield f"{arch} cannot see far enough back: {needs}, and it sees only {info.window}."
         elif info.dependency and not info.window and info.sequence and info.sequence <= info.dependency:
-            yield f"{arch} was blind in training: {needs}, and its gradient reaches back only {info.sequence - 1}."
+            yield (
+                f"{arch} trained on sequences that are too short: {needs}, and its gradient reaches back only "
+                f"{info.sequence - 1}."
+            )
         elif not info.dependency and info.window and (length := _episode_length(results, arch, env)) > info.window + 1:
             how = "capped at" if "core_options.memory_length" in info.preset else "only"
             yield f"The window of {arch} was {how} {info.window} steps, in episodes of {length}."

@@ -42,15 +42,18 @@ def basis(findings: Findings) -> str:
     if any(info.shape for info in results.cells.values()):
         unit = "fresh search" if len(findings.winners) else "fresh seed"
         units = text.counted(min(map(len, results.samples.values())), unit)
-        about = f"A screen chose the sizes. Verdicts rest on {units} a cell, and hold for those sizes and this budget."
+        about = (
+            f"Short screening runs chose the sizes. Verdicts rest on {units} of each architecture on each "
+            "environment, and hold for those sizes and this budget."
+        )
     elif (tested.unit == "search").all():
         counts = findings.scores.searches[findings.scores.n > 0]
         searches = " to ".join(map(str, dict.fromkeys([counts.min(), counts.max()])))
         about = f"Verdicts rest on {searches} independent searches in each cell, and hold for this budget."
     elif results.searched_once:
         about = (
-            "With one search in a cell, a verdict compares two configurations, and no architectures are ranked: "
-            "another search may find others."
+            "With only one search in a cell, a verdict compares two configurations, and no architectures are ranked: "
+            "a second search might have found different configurations."
         )
     else:
         about = "Each verdict compares two configurations over their seeds, at this budget."
@@ -85,7 +88,7 @@ def overall(findings: Findings) -> str:
             names = text.listing((f"{findings.name(arch)} ({text.score(means[arch], 2)})" for arch in archs), most=3)
             sentences.append(f"{opening} {names}.")
     if any(info.shape for info in results.cells.values()):
-        sentences.append("Each is at the sizes that the screen chose for it on each environment.")
+        sentences.append("Each core has the size that screening chose for it on each environment.")
     return " ".join([*sentences, *_reservations(findings, best, rest)])
 
 
@@ -131,7 +134,7 @@ def next_steps(findings: Findings, found: list[Recommendation]) -> list[NextStep
             steps.append(NextStep(why, _extension(folder, "search.repeats", SEARCHES)))
         elif not steps:
             steps.append(
-                NextStep("Write the best configurations as a space.", shlex.join(["memsweep", "best", folder]))
+                NextStep("Save the best configurations as a space file.", shlex.join(["memsweep", "best", folder]))
             )
     return steps[:MOST_STEPS]
 
@@ -219,7 +222,7 @@ def need_for_memory(findings: Findings, env: str) -> str:
     if own.ceiling is not None and is_clearly_above(own.ceiling, floor, results.ranges[env]):
         gap = own.ceiling.mean() - floor.mean()
         shares = [f"{text.percent((each.mean() - floor.mean()) / gap)} for {arch}" for arch, each in cores.items()]
-        closed = f", and the share of that gap that memory closes is {text.listing(shares, most=6)}" if shares else ""
+        closed = f", and the share of that gap closed by memory is {text.listing(shares, most=6)}" if shares else ""
         claim = "Memory may help at a larger budget" if findings.needs_no_memory(env) else "The task needs memory"
         sentences.append(f"{claim}: the ceiling is clearly above the floor{closed}.")
     elif mark := findings.floor_mark(env):

@@ -75,8 +75,8 @@ def _recommend(findings: Findings, env: str) -> Recommendation:
     if floor:
         sentences.insert(0, "No memory is needed at this budget: no core beats the memoryless floor.")
     elif cost and len(as_good) > 1:
-        least = "the least" if as_good[cost][arch] == as_good[cost].min() else "within a tenth of the least"
-        sentences.insert(1, f"Of those as good as the best, it takes {least} in {COSTS[cost]}.")
+        least = "the cheapest" if as_good[cost][arch] == as_good[cost].min() else "within 10% of the cheapest"
+        sentences.insert(1, f"Among the architectures that are as good as the best, it is {least} in {COSTS[cost]}.")
     sentences.append("" if floor else _open_choice(findings, arch, rivals, env))
     sentences.append(_cut_short(findings.results, env))
     sentences += list(blind_cores(findings.results, env))[:MOST_BLIND]
@@ -92,7 +92,7 @@ def _open_choice(findings: Findings, arch: str, rivals: tuple[str, ...], env: st
     cells = findings.results.cells
     undecided = [rival for rival in rivals if findings.verdicts.get((arch, rival, env)) == "unclear"]
     cores = dict.fromkeys(name.replace(LARGER, "") for name in [arch, *undecided] if cells[name, env].shape)
-    return f"The scores cannot choose between {text.listing(cores)}." * (len(cores) > 1)
+    return f"The scores do not show which of {text.listing(cores)} is better." * (len(cores) > 1)
 
 
 def _cut_short(results: Results, env: str) -> str:
@@ -149,7 +149,7 @@ def _against(findings: Findings, arch: str, rivals: tuple[str, ...], env: str, n
     wordings: dict[Standing, str] = {
         "equivalent": f"{{it}} is equivalent to {{them}}, within {margin} of the scale",
         "solved": "{it} solves the task, like {them}",
-        "close": f"{{it}} scored within {margin} of the scale of {{them}} in these runs",
+        "close": f"{{it}} scored about the same as {{them}} in these runs, within {margin} of the scale",
         "unclear": "The data cannot tell {it} from {them}",
         "better": "{it} is better than {them}",
         "untested": "No verdict was made between {it} and {them}",

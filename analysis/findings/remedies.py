@@ -67,7 +67,7 @@ class _Evidence:
             cause = "Every training episode had the same return, so there was nothing to learn from."
             return f"{cause} Try an easier level, a shaped reward or more steps.", longer
         if (loss := late.value_loss.median()) > LARGE_VALUE_LOSS and not self._train("normalize_reward"):
-            cause = f"Returns are far from unit scale, so the value loss, {text.number(loss)}, swamps the policy's."
+            cause = f"Returns are far from unit scale, so the value loss, {text.number(loss)}, swamps the policy loss."
             is_fused = self._config.get("engine") == "fused"
             return cause, self._normalized() if is_fused else self._scaled("reward_scale", loss**-0.5)
         if (kl := curves.approx_kl.quantile(0.9)) > LARGE_KL:
@@ -81,7 +81,7 @@ class _Evidence:
         if (kl := curves.approx_kl.median()) < SMALL_KL:
             return f"The policy hardly moved: the KL divergence was {text.number(kl)}.", self._scaled("lr", 3)
         if (fit := late.explained_variance.median()) < POOR_FIT:
-            return f"The critic has not learnt to predict returns: it explains {text.percent(max(fit, 0))}.", longer
+            return f"The critic predicts returns poorly: its explained variance is {text.percent(max(fit, 0))}.", longer
         return "No diagnostic shows a fault, so it probably needs more steps.", longer
 
     def _train(self, key: str) -> Any:

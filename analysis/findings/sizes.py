@@ -12,7 +12,7 @@ from analysis.tables.sizes import Shapes
 _WORDS = {
     "size": "a size of {}",
     "memory_length": "a window of {}",
-    "max_seq_len": "sequences of {}",
+    "max_seq_len": "training sequences of {}",
     "conv_filters": "the filters {}",
 }
 
@@ -40,7 +40,7 @@ def _of_core(findings: Findings, sizes: Shapes, core: str) -> str:
         if at := [each.values[key] for each in tried].index(value):
             lowered[tried[at - 1]].append(_setting(key, tried[at - 1].values[key]))
     smaller = [f"with {text.listing(words, 5)} it scores {scores(each)}" for each, words in lowered.items()]
-    below = f"Next smaller: {'; '.join(smaller)}." if smaller else "Nothing smaller was tried."
+    below = f"One step smaller, {'; '.join(smaller)}." if smaller else "Nothing smaller was tried."
     return f"For {core}, {_in_words(shape)} {enough}: it scores {scores(shape)}. {below}{_cost(shape)}"
 
 
@@ -77,6 +77,6 @@ def _setting(key: str, value: Any) -> str:
 def _cost(shape: Shape) -> str:
     costs = shape.costs
     facts = [f"has {costs['params']:,} parameters"] if "params" in costs else []
-    facts += [f"keeps {costs['state_size']:,} numbers of state"] if "state_size" in costs else []
+    facts += [f"keeps {costs['state_size']:,} numbers in its memory"] if "state_size" in costs else []
     facts += [f"acts in {text.number(1000 * costs['latency'], 2)} ms"] if "latency" in costs else []
     return f" It {text.listing(facts)}." if facts else ""

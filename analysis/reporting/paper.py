@@ -136,7 +136,7 @@ class PaperTable:
             f"Bold: the best on a task, and those that cannot be told from it by Welch's and a permutation test at "
             f"{100 * findings.alpha:.2g}%, with Holm's correction"
             f"{' for the pairs that were planned' * bool(unlisted)}." * bool(rivals),
-            f"On {few}, the runs are too few to tell any gap, so bold does not mean good." * bool(few),
+            f"On {few}, the runs are too few to detect any gap, so bold does not mean good." * bool(few),
             "The best on a task may be left out here." * (not {*bests.values()} <= {*self._archs}),
             *(f"({letter}) {note[0].upper()}{note[1:]}." for note, letter in self._notes.items()),
             *answer.warnings(findings),

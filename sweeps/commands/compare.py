@@ -10,11 +10,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "It takes 10 minutes by default, and writes its space to DIR/space.yaml. The same command resumes."
     add = parser.add_argument
     add("envs", nargs="+", metavar="ENV", help="a Gymnasium id, a built-in task, or file.py:Name")
-    add("--archs", default="lstm,gru,gtrxl", metavar="CORE,CORE", help="or `all` (default: %(default)s)")
+    add("--archs", default="lstm,gru,gtrxl", metavar="CORE,CORE", help="the cores, or `all` (default: %(default)s)")
     add("--steps", metavar="N", help="the steps of each run, as in 200k (default: until the curves level off)")
     pairs: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=VALUE"}
     add("--env-arg", **pairs, help="an argument of the environment; may be repeated")
-    add("--full-state", **pairs, help="an argument that reveals its state, for a ceiling; `true` for a built-in task")
+    add(
+        "--full-state",
+        **pairs,
+        help="an argument that reveals the hidden state, to train a baseline that sees it; `true` for a built-in task",
+    )
     add("--out", metavar="DIR", help="the results folder (default: results/compare-<ENV>)")
     add_launch_arguments(parser)
     parser.set_defaults(minutes=10)

@@ -42,11 +42,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--memory-length", type=int, metavar="N", help="another attention window than in training")
     parser.add_argument("--seed", type=int, help="default: the run's own, which gives the stored score again")
-    parser.add_argument("--code", type=Path, metavar="DIR", help="the folder of the policy's code, which you trust")
+    parser.add_argument("--code", type=Path, metavar="DIR", help="allow the policy to run the code in DIR")
     parser.add_argument(
-        "--accept-code-change", action="store_true", help="use your files as they are now, and a changed environment"
+        "--accept-code-change", action="store_true", help="use your current files, and accept a changed environment"
     )
-    parser.add_argument("--backend", choices=BACKENDS, help="any policy acts on either (default: tensorflow)")
+    parser.add_argument("--backend", choices=BACKENDS, help="any saved policy runs on either (default: tensorflow)")
     parser.add_argument("--trace", type=Path, metavar="FILE.csv", help="write every step of the scored episodes")
     parser.add_argument("--video", type=Path, metavar="FILE.gif", help="render up to three episodes")
     parser.add_argument(

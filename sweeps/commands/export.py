@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--to", choices=["wandb", "mlflow"], help="send the runs and the report to this tracker")
     what.add_argument("--onnx", type=Path, metavar="FILE", help="write the policy as a file that onnxruntime can play")
     parser.add_argument("--format", choices=["csv", "json", "parquet"], help="of the table (default: csv)")
-    parser.add_argument("--code", type=Path, metavar="DIR", help="the folder of the policy's code, which you trust")
+    parser.add_argument("--code", type=Path, metavar="DIR", help="allow the policy to run the code in DIR")
     parser.add_argument("--accept-code-change", action="store_true", help="use the policy's files as they are now")
 
 

@@ -24,10 +24,10 @@ def add_launch_arguments(
     add("--address", metavar="RAY_ADDRESS", help="run on an existing Ray cluster: its head's HOST:PORT, or `auto`")
     add("--retry-failed", action="store_true", help="run failed runs again")
     add("--accept-code-change", action="store_true", help="go on although your code changed; the report says so")
-    add("--code", type=Path, metavar="DIR", help="the folder of a stored sweep's code, which you trust")
+    add("--code", type=Path, metavar="DIR", help="allow a results folder to run the code in DIR")
     add("--plain", action=argparse.BooleanOptionalAction, default=False, help="train without the CPU shortcuts")
     add("--backend", choices=BACKENDS, default=DEFAULT_BACKEND, help="for the fused engine (default: tensorflow)")
-    add("--pack", type=int, metavar="N", help="train up to N runs of one shape as one program (default: 1 on a CPU)")
+    add("--pack", type=int, metavar="N", help="train up to N same-sized runs as one program (default: 1 on a CPU)")
     add("--track", metavar="wandb|mlflow", help="send each finished run, and the report, to this tracker")
 
 

@@ -148,7 +148,7 @@ def _print_remedies(findings: "Findings", but: set[str]) -> None:
         for line in [*lines, *[f"  Try: {command}"] * bool(command)]:
             terminal.say(line)
     if len(found) > MOST_DIAGNOSES:
-        terminal.say(f"The report explains {len(found) - MOST_DIAGNOSES} more.")
+        terminal.say(f"The report explains {len(found) - MOST_DIAGNOSES} more of these training problems.")
 
 
 def print_problems(sweep: StoredSweep) -> None:

@@ -85,7 +85,7 @@ def test_a_floor_at_chance_is_healthy_beside_a_core_that_learns_and_the_ceiling_
     assert dict(scores.diagnosis) == {"none": "", "lstm": ""} and "ceiling" not in set(findings.pairs.arch_a)
     assert list(scores.random) == [0.25] * 2 and list(scores.ceiling) == pytest.approx([0.97] * 2, abs=0.03)
     share = (scores["mean"]["lstm"] - scores["mean"]["none"]) / (scores.ceiling["lstm"] - scores["mean"]["none"])
-    assert f"closes is {share:.0%} for lstm." in need_for_memory(findings, "tmaze") and 0.4 < share < 0.6
+    assert f"closed by memory is {share:.0%} for lstm." in need_for_memory(findings, "tmaze") and 0.4 < share < 0.6
     # Student's interval of 9, 10, 11, 12 and 13 seconds.
     assert (scores.seconds_low["lstm"], scores.seconds_high["lstm"]) == pytest.approx((9.0368, 12.9632), abs=1e-4)
 
@@ -105,7 +105,7 @@ def test_a_verdict_names_a_diagnosis_in_the_same_sentence_and_the_report_explain
         ({"approx_kl": 0.3}, "too large", "archs.lstm.train.lr=0.001"),
         ({"approx_kl": 1e-5}, "hardly moved", "archs.lstm.train.lr=0.009"),
         ({"entropy": np.exp(-9 * TIME)}, "stopped exploring", "archs.lstm.train.entropy_coeff=0.03"),
-        ({"explained_variance": 0.02}, "explains 2%", "steps=32000"),
+        ({"explained_variance": 0.02}, "explained variance is 2%", "steps=32000"),
         ({"return_mean": 0.0}, "same return", "steps=32000"),
         (dict.fromkeys(HEALTHY), "No diagnostic shows a fault", "steps=32000"),
     ],

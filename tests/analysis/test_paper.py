@@ -70,7 +70,7 @@ def test_the_caption_has_the_unit_and_each_diagnosis():
 def test_the_caption_says_when_bold_means_nothing(made_up, tmp_path):
     made_up.write_scores(tmp_path, {("a", "e"): HIGH[:2], ("b", "e"): LOW[:2]}, meta={"quick": True})
     caption = analysis.load(tmp_path).paper_table().caption
-    assert "On E, the runs are too few to tell any gap" in caption and "smoke run" in caption
+    assert "On E, the runs are too few to detect any gap" in caption and "smoke run" in caption
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

@@ -146,7 +146,7 @@ def test_the_cheapest_that_is_as_good_is_recommended(made_up, tmp_path):
         "solved, but worse": "big",
         "noisy": "big",
     }
-    reasons = ["of big in these runs", "like big", "better than small", "better than small", "cannot tell"]
+    reasons = ["as big in these runs", "like big", "better than small", "better than small", "cannot tell"]
     for each, words in zip(found, reasons, strict=True):
         assert words in each.reason
 

@@ -23,7 +23,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
         return
     scope = f"Scores are normalised to 0 and 1 at the ends of each scale, on {text.listing(envs, most=6)}."
     if left_out := [env for env in results.envs if env not in envs]:
-        scope += f" Left out, for want of a scale or of some architecture's score: {text.listing(left_out)}."
+        scope += f" Left out, because they lack a scale or some architecture's score: {text.listing(left_out)}."
     if results.searched_once:
         scope += " Each name stands for the configurations that one search chose, and not for its architecture."
     yield Paragraph(scope)

@@ -33,7 +33,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
         }
         caption = (
             "Verdicts at the arguments that the policies did not train on, with a Holm correction of their own. Each "
-            "configuration was chosen by its score at the arguments of training. An interval may reach 0 beside a "
-            "verdict."
+            "configuration was chosen by its score at the arguments of training. An interval may include 0 even "
+            "where there is a verdict."
         )
         yield Table("test_pairs", caption, table, pd.DataFrame(shown), tuple(n for n in shown if n != "Holm p"))

@@ -12,7 +12,7 @@ from analysis.reporting.page import Block, Table, paged
 
 _COSTS = {
     "params": "the whole network's parameters",
-    "flops_per_step": "the arithmetic of a training step",
+    "flops_per_step": "the FLOPs of a training step",
     "seconds": "a test run's mean training time",
 }
 _COLUMNS = ["env", "arch", "params", "flops_per_step", "seconds", "seconds_low", "seconds_high", "shortcuts"]
@@ -25,7 +25,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     for x, cost in _COSTS.items():
         known = per_task.costed(findings.scores, x)
         panels = [(env, rows) for env, rows in known.groupby("env", sort=False) if len(rows) > 1]
-        caption = f"Mean test return and its 95% interval against {cost}. The front is the best mean at each cost."
+        caption = f"Mean test return and its 95% interval against {cost}. The Pareto front joins the best at each cost."
         yield from paged(f"cost_{x}", caption, panels, partial(per_task.trade_offs, findings.results, x=x))
 
 

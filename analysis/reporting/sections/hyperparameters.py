@@ -70,8 +70,9 @@ def _winners(findings: Findings) -> Table:
         "Test": findings.numbers(table, "test_score"),
     }
     caption = (
-        "Each cell's chosen winner, which memsweep best writes; the CSV has every search's. It was picked from "
-        "several, so its own scores may be too high: quote the cell's mean. Lowest and highest mark a range's edge."
+        "The configuration chosen for each cell, which memsweep best writes; the CSV has the winner of every search. "
+        "It was picked from several, so its own scores may be too high: quote the cell's mean. A value marked lowest "
+        "or highest lies at the edge of its searched range."
     )
     data = every.assign(draw=every.draw.map(json.dumps), edges=every.edges.map(json.dumps))
     return Table("winners", caption, data, pd.DataFrame(shown))

@@ -40,7 +40,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
         rows = extras[extras.kind == kind]
         caption = (
             f"The test runs' policies scored {how}: mean and 95% interval. This is outside what they trained on. "
-            "It shows what a trained policy leans on, not what the architecture could learn."
+            "It shows what a trained policy relies on, not what the architecture could learn."
         )
         yield from paged(kind, caption, list(dict.fromkeys(rows.env)), partial(_probe, findings, rows, x, plain))
         if kind == "memory_wipe" and len(rows):

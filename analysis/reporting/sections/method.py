@@ -24,17 +24,19 @@ def blocks(findings: Findings) -> Iterator[Block]:
     if findings.envs:
         yield Paragraph(
             f"Intervals and tests count each {findings.unit} once. Where a score range is declared, a mean has "
-            "Gaffke's interval (Learned-Miller and Thomas, 2019), which allows for any outcome in that range, and a "
-            "difference has its two cells' intervals added in squares. Elsewhere they have Student's and Welch's, "
-            "which are too narrow if an outcome is too rare to have been seen."
+            "Gaffke's interval (Learned-Miller and Thomas, 2019), which allows for any outcome in that range, and the "
+            "interval of a difference combines those of the two means in quadrature. Without a range, a mean has "
+            "Student's interval and a difference has Welch's. Those are too narrow if a rare outcome, such as a "
+            "failed run, did not occur in these runs."
         )
     if findings.pairs.p_value.notna().any():
         yield Paragraph(
             "A verdict must pass both Welch's test and a permutation test, and needs a gap above 1% of the scale. "
-            f"Scores share one Holm correction at {100 * findings.alpha:.2g}%, and AUCs another. That is this look's "
-            f"share of {text.percent(ALPHA)}, of which the rest is spent when runs are added. A test asks whether "
-            "the runs seen could come from one distribution, while an interval also allows for runs not seen, so it "
-            "may reach 0 beside a verdict. Two are equivalent if the interval of their difference lies within "
+            f"Scores share one Holm correction at {100 * findings.alpha:.2g}%, and AUCs another. The level is below "
+            f"{text.percent(ALPHA)} so that the total rate of false verdicts stays within that if runs are added and "
+            "tested again. A test asks whether the observed runs could come from one distribution, while an interval "
+            "also allows for outcomes that were not observed, so it may include 0 even where there is a verdict. Two "
+            "architectures are equivalent if the interval of their difference lies within "
             f"{text.percent(results.margin)} of the scale. Where the data cannot tell two apart, they may still differ."
         )
     yield Bullets(list(cautions(findings)), caution=True)

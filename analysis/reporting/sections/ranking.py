@@ -37,7 +37,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     # A floor is so much cheaper that it would squeeze the cores into a corner.
     cores = table[[not results.cells[arch, results.shared_envs[0]].memoryless for arch in table.arch]]
     if costs := [cost for cost in ("flops_per_step", "seconds") if len(cores) and (cores[cost] > 0).all()]:
-        caption = "The memory cores against the mean cost of a test run. The front is the best score at each cost."
+        caption = "Score against the mean cost of a test run, for the memory cores, with their Pareto front."
         if "seconds" in costs and results.seeds.store.nunique() > 1:
             caption += " The times come from several folders, and compare only if one machine made them all."
         yield Plot("ranking_cost", caption, partial(across.ranks_against_cost, results, cores, costs))

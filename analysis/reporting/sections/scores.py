@@ -92,7 +92,7 @@ def _pairs(findings: Findings) -> Table:
     caption = (
         "Verdicts on the test score, and on the area under the training curve. Across several environments the "
         f"difference is in normalised scores. P(A > B) is the chance that a {findings.unit} of A beats one of B. "
-        "An interval allows for outcomes that were not seen, so it may reach 0 beside a verdict."
+        "An interval allows for outcomes that were not seen, so it may include 0 even where there is a verdict."
     )
     paper = ("Environment", "A", "B", f"A {text.MINUS} B", "95% interval", "A is")
     return Table("pairs", caption, data, pd.DataFrame(shown), paper)

@@ -25,7 +25,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
         caption = f"The mean return of the best shape at each {key}. A dotted line marks solved."
         yield from paged(f"sizes_{key}", caption, varied, partial(plots.by_value, results, key))
     counted = [each for each in found if any("flops_per_step" in shape.costs for shape in each.shapes)]
-    caption = "Every shape's mean return against its arithmetic. The front is the best mean at each cost."
+    caption = "Every shape's mean return against its FLOPs. The Pareto front joins the best mean at each cost."
     yield from paged("sizes_flops", caption, counted, partial(plots.by_flops, results))
 
     table = sizes(found)
@@ -41,8 +41,9 @@ def blocks(findings: Findings) -> Iterator[Block]:
         "Basis": ["confirmed" if is_confirmed else "screened" for is_confirmed in table.confirmed],
     }
     caption = (
-        "The best shape at each value that was tried. It is enough if its mean is within "
-        f"{text.percent(results.margin)} of the scale of the best. Confirmed means are of test runs. Screened ones are "
-        "of a few runs that also chose what to try, so they are hints, and enter no verdict."
+        "The best shape (size, window, heads, sequence length and filters) at each value that was tried. It is enough "
+        f"if its mean is below the best by at most {text.percent(results.margin)} of the scale. A confirmed mean comes "
+        "from test runs. A screened one comes from a few runs that were also used to choose what to try, so it is "
+        "only a hint, and enters no verdict."
     )
     yield Table("sizes", caption, table, pd.DataFrame(shown), paper=("Environment", "Architecture", "Setting", "Mean"))

@@ -95,8 +95,8 @@ def _breakdown(points: pd.DataFrame) -> Table:
         "Of peak": [text.percent(share) for share in points.matmul_share],
     }
     caption = (
-        "Where training time goes. Of peak is the share of the device's measured matrix-product rate that training "
-        "reaches."
+        "Where training time goes. The column 'Of peak' is the share of the device's measured matrix-product rate "
+        "that training reaches."
     )
     columns = "machine env arch engine precision grid compile_seconds params flops_per_step matmul_share"
     data = points.assign(grid=points.grid.map(json.dumps))[

@@ -65,7 +65,7 @@ def test_a_script_without_a_guard_compares_its_own_class_and_resumes(here, capsy
 
     printed = run()
     assert "3 cells, a screen and then fresh searches within 30 min" in printed and "For gru, a size of 16" in printed
-    assert re.search(r"keeps 1\d numbers of state and acts in [\d.]+ ms", printed)
+    assert re.search(r"keeps 1\d numbers in its memory and acts in [\d.]+ ms", printed)
     assert "The task needs memory" in printed and printed.endswith("ended with 0 out/report/index.html\n")
 
     scores = pd.read_csv(here / "out/report/scores.csv", keep_default_na=False).set_index("arch")

@@ -29,7 +29,8 @@ def test_the_report_shows_the_preset_and_names_the_blind(bench):
     bench.run(bench.space(**KEYS, archs=archs))
     report = write_report(bench.root / "out").parent
     (reason,) = pd.read_csv(report / "recommendation.csv").reason
-    assert "short was blind: the task needs 3 steps of memory, and it sees only 2." in reason
-    assert "cut was blind in training" in reason and "long was blind" not in reason
+    assert "short cannot see far enough back: the task needs 3 steps of memory, and it sees only 2." in reason
+    assert "cut trained on sequences that are too short" in reason
+    assert "long cannot see" not in reason and "long trained on" not in reason
     windows = pd.read_csv(report / "preset.csv").query("key == 'core_options.memory_length'")
     assert windows[["arch", "value"]].to_numpy().tolist() == [["long", "16"]]

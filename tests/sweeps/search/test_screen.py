@@ -69,9 +69,9 @@ def test_it_finds_each_cores_smallest_shape_and_confirms_it_on_fresh_seeds(bench
     assert sizes.loc["lstm", "size", 32][["n", "mean", "confirmed"]].tolist() == [2, pytest.approx(0.61, abs=0.01), 0]
     findings = Findings(results)
     of_gtrxl, of_lstm, of_gru = how_big(findings, findings.sizes[0])
-    assert "a size of 16 (a window of 8, 1 head, sequences of 8) is enough" in of_gtrxl
+    assert "a size of 16 (a window of 8, 1 head, training sequences of 8) is enough" in of_gtrxl
     assert "with a window of 4 it scores 0.19" in of_gtrxl and of_gru.startswith("No gru that was tried is enough")
-    assert "(confirmed in 5 runs). Next smaller: with a size of 32 it scores 0.61" in of_lstm
+    assert "(confirmed in 5 runs). One step smaller, with a size of 32 it scores 0.61" in of_lstm
 
     (advice,) = recommendations(findings)
     assert "with size=" in advice.reason and findings.pairs.shape_a.str.contains("size=").all()
@@ -167,7 +167,7 @@ def test_the_answer_says_when_the_scores_cannot_choose(bench):
     bench.script = lambda spec: 0.95 + (spec.seed + len(spec.arch)) % 5 / 100
     bench.run(bench.space(**SCREENED | {"archs": {name: {"size": SIZES} for name in ("gru", "lstm")}}))
     (reason,) = analysis.load(bench.root / "out").table("recommendation").reason
-    assert re.search(r"The scores cannot choose between (gru and lstm|lstm and gru)\.", reason)
+    assert re.search(r"The scores do not show which of (gru and lstm|lstm and gru) is better\.", reason)
 
 
 def test_a_small_shape_that_is_surely_but_only_slightly_worse_is_recommended(bench, monkeypatch):
