@@ -2,7 +2,7 @@
 
 A cell makes one or more independent searches. A search trains each trial on some search seeds, and any finalists
 on further ones. It then trains its winner again on its test seeds.
-The sweep, `memsweep status` and the report all judge runs by this file, and docs/sweeps.md says the same in words.
+The sweep, `memsweep status` and the report all judge runs by this file, and docs/protocol.md says it in words.
 """
 
 import hashlib

@@ -21,6 +21,46 @@ TENSORFLOW = {"tensorflow", "keras", "tf_keras"}
 INTERNAL_MODULES = ("ctypes", "unittest", "keras.src", "tensorflow.python", "tensorflow.compiler", "tensorboard.")
 INTERNAL_ATTRIBUTES = {"inference_fn", "temporary_state"}
 DOCUMENTED = {"_asdict", "_exit", "_field_defaults", "_fields", "_make", "_replace", "_repr_html_", "_repr_png_"}
+# All the names that we use and a library does not promise to keep. Look at them first when raising a pinned version.
+# `archs/export.py` also calls tf2onnx's `tf_loader`, `tfonnx` and `Select`, to convert without its optimiser.
+PRIVATE_NAMES = [
+    # Its `call_flat` skips TensorFlow's matching of arguments to traces.
+    ("archs/backend/", "inference_fn"),
+    # For XLA's `optimization_barrier`.
+    ("archs/backend/", "tensorflow.compiler.tf2xla.python"),
+    # TensorBoard's other readers of event files load TensorFlow.
+    (
+        "analysis/importers/",
+        "tensorboard.compat.tensorflow_stub tensorboard.compat.proto.event_pb2 tensorboard.util.tensor_util",
+    ),
+    # Tune has no public way to read what was registered.
+    ("sweeps/envs/", "_global_registry"),
+    # Nothing public lifts a `TimeLimit` of Gymnasium's.
+    ("sweeps/envs/", "_max_episode_steps"),
+    # Up to gym 0.19, an id's registered arguments are there.
+    ("sweeps/envs/", "_kwargs"),
+    # Puts Ray's own files in the sweep's scratch folder.
+    ("sweeps/search/", "_temp_dir"),
+    # Two of RLlib's experimental settings, and its aliases for keys.
+    (
+        "sweeps/engines/rllib/",
+        "_disable_preprocessor_api _tf_policy_handles_more_than_one_loss _translate_special_keys",
+    ),
+    # Counts only the weights that train.
+    ("sweeps/engines/rllib/", "_grads_and_vars"),
+    # IMPALA and APPO learn in the main thread.
+    ("sweeps/engines/rllib/", "_place_processed_samples_on_learner_thread_queue _learner_thread"),
+    # An algorithm writes no files.
+    ("sweeps/engines/rllib/", "_setup_logdir"),
+    # `without_ray.py` sets up an algorithm that has no env runners without starting Ray.
+    (
+        "sweeps/engines/rllib/",
+        "_aggregator_actor_manager _create_local_replay_buffer_if_necessary _env_creator "
+        "_ignore_ray_errors_on_env_runners _logdir _num_env_runners_dropped_lifetime _policy_class "
+        "_remote_config _set_up_metrics _setup _should_create_evaluation_env_runners _tune_trial_id "
+        "_worker_manager",
+    ),
+]
 
 
 @cache
@@ -184,9 +224,6 @@ def private_names_of_libraries():
         yield from ((path.parent.relative_to(ROOT).as_posix() + "/", name) for name in names)
 
 
-def test_the_map_of_the_code_lists_every_private_name_of_a_library():
-    page = (ROOT / "docs/code.md").read_text(encoding="utf-8")
-    table = page.partition("| Private or undocumented |")[2].partition("\n\n")[0]
-    rows = re.findall(r"^\|(.*?)\| `(\S+)` \|", table, re.M)
-    listed = {(folder, name) for names, folder in rows for name in re.findall(r"`(\S+)`", names)}
+def test_every_private_name_of_a_library_is_listed_with_its_reason():
+    listed = {(folder, name) for folder, names in PRIVATE_NAMES for name in names.split()}
     assert set(private_names_of_libraries()) == listed

@@ -1,4 +1,8 @@
-"""Fails a run whose training does not see what its acting saw. docs/engine.md says how the limits were measured."""
+"""Fails a run whose training does not see what its acting saw.
+
+The limits lie above the largest errors of correct code. In runs of up to 40k steps at size 32, on a CPU, those were
+2.9e-5 in float32 and 0.088 in bfloat16 at a learning rate of 0.003, and 7.8e-4 and 0.17 at one of 0.1.
+"""
 
 from collections.abc import Callable
 

@@ -289,7 +289,7 @@ def test_export(made_up, tmp_path, capsysbinary):
 def test_the_notebook_example_in_the_manual_runs(made_up, tmp_path, monkeypatch):
     made_up.write_scores(tmp_path / "results" / "gtrxl_vs_lstm", {("lstm", "tmaze"): LOW, ("gtrxl", "tmaze"): HIGH})
     monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "reports.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
     exec(example, {})
     assert (tmp_path / "curves.pdf").read_bytes().startswith(b"%PDF")
 

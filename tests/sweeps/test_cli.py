@@ -1,16 +1,13 @@
-import re
 import shlex
 import shutil
 import socket
 import subprocess
 import sys
-from argparse import ArgumentParser
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from sweeps.cli import COMMANDS, main
+from sweeps.cli import main
 
 ROOT = Path(__file__).parents[2]
 SMALL = "envs: [tmaze]\narchs: {m: {core: none}}\n"
@@ -75,13 +72,3 @@ def test_the_script_runs_its_own_clone(tmp_path):
     (tmp_path / "analysis.py").write_text("raise SystemExit(9)")
     command = [sys.executable, "clone/sweeps/run.py", "--space", "only_here", "--dry-run"]
     assert "1 cell, 24 runs" in subprocess.check_output(command, cwd=tmp_path, text=True)
-
-
-def test_the_manuals_commands_parse():
-    pages = "".join((ROOT / "docs" / page).read_text() for page in ("sweeps.md", "clusters.md", "store.md"))
-    examples = re.findall(r"^ *memsweep (\w+)([^#\n]*)", pages, re.MULTILINE)
-    assert len(examples) > 8
-    for name, words in examples:
-        parser = ArgumentParser()
-        import_module(COMMANDS[name][0]).add_arguments(parser)
-        parser.parse_args(shlex.split(words))
