@@ -115,5 +115,5 @@ def _preset(findings: Findings) -> Iterator[Table]:
     shown = settings.groupby(["env", "archs"], sort=False).setting.agg(", ".join).reset_index()
     cells = [(env, arch, *each) for (arch, env), info in findings.results.cells.items() for each in info.preset.items()]
     data = pd.DataFrame(cells, columns=["env", "arch", "key", "value"])
-    caption = "What the preset chose. Other keys were searched, were set by the space, or follow from a draw."
+    caption = "What the preset chose. Other keys were searched, were set by the space, or depend on a searched key."
     yield Table("preset", caption, data, shown.set_axis(["Environment", "Architectures", "Settings"], axis=1))

@@ -60,7 +60,7 @@ def _scores(findings: Findings, marks: dict[str, str]) -> Table:
     }
     caption = (
         "Test scores over n seeds. The interval is the mean's, and Solved counts seeds. AUC is the mean "
-        "training return. Steps to solve is a median, given where most seeds get there in training."
+        "training return. Steps to solve is a median, shown if most seeds solve the task in training."
     )
     latex = str(PaperTable(findings)) if findings.envs else ""
     return Table("scores", caption, table.assign(note=table.env.map(marks)), pd.DataFrame(shown), latex=latex)

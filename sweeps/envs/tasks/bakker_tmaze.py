@@ -13,7 +13,10 @@ RIGHT_TURN, WRONG_TURN = 4.0, -0.1
 
 
 class BakkerTMaze(Task):
-    """See a bit at the start of a hallway, then turn by it at the end, with no time limit."""
+    """See a bit at the start of a hallway, then turn by it at the end, with no time limit.
+
+    The bit shows whenever the agent is at the start. North or south at the junction earns 4 or -0.1.
+    """
 
     class Options(Settings):
         length: int = Field(10, ge=1, le=10**6, description="Cells of the hallway, between the start and the junction")

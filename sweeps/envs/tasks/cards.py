@@ -23,7 +23,10 @@ def _deal(xp: Namespace, deck: Array, noise: Array) -> tuple[Array, Array]:
 
 
 class RepeatPrevious(Task):
-    """Name the suit seen `delay` steps ago."""
+    """Name the suit seen `delay` steps ago.
+
+    The deck has `length` + 1 cards. The right suit earns 1 / (`length` - `delay`), and a miss costs as much.
+    """
 
     class Options(DelayOptions):
         delay: int = Field(3, ge=0, description="Steps between seeing a suit and naming it")

@@ -10,7 +10,10 @@ from sweeps.envs.task import State, Task, Transition, one_hot, sign
 
 
 class MemoryChain(Task):
-    """See some bits, wait, then give the one that is asked for."""
+    """See some bits, wait, then give the one that is asked for.
+
+    An episode has `length` + 1 steps, and the last action earns 1 or -1.
+    """
 
     class Options(Settings):
         length: int = Field(5, ge=1, le=10**6, description="bsuite's memory length; an episode has one step more")

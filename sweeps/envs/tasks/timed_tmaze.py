@@ -15,7 +15,10 @@ RIGHT, UP, LEFT, DOWN = range(4)
 
 
 class PassiveTMaze(Task):
-    """See a cue at the start, walk a corridor without pausing, then turn the way it said."""
+    """See a cue at the start, walk a corridor without pausing, then turn the way it said.
+
+    An episode has `length` + 1 steps. The actions are right, up, left and down, and ending in the cue's arm earns 1.
+    """
 
     class Options(Settings):
         length: int = Field(10, ge=1, le=10**6, description="Moves from the start to the junction")

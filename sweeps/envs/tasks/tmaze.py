@@ -12,7 +12,11 @@ FORWARD, LEFT, RIGHT = 0, 1, 2
 
 
 class TMaze(Task):
-    """See a cue, walk down a corridor, then turn the way it said."""
+    """See a cue, walk down a corridor, then turn the way it said.
+
+    The actions are forward, left and right. A turn in the corridor wastes a step, and the wrong turn at the junction
+    earns 0.
+    """
 
     class Options(Settings):
         length: int = Field(10, ge=1, le=10**6, description="Forward moves from the start to the junction")
