@@ -80,8 +80,7 @@ class Worker:
     def _next_update(self) -> Update:
         child = self._started_child()
         if not self._is_waiting:
-            child.send("advance")
-            self._is_waiting, self._last_moved = True, time.monotonic()
+            self._ask_for_more(child)
         while not child.has_answered(POLL_SECONDS):
             if self._has_stalled():
                 return self._end_stalled(child)
@@ -96,7 +95,13 @@ class Worker:
             self._recycle_between_runs(size)
         elif update.lost is None and update.stop is None:
             self._recycle_within_run(child, size, update)
+            if not self._job_is_new:  # it trains on while the driver stores this, which takes long for a large pack
+                self._ask_for_more(child)
         return update
+
+    def _ask_for_more(self, child: Child) -> None:
+        child.send("advance")
+        self._is_waiting, self._last_moved = True, time.monotonic()
 
     def _started_child(self) -> Child:
         if self._job_is_new:

@@ -38,6 +38,8 @@ from sweeps.envs.vector import Setup, VectorEnv, make_vector_env
 from sweeps.spec import RunSpec
 
 CALL_SECONDS = 0.25  # nobody can watch, prune or save a run during a call
+# A network's own variables are never read by a program. On a GPU, making each would compile a kernel and wait for it.
+_BUILDS_ON = "/CPU:0"
 _IS_FINITE, _REPLAY_ERROR = map(METRICS.index, ("is_finite", "replay_error"))
 
 
@@ -65,12 +67,13 @@ class FusedRun:
         self.envs: VectorEnv | None = None if isinstance(envs, TaskVectorEnv) else envs
         try:
             interface = self.envs.interface if self.envs else describe_env(self.config.env).interface
-            with backend.on_device(self.device), activity.compiling():
+            with backend.on_device(_BUILDS_ON), activity.compiling():
                 self.iteration = iteration_for(self.config, interface, self.device, shortcuts)
                 self.network, self.params = self.iteration.network, self.iteration.network.param_count
                 learned = self._first_learned()
+                memory = tuple(map(np.asarray, self.network.initial_state(self.config.train.num_envs)))
             tally = EpisodeTally.empty(self.config.train.num_envs)
-            self._start = RunState(np.int32(0), learned, self._first_position(envs), tally)
+            self._start = RunState(np.int32(0), learned, self._first_position(envs, memory), tally)
             if checkpoint:
                 self._restore(checkpoint)
         except BaseException:
@@ -108,7 +111,7 @@ class FusedRun:
         return checkpoints.save(checkpoints.SavedRun(state, self.seconds, recent))
 
     def policy(self) -> Policy:
-        with activity.compiling():
+        with backend.on_device(_BUILDS_ON), activity.compiling():
             return Policy(self.network.spec, self.state.learned.weights)
 
     def policy_files(self) -> dict[str, bytes]:
@@ -117,8 +120,9 @@ class FusedRun:
     def cost(self) -> dict[str, Any]:
         train = self.config.train
         _, minibatch = train.minibatches
-        with backend.on_device(self.device), activity.compiling():
+        with backend.on_device(_BUILDS_ON), activity.compiling():
             cost = {"flops_per_step": flops_per_step(self.network.spec, train)}
+        with backend.on_device(self.device), activity.compiling():
             cost |= {} if self.spec.repeat else acting_cost(self.policy())
         return cost | {"shortcuts": cpu.shortcuts_in(self.network, minibatch, self._shortcuts)}
 
@@ -153,13 +157,13 @@ class FusedRun:
         mean, deviation = np.split(learned.weights.frozen[: 2 * moments_size], 2)
         return learned._replace(observations=Moments(np.float32(config.steps), mean, np.square(deviation)))
 
-    def _first_position(self, envs: VectorEnv) -> Position:
+    def _first_position(self, envs: VectorEnv, memory: tuple[np.ndarray, ...]) -> Position:
         copies = self.config.train.num_envs
         observation = envs.reset(int(np.random.default_rng([self.spec.seed, self.iterations_done]).integers(2**60)))
         no_action = np.zeros((copies, self.network.spec.interface.action_width), np.float32)
         inputs = Inputs(tuple(observation), no_action, np.zeros(copies, np.float32), np.ones(copies, bool))
         world = envs.compiled_state() if isinstance(envs, TaskVectorEnv) else ()
-        return Position(inputs, tuple(map(np.asarray, self.network.initial_state(copies))), world)
+        return Position(inputs, memory, world)
 
     def _restore(self, checkpoint: bytes) -> None:
         first = self._start
