@@ -31,7 +31,7 @@ def configure_for_training() -> None:
     os.environ.setdefault("PJRT_NPROC", "1")
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         jax.config.update("jax_platforms", "cpu")
-    elif (platforms := jax.config.jax_platforms) and "cpu" not in platforms:  # networks are built there
+    elif (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms:  # networks are built there
         jax.config.update("jax_platforms", f"{platforms},cpu")
     jax.config.update("jax_compilation_cache_dir", str(compile_cache.jax_folder()))
     jax.config.update("jax_compilation_cache_max_size", compile_cache.MOST_BYTES)
