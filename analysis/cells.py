@@ -40,7 +40,8 @@ class CellInfo(BaseModel):
     searched: dict[str, dict[str, list[Any]]] = {}  # as in a space: {"lr": {"loguniform": [1e-4, 3e-3]}}
     score_range: tuple[float, float] | None = None
     trained_args: dict[str, Any] = {}  # the value in training of each key of `test_args`, where it is known
-    delay_key: str | None = None  # the key of `env_grid` that sets how long the task's dependency is
+    delay_key: str | None = None  # the key of `env_grid` that sets the task's dependency, or that `horizon` names
+    rung: int | None = None  # under `horizon`, the place of that key's value in its grid
     memory_kind: MemoryKind | None = None  # what the task tests
     dependency: int | None = None  # the task's, if it is known: the steps between a cue and its use
     window: int | None = None  # how many steps back the core can see in its best draw, if there is a limit

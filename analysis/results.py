@@ -222,7 +222,12 @@ class Results:
         """Those that enter aggregates: every architecture with any score has one there, and the scale has a width."""
         archs = self.scored_archs
         envs = [env for env in self.envs if archs and all((arch, env) in self.samples for arch in archs)]
-        return [env for env in envs if not self.ranges[env].is_narrow]
+        return [env for env in envs if not self.ranges[env].is_narrow and env not in self.rungs]
+
+    @cached_property
+    def rungs(self) -> set[str]:
+        """The environments of a `horizon`. Scores decided who ran on them, so they enter no verdict or aggregate."""
+        return {env for (_, env), info in self.cells.items() if info.rung is not None}
 
     def normalised(self, samples: Mapping[CellKey, np.ndarray], arch: str, envs: list[str]) -> list[np.ndarray]:
         return [self.ranges[env].normalise(samples[arch, env]) for env in envs]

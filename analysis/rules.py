@@ -8,7 +8,7 @@ The sweep, `memsweep status` and the report all judge runs by this file, and doc
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -30,6 +30,7 @@ SCORED = ("done", "diverged")  # in a comparison, where a diverged test run scor
 _FIRST_SEARCH_SEED = 2**30  # test seeds lie below this, so that no seed serves both phases
 _SEED_STRIDE = 663_608_943  # odd, so that stepping by it visits every number below 2**30 before it repeats
 _SEEDS_PER_TRIAL = 10_007
+MOST_FAILED_RUNGS = 2
 FINALIST_SEEDS = 2
 
 
@@ -56,6 +57,12 @@ def seeds_for_trial(search_seed: int, trial: int, count: int) -> list[int]:
 def seeds_for_finalists(search_seed: int) -> list[int]:
     """They stand before the first trial's, so no trial has them."""
     return seeds_for_trial(search_seed, -1, FINALIST_SEEDS)
+
+
+def rungs_reached(outcomes: Sequence[bool | None]) -> int:
+    """How many of a horizon's first values must be tried, however the undecided ones (None) turn out."""
+    unsolved = [index for index, outcome in enumerate(outcomes) if not outcome]
+    return unsolved[MOST_FAILED_RUNGS - 1] + 1 if len(unsolved) >= MOST_FAILED_RUNGS else len(outcomes)
 
 
 def area_under_curve(curve: Iterable[tuple[int, float | None]]) -> float | None:

@@ -12,6 +12,7 @@ from analysis.results import ALL, Results
 from analysis.stats import verdicts
 from analysis.tables import trials
 from analysis.tables.comparisons import difference
+from analysis.tables.horizons import longest_delays
 from analysis.tables.sizes import Shapes, sizes_of
 
 _OPPOSITE = {"better": "worse", "worse": "better", "unclear": "unclear"}
@@ -37,6 +38,10 @@ class Findings:
     @cached_property
     def sizes(self) -> list[Shapes]:
         return sizes_of(self.results)
+
+    @cached_property
+    def horizons(self) -> pd.DataFrame:
+        return longest_delays(self.results)
 
     def _both_ways(self, column: str) -> dict[tuple[str, str, str], Any]:
         found = {(row.arch_a, row.arch_b, row.env): getattr(row, column) for row in self.pairs.itertuples()}

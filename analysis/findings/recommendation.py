@@ -40,7 +40,7 @@ class Choice(NamedTuple):
 
 
 def recommendations(findings: Findings) -> list[Recommendation]:
-    return [_recommend(findings, env) for env in findings.envs]
+    return [_recommend(findings, env) for env in findings.envs if env not in findings.results.rungs]
 
 
 def as_table(found: list[Recommendation]) -> pd.DataFrame:

@@ -24,6 +24,7 @@ from analysis.reporting.sections import (
     beyond,
     cost,
     curves,
+    horizons,
     hyperparameters,
     memory,
     method,
@@ -39,6 +40,7 @@ from analysis.tables.settings import with_settings
 
 SECTIONS = {
     "The answer": answer.blocks,
+    "Horizons": horizons.blocks,
     "How big?": sizes.blocks,
     "Ranking": ranking.blocks,
     "Scores": scores.blocks,
@@ -54,7 +56,7 @@ SECTIONS = {
     "Provenance": provenance.blocks,
 }
 # What a notebook shows unasked.
-INLINE = ("The answer", "How big?", "Ranking", "Scores", "Train short, test long", "Learning curves")
+INLINE = ("The answer", "Horizons", "How big?", "Ranking", "Scores", "Train short, test long", "Learning curves")
 B = TypeVar("B", Table, Plot)
 
 

@@ -67,7 +67,7 @@ def _rows(results: Results, a: str, b: str) -> Iterator[dict[str, Any]]:
     on_env = {
         env: _on_env(results, a, b, env)
         for env in results.envs
-        if (a, env) in results.samples and (b, env) in results.samples
+        if (a, env) in results.samples and (b, env) in results.samples and env not in results.rungs
     }
     yield from on_env.values()
     if len(results.shared_envs) > 1 and {a, b} <= set(results.scored_archs):

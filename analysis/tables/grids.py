@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from analysis.cells import CellKey
 from analysis.results import Results
 from analysis.text import setting
@@ -60,25 +58,6 @@ def heatmaps(results: Results) -> list[Heatmap]:
             heatmap = found.setdefault((family, env), Heatmap(family, env, (row, column), {}))
             heatmap.cells[setting(info.arch_grid[row]), setting(info.arch_grid[column])] = (arch, env)
     return [heatmap for heatmap in found.values() if any(cell in results.samples for cell in heatmap.cells.values())]
-
-
-def longest_delays(results: Results) -> pd.DataFrame:
-    """The longest delay at which the mean score is solved, and the shorter ones at which it is not."""
-    rows = []
-    for key, panels in env_lines(results, delays=True).items():
-        for task, lines in panels.items():
-            for arch, points in lines.items():
-                solved = {
-                    delay: results.ranges[cell[1]].solves(results.samples[cell].mean())
-                    for delay, cell in points
-                    if results.ranges[cell[1]].declared
-                }
-                if solved:
-                    longest = max((delay for delay in solved if solved[delay]), default=None)
-                    gaps = sorted(d for d in solved if longest is not None and d < longest and not solved[d])
-                    rows.append((task, arch, key, longest, max(solved), " ".join(map(str, gaps))))
-    columns = ["env", "arch", "key", "longest_solved", "longest_tried", "shorter_unsolved"]
-    return pd.DataFrame(rows, columns=columns).convert_dtypes()
 
 
 def _with_two_points(found: dict[str, Lines]) -> dict[str, Lines]:

@@ -17,7 +17,7 @@ from archs.local_imports import files_run_by
 from archs.saved_code import link_the_rest
 from sweeps import terminal
 from sweeps.backends import DEFAULT_BACKEND
-from sweeps.search.summary import print_problems, print_ranking, read_sweep
+from sweeps.search.summary import print_horizons, print_problems, print_ranking, read_sweep
 from sweeps.search.sweep import run_sweep
 from sweeps.space import load_space
 from sweeps.space.document import Document
@@ -56,6 +56,7 @@ def place(core: str, among: Path, name: str | None, out: Path | None, options: S
         return result.exit_code
     findings = Findings(load(among, result.folder))
     print_ranking(findings)
+    print_horizons(findings)
     for line in _standing(findings, load(result.folder, curves=False).archs):
         terminal.say(line)
     terminal.say(f"Report: {write_report([among, result.folder], report_folder(result.folder))}")

@@ -53,6 +53,8 @@ def print_forecast(space: Space, plans: Sequence[SearchPlan], node: Node, option
             f"{terminal.duration(seconds)}, and {(memory + resources.DRIVER_BYTES) / 1e9:.1f} GB of memory. "
             "Images take longer."
         )
+    if space.climbs and total < space.runs:
+        terminal.say(f"Harder values follow as easier ones are solved, up to {counted(space.runs, 'run')} in all.")
     if minutes := options.minutes or space.minutes:
         terminal.say(f"The deadline allows as many whole rounds of that as fit in {minutes:g} minutes.")
 

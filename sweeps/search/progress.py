@@ -72,13 +72,15 @@ class StatusReporter:
         elapsed = terminal.duration(time.monotonic() - self._started)
         if stages.screens:
             return 0, 1, f"screening for {elapsed}"
-        self._work = self._work or work_left(stages.plans)
+        if len(self._work) < len(stages.space.cells):
+            self._work = work_left(stages.plans) | self._work
         runs_left: Counter[CellKey] = Counter()
         for plan in self._scheduler.unfinished.values():
             runs_left[plan.cell.key] += plan.runs_left
         total, seconds = sum(plan.run_count for plan in stages.plans), self._seconds_left(runs_left)
         summary = f"{total - runs_left.total()}/{total} runs in {elapsed}"
-        return total - runs_left.total(), total, summary + f", about {terminal.duration(seconds)} left" * bool(seconds)
+        left = f", {'at least' if stages.space.climbs else 'about'} {terminal.duration(seconds)} left"
+        return total - runs_left.total(), total, summary + left * bool(seconds)
 
     def _seconds_left(self, runs_left: Counter[CellKey]) -> float:
         active = self._scheduler.active.values()

@@ -16,7 +16,9 @@ def policy_folder(results: Results, env: str | None, arch: str | None) -> Path:
     if arch is None:
         arch = next((each.arch for each in recommendations(Findings(results)) if each.env == env), None)
     if arch not in results.archs:
-        reason = f"Nothing learned on {env}, so no policy is recommended. " * (arch is None)
+        reason = f"Nothing learned on {env}, so no policy is recommended. " * (
+            arch is None and env not in results.rungs
+        )
         raise ValueError(f"{reason}Give `arch`, one of {results.archs}.")
     runs = results.seeds_of(arch, env).dropna(subset="policy")
     if runs.empty:

@@ -84,9 +84,18 @@ class Recorder:
         for cell in space.cells:
             self._store.update_cell(cell.key, cell.info)
         self._store.set_meta(search=space.search.model_dump(mode="json"))
-        for plan in new_plans:
+        self._add_plans(new_plans)
+
+    def add_cells(self, space: Space, new_plans: Sequence[SearchPlan]) -> None:
+        """The space now has further cells, which have no runs yet."""
+        resume.put_cells(self._store, space)
+        self._store.commit()
+        self._add_plans(new_plans)
+
+    def _add_plans(self, plans: Sequence[SearchPlan]) -> None:
+        for plan in plans:
             self._searches[plan.key] = self._plans[plan.key] = plan
-        self._dashboards.add_studies(new_plans)
+        self._dashboards.add_studies(plans)
 
     def start(self, specs: Sequence[RunSpec]) -> list[Checkpoint | None]:
         """Mark the runs as running. Returns the checkpoint from which each goes on, if it has one."""

@@ -18,7 +18,7 @@ from analysis.store import STORE_NAME, Store, StoredRun, StoreReader, reading
 from archs import saved_code
 from archs.saved_code import digests_of
 from sweeps import terminal
-from sweeps.search import added
+from sweeps.search import added, climbing
 from sweeps.search.migration import Corrections, find_corrections
 from sweeps.search.options import REMEMBERED_OPTIONS, LaunchOptions
 from sweeps.search.protocol import SearchPlan, plans_of, read_stored_runs
@@ -64,7 +64,7 @@ class Changes:
 def preview(space: Space, folder: Path, options: LaunchOptions) -> list[SearchPlan]:
     """The plans with the results that the folder holds. Refuses what a launch would, and writes nothing."""
     if not (folder / STORE_NAME).exists():
-        return plans_of(space)
+        return plans_of(climbing.reached(space, ()))
     with reading(folder) as store:
         plans = plans_of(space := as_it_stands(space, store))
         read_stored_runs(store, plans, without=find_changes(store, space, plans, options).stale_runs)
@@ -72,8 +72,10 @@ def preview(space: Space, folder: Path, options: LaunchOptions) -> list[SearchPl
 
 
 def as_it_stands(space: Space, store: StoreReader) -> Space:
-    """With what its screen has chosen, and with all the rounds that a deadline has allowed."""
+    """With what its screen has chosen, the values that its horizons have reached, and the rounds a deadline allowed."""
     space = to_confirm(space, read_screened(store.meta()))
+    if space.climbs:
+        space = climbing.reached(space, store.cells().keys() | {run.cell for run in store.runs()})
     if not space.is_auto("repeats"):
         return space
     return with_repeats(space, max([space.search.repeats, *(run.repeat + 1 for run in store.runs(source="trained"))]))

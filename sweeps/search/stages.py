@@ -5,12 +5,13 @@ rounds there are, and a round that it cuts short is set aside. So all cells keep
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 from analysis.cells import CellKey
 from analysis.store import Store, StoredRun
 from sweeps.estimate import COMPILE_SECONDS, RUN_SECONDS
-from sweeps.search import pilots, resume
+from sweeps.search import climbing, pilots, resume
 from sweeps.search.deadline import Deadline
 from sweeps.search.options import LaunchOptions
 from sweeps.search.protocol import SearchPlan, plans_of
@@ -35,6 +36,7 @@ class Stages:
         self.is_over = resume.has_used_its_time(space, meta, options)
         self._counted = {run.run_id for run in store.runs(superseded=False) if run.status == "done"}
         self._runs = len(store.runs())
+        self._outcomes: dict[CellKey, bool | None] = {}  # of the cells that have ended, under a `horizon`
 
         self.space = resume.as_it_stands(space, store)
         self.plans = plans_of(self.space)
@@ -52,6 +54,8 @@ class Stages:
         """Call it whenever a run has started or ended."""
         if self.screens:
             self._advance_screen()
+        if self.space.climbs:
+            self._climb()
         while not self.screens and self._wants_another_round():
             self.space = with_repeats(self.space, self.space.search.repeats + 1)
             plans = [SearchPlan(self.space, cell, self.space.search.repeats - 1) for cell in self.space.cells]
@@ -80,6 +84,16 @@ class Stages:
             self._store.set_meta(rounds={"done": whole, "planned": planned, "minutes": self.deadline.minutes})
         scored = {plan.cell.key for plan in self.plans if plan.has_result}
         return tuple(cell.key for cell in self.space.cells if cell.key not in scored)
+
+    def _climb(self) -> None:
+        begun = {cell.key for cell in self.space.cells}
+        if ended := begun - {plan.cell.key for plan in self.plans if plan.runs_left} - self._outcomes.keys():
+            self._outcomes |= climbing.outcomes_in(self._store.folder, ended)
+            self.space = climbing.reached(self._whole_space, begun, self._outcomes)
+            plans = plans_of(replace(self.space, cells=tuple(c for c in self.space.cells if c.key not in begun)))
+            self.plans += plans
+            self.recorder.add_cells(self.space, plans)
+            self.scheduler.add(plans)
 
     # Rounds
 

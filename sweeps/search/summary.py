@@ -95,6 +95,7 @@ def print_summary(folder: Path) -> None:
         terminal.say("This was a --quick run: it shows that the space works, and its scores mean nothing.")
     else:
         print_ranking(findings)
+        print_horizons(findings)
         _print_answer(findings)
 
 
@@ -108,6 +109,17 @@ def print_ranking(findings: "Findings") -> None:
     if rows:
         headings = [">rank", "arch", ">normalised score", ">possible ranks", "groups not told apart"]
         terminal.console().print(terminal.table(headings, rows))
+
+
+def print_horizons(findings: "Findings") -> None:
+    from analysis.findings import horizons
+
+    if findings.results.rungs and len(table := findings.horizons):
+        shown = horizons.by_architecture(findings.results, table)
+        headings = ["arch", *(f">{task}" for task in shown.columns[1:])]
+        terminal.console().print(terminal.table(headings, shown.to_numpy().tolist()))
+        for line in [horizons.RULE, *horizons.advice(findings.results, table)]:
+            terminal.say(line)
 
 
 def _print_answer(findings: "Findings") -> None:

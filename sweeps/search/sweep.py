@@ -27,7 +27,7 @@ from archs.references import stop_if_importing
 from sweeps import terminal
 from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.child import Child, ChildDied, import_quickly, tell_parent
-from sweeps.search import resources, resume
+from sweeps.search import climbing, resources, resume
 from sweeps.search.deadline import Deadline, refuse_too_few_minutes
 from sweeps.search.dry_run import print_forecast
 from sweeps.search.logs import LOG_PATH, log, log_to_parent, logging_to
@@ -139,6 +139,7 @@ def run_sweep(
     elif overrides or (quick and not space.quick):
         raise InputError("A Space is final. Give `overrides` and `quick` to load_space instead.")
     options = options.for_space(space)
+    climbing.refuse_a_deadline(space, options)
     for warning in space.warnings:
         terminal.say(f"warning: {warning}", stderr=True)
     folder = results_folder(space.name, space.quick, out)

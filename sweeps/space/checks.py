@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from analysis.scale import attainable_range
 from sweeps.space.layers import is_refused, nest, report_clash
 from sweeps.space.limits import MAX_RUNS
 from sweeps.space.preset import BATCH_KEYS, with_batch
@@ -53,6 +54,20 @@ def check_search(space: Space, problems: Problems) -> None:
         counts["test", "seeds"] = test.seeds
         message = f"{runs:,} runs are more than the limit of {MAX_RUNS:,}. Use fewer searches, trials, seeds or cells."
         problems.stop(max(counts, key=counts.__getitem__), message)
+
+
+def check_horizons(space: Space, problems: Problems) -> None:
+    """Of a space whose cells have been built."""
+    for cell in {cell.env: cell for cell in space.cells if cell.environment.horizon and not cell.is_ceiling}.values():
+        origin, declared = (*cell.environment.origin, "horizon"), cell.info.score_range
+        config = cell.config(cell.typical_draw).env.model_dump()
+        if space.screen or space.minutes:
+            other = "screen" if space.screen else "minutes"
+            problems.add(origin, f"Needs every search of one value before the next, so it cannot go with `{other}`.")
+        elif not (cell.environment.score_range or (declared and attainable_range(config, declared))):
+            problems.add(origin, "Needs to know which score solves the task. Give the environment a `score_range`.")
+        elif cell.random_play is None:
+            problems.add(origin, "Needs the score of random play, which failed or was too slow here. Leave it out.")
 
 
 def check_batches(cell: Cell, problems: Problems) -> bool:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from analysis.text import is_number
 from archs.references import suggest
 from sweeps.envs.tasks import TASKS
 from sweeps.space import preset
@@ -99,8 +100,22 @@ def _env_variants(raw: Any, budget: Layer, trains_for_each_test: bool, problems:
             own |= {} if trains_for_each_test else _test_grids(own)
             score_range = _read_score_range(entry.get("score_range"), (*origin, "score_range"), problems)
             family = Variant(name, name, origin, entry, _without(budget, own) | own, {}, {}, score_range)
-            variants += _grid_points(family, MAX_CELLS - len(variants), problems)
+            variants += _with_rungs(family, _grid_points(family, MAX_CELLS - len(variants), problems), problems)
     return _unique(variants, "Give each its own `name`.", problems)
+
+
+def _with_rungs(family: Variant, points: list[Variant], problems: Problems) -> list[Variant]:
+    if family.entry.get("horizon") is None:
+        return points
+    path = points[0].horizon
+    if path and all(map(is_number, values := family.layer[path].value.values)):
+        return [replace(point, rung=values.index(point.gridded[path].value)) for point in points]
+    message = (
+        "Name a key of `args` that has a grid of numbers, the easiest first, as in `args: {delay: {grid: [4, 8, 16]}}, "
+        "horizon: delay`. To limit an episode's length, use the wrapper `TimeLimit`."
+    )
+    problems.add((*family.origin, "horizon"), message)
+    return points
 
 
 def _test_grids(layer: Layer) -> Layer:

@@ -15,7 +15,7 @@ from archs.saved_code import original_of, read_copy
 from sweeps.backends import DEFAULT_BACKEND, Backend
 from sweeps.shipped import shipped_files
 from sweeps.space.build import build_cell
-from sweeps.space.checks import check_search, cover_grids
+from sweeps.space.checks import check_horizons, check_search, cover_grids
 from sweeps.space.document import Document, apply_overrides, expand_shorthands, spare_normalizing
 from sweeps.space.effects import check_effects
 from sweeps.space.expand import expand, fill_in_budget
@@ -149,6 +149,7 @@ def build_space(
         build_cell(cell, space, probe, problems, (stored or {}).get(cell.key))
     problems.raise_if_any()
     check_effects(space, problems)
+    check_horizons(space, problems)
     problems.raise_if_any()
     if quick:
         return _smoke_run(document, folder, problems, probe)

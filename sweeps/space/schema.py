@@ -155,6 +155,7 @@ class EnvKeys(Settings):
     label: str | None = None
     score_range: tuple[float, float] | None = None
     full_state: bool | dict[str, Any] | None = None
+    horizon: str | None = None
 
 
 CELL_KEYS = ("engine", "steps", "envs", "train", "model", "archs", "compare")  # top-level keys that `expand` reads

@@ -43,10 +43,16 @@ class Variant:
     inherited: Layer  # the shared settings that an architecture leaves alone, and so an environment may override
     gridded: Layer  # this variant's value of each grid
     score_range: tuple[float, float] | None = None
+    rung: int | None = None  # the place of its value in the grid that `horizon` names
 
     @property
     def label(self) -> str | None:
         return self.entry.get("label")
+
+    @property
+    def horizon(self) -> KeyPath | None:
+        """The gridded argument along which an environment gets harder."""
+        return next((path for path in self.gridded if path == ("env", "args", self.entry.get("horizon"))), None)
 
     @property
     def grid(self) -> dict[str, Any]:
@@ -214,6 +220,10 @@ class Space:
     def is_auto(self, key: str) -> bool:
         """Whether a deadline may change this key of `search` from its default."""
         return (self.document.get("search") or {}).get(key) == AUTO
+
+    @property
+    def climbs(self) -> bool:
+        return any(env.horizon for env in self.envs)
 
     @property
     def bounds_episodes(self) -> bool:

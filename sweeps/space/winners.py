@@ -45,6 +45,7 @@ def winners_document(document: Mapping[str, Any], winners: Mapping[tuple[str, st
     put(result, ("test", "seeds"), space.search.repeats * space.test.seeds)  # as many test runs as its cell had
     for env in result["envs"]:
         env.pop("full_state", None)  # the ceiling is no winner
+        env.pop("horizon", None)  # every winner is to run
     if space.compare is not None:
         result["compare"] = [list(pair) for pair in space.compare if all(name in archs for name in pair)]
     return result | {"name": f"{space.name}-best", "archs": archs}

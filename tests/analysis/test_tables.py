@@ -5,7 +5,7 @@ import pytest
 import analysis
 from analysis import tables
 from analysis.store import writing
-from analysis.tables import grids, speed, trials
+from analysis.tables import horizons, speed, trials
 from analysis.tables.comparisons import compared_pairs
 
 HIGH, LOW = [0.92, 0.95, 0.91, 0.97, 0.88], [0.2, 0.25, 0.22, 0.3, 0.21]
@@ -113,7 +113,7 @@ def test_equal_settings_are_pooled_aloud_and_no_seed_counts_twice(made_up, tmp_p
 def test_longest_delay(loaded):
     means = {2: HIGH, 4: LOW, 8: HIGH, 16: LOW}
     info = {("a", f"t[delay={d}]"): {"env_grid": {"delay": d}, "delay_key": "delay"} for d in means}
-    (row,) = grids.longest_delays(loaded(dict(zip(info, means.values(), strict=True)), info=info)).itertuples()
+    (row,) = horizons.longest_delays(loaded(dict(zip(info, means.values(), strict=True)), info=info)).itertuples()
     assert (row.env, row.longest_solved, row.longest_tried, row.shorter_unsolved) == ("t", 8, 16, "4")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from analysis import text
-from analysis.findings import Findings, answer
+from analysis.findings import Findings, answer, horizons
 from analysis.findings.recommendation import Recommendation, as_table, recommendations
 from analysis.reporting.page import Block, Bullets, Command, Paragraph, Table
 from analysis.tables import speed
@@ -15,13 +15,15 @@ def blocks(findings: Findings) -> Iterator[Block]:
     results = findings.results
     yield Bullets(list(answer.warnings(findings)), caution=True)
     found = recommendations(findings)
-    if results.cells:
+    if results.rungs:
+        yield from map(Paragraph, horizons.advice(results, findings.horizons))
+    if found or (results.cells and not results.rungs):
         yield _recommendations(findings, found)
     if found:
         yield from map(Paragraph, filter(None, [answer.overall(findings)]))
         for step in answer.next_steps(findings, found):
             yield Command(f"Next: {step.why}", step.command) if step.command else Paragraph(step.why)
-    elif results.cells or results.throughput.empty:
+    elif not results.samples and (results.cells or results.throughput.empty):
         yield Paragraph("No test run has a score yet, so there is nothing to compare.")
     yield Bullets(list(_speeds(findings)))
 

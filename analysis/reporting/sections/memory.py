@@ -23,18 +23,6 @@ def blocks(findings: Findings) -> Iterator[Block]:
     results = findings.results
     yield from _profile(findings)
     yield from grid_plots(results, "memory", grids.env_lines(results, delays=True))
-    if len(longest := grids.longest_delays(results)):
-        shown = {
-            "Task": longest.env,
-            "Architecture": longest.arch,
-            "Key": longest.key,
-            "Longest solved": [text.number(delay) for delay in longest.longest_solved],
-            "Longest tried": longest.longest_tried,
-        }
-        if any(longest.shorter_unsolved):
-            shown["Shorter, but not solved"] = longest.shorter_unsolved
-        caption = "The longest delay at which the mean test score is 90% of the way up the scale."
-        yield Table("longest_delay", caption, longest, pd.DataFrame(shown))
     extras = tables.extra_scores(results)
     for kind, (x, plain, how) in _PROBES.items():
         rows = extras[extras.kind == kind]
