@@ -74,6 +74,8 @@ def shown_checkpoints(target: TargetFile, table: pd.DataFrame) -> pd.DataFrame:
         shown["Published"] = with_spread(table.published, table.published_sd)
         shown["Ours"] = with_spread(table.ours, table.our_sd)
         shown |= {"Gap": numbers(table.gap), "Allowed": numbers(table.allowed)}
+    if "test_score" in table:
+        shown["Our final test score"] = numbers(table.test_score)
     heading = "Within" if target.claim == "reproduce" else WORDS[target.claim].capitalize()
     shown[heading] = np.where(table.within, "yes", "no")
     if target.claim == "reach" and target.published_steps:

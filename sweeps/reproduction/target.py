@@ -58,6 +58,8 @@ class TargetFile(Settings):
     scope: str | None = None  # for a prefix of the published run; the verdict repeats it
     min_seeds: int = Field(5, ge=2)
     published_steps: PositiveInt | None = None
+    epoch_steps: PositiveInt | None = None  # over which `best_return` averages, if not over one rollout
+    tolerance: NonNegativeFloat = 0.05  # the least gap that a table's cell is allowed
     published: tuple[Published, ...] = Field(min_length=1)
     reference: ReferenceLogs = ReferenceLogs()
     space: dict[str, Any]

@@ -13,7 +13,6 @@ from sweeps.reproduction.target import Protocol, Published, TargetFile
 
 DEVIATIONS = 2
 SHARE_OF_RANGE = 0.05
-TABLE_TOLERANCE = 0.05
 SHARE_WITHIN = 0.8
 WORDS = {"reproduce": "reproduced", "reach": "reached", "pass": "passed"}
 
@@ -105,15 +104,27 @@ def _curve_rows(target: TargetFile, cell: Published, results: Results) -> pd.Dat
 
 def _table_row(target: TargetFile, cell: Published, results: Results) -> pd.DataFrame:
     runs = _finished(results, cell.arch, cell.env)
-    curves = seed_curves(results, cell.arch, cell.env, "return_mean")
-    seeds = runs.score.to_numpy() if target.metric == "score" else np.array([curve.max() for curve in curves])
-    least = SHARE_OF_RANGE * cell.range if cell.seeds and cell.range else TABLE_TOLERANCE
+    seeds = (runs.score if target.metric == "score" else _best_returns(results, runs, target.epoch_steps)).to_numpy()
+    least = SHARE_OF_RANGE * cell.range if cell.seeds and cell.range else target.tolerance
     allowed = _allowed(cell, cell.sd, len(seeds), least)
     row = _rows(cell, np.array([runs.steps.max()]), cell.mean, cell.sd, allowed, seeds.reshape(-1, 1))
+    if target.metric == "best_return":
+        row["test_score"] = runs.score.mean()
     if target.claim == "reach":
         row["within"] = row.gap >= -allowed
         row["share_of_published_steps"] = row.steps / (target.published_steps or np.nan)
     return row
+
+
+def _best_returns(results: Results, runs: pd.DataFrame, epoch_steps: int | None) -> pd.Series:
+    """Each run's highest mean over the episodes of a whole epoch. Shorter epochs are noisier, and so flatter a run."""
+    points = results.curves[results.curves.run_id.isin(runs.run_id)]
+    if epoch_steps is None:
+        return points.groupby("run_id").return_mean.max().dropna()
+    points = points.assign(epoch=(points.steps - 1) // epoch_steps, total=points.return_mean * points.episodes)
+    points = points[points.epoch < points.groupby("run_id").steps.transform("max") // epoch_steps]
+    sums = points.groupby(["run_id", "epoch"])[["total", "episodes"]].sum()
+    return (sums.total / sums.episodes).groupby("run_id").max()
 
 
 def _threshold_row(target: TargetFile, cell: Published, results: Results) -> pd.DataFrame:

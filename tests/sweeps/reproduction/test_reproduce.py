@@ -83,6 +83,22 @@ def test_a_table_cell_is_within_on_both_sides_but_reached_from_below(tmp_path):
     assert not verdict(tmp_path, rising_then_falling, published=cell(0.56), **reach).passed
 
 
+def test_the_best_return_is_of_the_episodes_of_a_whole_epoch(tmp_path):
+    # The epochs' means are 0.25 and 0.4. The last rollout makes no whole one.
+    points = zip(STEPS, [1.0, 0.0, None, 0.4, 0.9], [1, 3, 0, 2, 5], strict=True)
+    rows = [{"steps": steps, "return_mean": mean, "episodes": count} for steps, mean, count in points]
+    with store.writing(tmp_path) as results:
+        for seed in range(2):
+            run = {"run_id": f"r{seed}", "arch": "none", "env": "tmaze", "phase": "test", "trial": 0, "seed": seed}
+            results.put("runs", [run | {"status": "done", "steps": 500, "score": 0.3}])
+            results.put("curves", [row | {"run_id": run["run_id"]} for row in rows])
+    keys = {"metric": "best_return", "claim": "reach", "epoch_steps": 200, "tolerance": 0.01}
+    for mean, passed in [(0.409, True), (0.411, False)]:
+        path = write_target(tmp_path, published=[{"arch": "none", "env": "tmaze", "mean": mean}], **keys)
+        found = judge(load_protocol(path, ()), analysis.load(tmp_path))
+        assert (found.passed, *found.checkpoints.loc[0, ["ours", "test_score"]]) == (passed, 0.4, 0.3)
+
+
 def with_control(folder, gru, none, published, overrides=(), **changes):
     """The verdict on a GRU whose control has no memory. Each has a curve for every seed, and a budget of 400 steps."""
     with store.writing(folder) as results:
