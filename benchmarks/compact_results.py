@@ -1,6 +1,6 @@
 """Copy a results folder in the form that results/reference keeps: no policies, logs or search curves.
 
-python benchmarks/compact_results.py results/gating results/reference/gating
+python benchmarks/compact_results.py results/gtrxl_vs_lstm results/reference/gtrxl_vs_lstm
 """
 
 import argparse

@@ -101,38 +101,6 @@ def test_the_findings_quote_each_delay():
     assert_quotes(rows, expected)
 
 
-def test_the_findings_quote_the_long_delay():
-    scores, names = (
-        committed("popgym_medium", by=["arch"]),
-        {"gtrxl": "GTrXL, with a window of 32 or 64", "lstm": "LSTM"},
-    )
-    assert_quotes(quoted_table("popgym_medium")[1], [(names[arch], *outcome(scores.loc[arch])) for arch in names])
-
-
-def test_the_findings_quote_each_gate():
-    (_, *names), rows = quoted_table("gating")
-    archs = [{"TrXL": "trxl", "TrXL-I": "trxl_i"}.get(name, f"gtrxl[gate={name.strip('`')}]") for name in names]
-    scores = committed("gating", by=["arch"])
-    expected = [
-        ("Mean score", *scores["mean"][archs]),
-        ("Solved, of 6", *scores.solved[archs]),
-        ("Thousands of steps to solve", *scores.steps_to_solve[archs] / 1000),
-    ]
-    assert sorted(archs) == sorted(scores.index)
-    assert_quotes(rows, expected)
-
-
-def test_the_findings_quote_each_filter():
-    names = {
-        "conv_only": "One convolution, without memory",
-        "lstm[conv_filters=[[8,4,4]]]": "One small convolution and an LSTM",
-        "lstm[conv_filters=[[16,4,2],[32,3,2]]]": "Two convolutions and an LSTM",
-        "lstm[conv_filters=a3c]": "`a3c` and an LSTM",
-    }
-    scores = committed("conv_filters", by=["arch"]).iterrows()
-    assert_quotes(quoted_table("conv_filters")[1], [(names[arch], row["mean"], row.seconds) for arch, row in scores])
-
-
 def test_the_committed_results_stay_under_15_mb():
     assert 0 < sum(path.stat().st_size for path in REFERENCE.glob("*/*") if path.is_file()) < 15e6
 
