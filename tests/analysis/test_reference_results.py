@@ -101,6 +101,16 @@ def test_the_findings_quote_each_delay():
     assert_quotes(rows, expected)
 
 
+def test_the_sources_own_programs_are_quoted():
+    page = (REFERENCE.parents[1] / "docs" / "reproducing.md").read_text(encoding="utf-8")
+    results = pd.read_csv(REFERENCE / "source_programs" / "runs.csv").groupby("result")
+    assert len(results) == 3
+    for name, runs in results:
+        (row,) = re.findall(rf"^\| `{name}` \| (\d+) \| [\d.]+ \| (.*) \| (.*) \|$", page, re.M)
+        last = runs[runs.steps == runs.steps.max()]
+        assert_quotes([row], [(len(last), *((last[side].mean(), last[side].std()) for side in ("ours", "source")))])
+
+
 def test_the_committed_results_stay_under_15_mb():
     assert 0 < sum(path.stat().st_size for path in REFERENCE.glob("*/*") if path.is_file()) < 15e6
 
