@@ -4,14 +4,16 @@ A shortcut is a second implementation of one piece of the plain network. It has 
 gives the same outputs and gradients up to rounding. `shortcuts.py` lists them.
 """
 
+from archs import backend
 from archs.cpu.microbatches import microbatch_size
-from archs.cpu.shortcuts import SHORTCUTS
+from archs.cpu.shortcuts import ALSO_ON_A_GPU, SHORTCUTS
 from archs.network import Network
 from archs.spec import NetworkSpec
 
 
 def shortcuts_for(is_gpu: bool, plain: bool) -> frozenset[str]:
-    return frozenset(() if is_gpu or plain else SHORTCUTS)
+    on_a_gpu = ALSO_ON_A_GPU if backend.NAME == "jax" else ()  # TensorFlow has not been measured on one
+    return frozenset(() if plain else on_a_gpu if is_gpu else SHORTCUTS)
 
 
 def build_network(spec: NetworkSpec, shortcuts: frozenset[str]) -> Network:

@@ -19,3 +19,5 @@ SHORTCUTS: dict[str, Substitutes] = {
     "patch_convolution": {ImageEncoder: PatchEncoder},
     "microbatches": {},  # changes no class; see `sequences_at_once`
 }
+# A GPU waits on each small kernel of a loop over time, and this has fewer.
+ALSO_ON_A_GPU = ("lstm_gradient",)

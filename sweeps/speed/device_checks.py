@@ -1,5 +1,6 @@
 """The checks of `make gpu-check`, in a process that has loaded a backend. Each gives a list of findings."""
 
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from keras import ops, tree
 
-from archs import backend
+from archs import backend, cpu
 from archs.backend import Tensor
 from archs.interface import Interface
 from archs.network import Inputs, Network
@@ -66,9 +67,10 @@ class DeviceChecks:
         """`Child` calls this when the parent has gone."""
 
     def _network(self, label: str, core: str, observation: spaces.Space) -> list[Finding]:
-        """A pack on the device against a single network on the CPU, and single steps against a whole sequence."""
+        """A pack as the device trains it against one plain network on the CPU, and single steps against a sequence."""
         spec = NetworkSpec(interface=Interface.of(observation, spaces.Discrete(3)), core=core)
-        network, random = Network(spec), np.random.default_rng(0)
+        network = cpu.build_network(spec, cpu.shortcuts_for(backend.is_gpu(self._device), plain=False))
+        random = np.random.default_rng(0)
         start = initial_weights(spec, seed=0)
         weights = start._replace(trainable=start.trainable + 0.02 * random.standard_normal(len(start.trainable), "f"))
         observation.seed(0)
@@ -80,7 +82,7 @@ class DeviceChecks:
         inputs = Inputs(observed, zeros[..., None], zeros, random.random((LENGTH, COPIES)) < 0.1)
         inputs = tree.map_structure(backend.as_tensor, inputs)
 
-        def train(weights: Weights) -> Any:
+        def train(weights: Weights, network: Network = network) -> Any:
             def loss(trainable: Tensor) -> Any:
                 with using(network, weights._replace(trainable=trainable)):
                     outputs, _ = network.unroll(inputs, network.initial_state(COPIES))
@@ -97,7 +99,7 @@ class DeviceChecks:
             return backend.scan(step, network.initial_state(COPIES), inputs, ["float32"] * 2)[1]
 
         with backend.on_device("/CPU:0"):
-            expected = backend.jit(train)(weights)
+            expected = backend.jit(partial(train, network=Network(spec)))(weights)
         with backend.on_device(self._device):
             on_device = backend.jit(backend.map_runs(lambda weights: (train(weights), act(weights))))
             pair = on_device(Weights(*(np.stack(each) for each in zip(start, weights, strict=True))))

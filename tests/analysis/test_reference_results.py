@@ -32,6 +32,13 @@ def test_the_throughput_page_quotes_the_committed_rows(folder, rows):
     assert len(rates) == rows and all(f"| {rate:,.0f} |" in page for rate in rates)
 
 
+def test_the_throughput_page_quotes_the_gpus_rows():
+    page = (REFERENCE.parents[1] / "docs" / "throughput.md").read_text(encoding="utf-8")
+    rates = pd.read_csv(REFERENCE / "gpu" / "h100_programs.csv", index_col=[0, 1, 2]).steps_per_second
+    rows = re.findall(r"^\| (\w+) \| (\d+) \| (\w+) \| ([\d,]+) \|$", page, re.M)
+    assert rows and all(f"{rates[arch.lower(), int(pack), how]:,}" == rate for arch, pack, how, rate in rows)
+
+
 def quoted_table(study):
     """The header and the rows of the table in the study's section."""
     (section,) = [each for each in FINDINGS.split("\n## ") if re.search(rf"--space (\S+/)?{study}\b", each)]

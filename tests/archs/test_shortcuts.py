@@ -113,8 +113,14 @@ def test_every_other_core_has_only_its_plain_definition():
     assert with_a_shortcut == {"lstm", "gru", "trxl", "trxl_i", "gtrxl"}
 
 
+def test_jax_keeps_the_lstms_gradient_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(cpu.backend, "NAME", "jax")
+    assert cpu.shortcuts_for(is_gpu=True, plain=False) == {"lstm_gradient"}
+    assert not cpu.shortcuts_for(is_gpu=True, plain=True)
+
+
 @pytest.mark.parametrize(("is_gpu", "plain"), [(True, False), (False, True)])
-def test_a_gpu_and_a_plain_run_get_no_shortcut(is_gpu, plain):
+def test_tensorflow_on_a_gpu_and_a_plain_run_get_no_shortcut(is_gpu, plain):
     spec = spec_of("gtrxl", IMAGE)
     assert classes_in(built(spec, cpu.shortcuts_for(is_gpu, plain))) == classes_in(Network(spec))
     assert cpu.sequences_at_once(Network(spec), 640, cpu.shortcuts_for(is_gpu, plain)) == 640
