@@ -71,7 +71,8 @@ def shown_checkpoints(target: TargetFile, table: pd.DataFrame) -> pd.DataFrame:
         shown |= {"Threshold": numbers(table.published), "Our highest": numbers(table.ours)}
         shown["Each seed crosses at"] = table.seed_steps.str.replace(" ", ", ")
     else:
-        shown["Published"] = with_spread(table.published, table.published_sd)
+        is_known = table.published_sd.any()  # a target may not know it
+        shown["Published"] = with_spread(table.published, table.published_sd) if is_known else numbers(table.published)
         shown["Ours"] = with_spread(table.ours, table.our_sd)
         shown |= {"Gap": numbers(table.gap), "Allowed": numbers(table.allowed)}
     if "test_score" in table:

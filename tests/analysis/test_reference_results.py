@@ -118,6 +118,16 @@ def test_the_sources_own_programs_are_quoted():
         assert_quotes([row], [(len(last), *((last[side].mean(), last[side].std()) for side in ("ours", "source")))])
 
 
+def test_the_hard_popgym_scores_are_quoted():
+    page = (REFERENCE.parents[1] / "docs" / "reproducing.md").read_text(encoding="utf-8")
+    cells = committed("popgym_hard", "checkpoints", ["env"])
+    assert len(cells) == 6
+    for env, cell in cells.iterrows():
+        (row,) = re.findall(rf"^\| `{env.split('-')[1]}` \| (.*) \|$", page, re.M)
+        figures = (cell.steps / 1e6, cell.published, cell.ours, cell.test_score)
+        assert_quotes([row.split(" | ")], [(f"`{cell.arch}`", *figures, "yes" if cell.within else "no")])
+
+
 def test_the_committed_results_stay_under_15_mb():
     assert 0 < sum(path.stat().st_size for path in REFERENCE.glob("*/*") if path.is_file()) < 15e6
 
