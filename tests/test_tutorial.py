@@ -1,7 +1,6 @@
 """docs/tutorial.md as it stands, on a smaller budget."""
 
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
@@ -27,10 +26,11 @@ def test_the_tutorial_leads_to_a_table(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for file in blocks("python") + blocks("yaml"):
         Path(file.split()[1]).write_text(file)
-    compare, *study, export = (shlex.split(line, comments=True)[1:] for line in "".join(blocks("sh")).splitlines())
+    compare, *study, _ = (shlex.split(line, comments=True)[1:] for line in "".join(blocks("sh")).splitlines())
     for words in [[*compare, "--dry-run"], *study]:
         assert main([*words, "--cpus=1", *SMALLER * (words[0] == "run")]) == 0
-    assert re.search(r"gru (is better than|cannot be told from) .*mlp", capsys.readouterr().out)
+    said = capsys.readouterr().out
+    assert re.search(r"gru (is better than|cannot be told from) .*mlp", said)
 
     ours, placed = analysis.load("results/paper"), analysis.load("results/place-gru")
     assert placed.archs == ["gru"] and set(placed.runs.steps) == set(ours.runs.steps)
@@ -46,10 +46,9 @@ def test_the_tutorial_leads_to_a_table(tmp_path, monkeypatch, capsys):
         Path("paper.tex").write_text(paper)
         subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True)
 
-    runpy.run_path(re.fullmatch(r"\$\(python (.*)\)", export[1])[1])  # tests/archs/test_export.py exports such a folder
-    policy = Path(capsys.readouterr().out.strip())
-    tests = ours.runs.query("arch == 'lstm' and phase == 'test'").set_index("run_id")
-    assert (policy / "weights.npz").is_file() and tests.score[policy.name] == tests.score.max()
+    arch, policy = re.search(r"On lamp, use (\w+).*?policy is saved in (\S+)", said, re.DOTALL).groups()
+    tests = ours.runs.query("phase == 'test'").set_index("run_id")  # tests/archs/test_export.py exports such a folder
+    assert Path(policy, "weights.npz").is_file() and tests.arch[Path(policy).name] == arch
 
     for options, words in [
         ("lstm", "another with --name"),

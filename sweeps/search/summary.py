@@ -96,7 +96,7 @@ def print_summary(folder: Path) -> None:
     else:
         print_ranking(findings)
         print_horizons(findings)
-        _print_answer(findings)
+        _print_answer(findings, folder)
 
 
 def print_ranking(findings: "Findings") -> None:
@@ -122,10 +122,10 @@ def print_horizons(findings: "Findings") -> None:
             terminal.say(line)
 
 
-def _print_answer(findings: "Findings") -> None:
+def _print_answer(findings: "Findings", folder: Path) -> None:
     from analysis.findings import answer
     from analysis.findings.answer import need_for_memory
-    from analysis.findings.recommendation import recommendations
+    from analysis.findings.recommendation import chosen_run, recommendations
     from analysis.findings.sizes import how_big
 
     found, sizes = recommendations(findings), {each.env: each for each in findings.sizes}
@@ -136,6 +136,9 @@ def _print_answer(findings: "Findings") -> None:
         score = f"Test score: {answer.score(findings, each)}." if each.arch else ""
         details = [score, each.reason, each.cost, need_for_memory(findings, each.env) if len(found) == 1 else ""]
         details += how_big(findings, sizes[each.env])[:MOST_CORES] if each.env in sizes else []
+        run = chosen_run(findings.results, each.arch, each.env) if each.arch else None
+        if run is not None and isinstance(run.policy, str):
+            details.append(f"The recommended policy is saved in {folder / run.policy}")
         lines += [f"  {detail}" for detail in details if detail]
     more = f"The report has {text.counted(len(found) - MOST_ENVS, 'more environment')}." * (len(found) > MOST_ENVS)
     lines += ["", *filter(None, [more, answer.overall(findings), answer.basis(findings)])]

@@ -28,7 +28,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     caption = (
         "Test return: the mean with its 95% interval, and below it each seed as a dot and the median as a tick. "
         "Within a declared range, the interval allows for outcomes too rare to have been seen. "
-        "A cross is a diverged seed. A dotted line marks solved, 90% of the way from chance to a declared top."
+        "A cross is a diverged seed. Where the top is declared, a dotted line marks solved, 90% of the way from chance."
     )
     most = 12 if len(findings.results.archs) <= 7 else 9
     yield from paged("scores", caption, findings.envs, partial(per_task.scores, findings.results), most)
