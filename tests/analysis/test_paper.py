@@ -59,12 +59,14 @@ def test_leaving_the_best_out_makes_no_other_bold(results):
 
 
 def test_the_caption_has_the_unit_and_each_diagnosis():
-    results = analysis.load(Path(__file__).parents[2] / "results/reference/memory_horizon")
-    table, diagnoses = results.paper_table(), results.table("scores").set_index(["arch", "delay"]).diagnosis
+    results = analysis.load(Path(__file__).parents[2] / "results/reference/gtrxl_vs_lstm")
+    table, diagnoses = results.paper_table(), results.table("scores").set_index(["arch", "env"]).diagnosis
     assert "over n = 6 independent searches" in table.caption
-    letter = re.search(r"\((\w)\) Did not learn\.", table.caption)[1]
+    letter = re.search(r"\((\w)\) Was still improving\.", table.caption)[1]
     marked = [letter in entry.marks for row in table.rows for entry in row.entries]
-    assert marked == ["not_learning" in diagnoses[arch, delay] for arch in results.archs for delay in (1, 3, 7, 20)]
+    assert marked == [
+        "still_improving" in diagnoses.get((arch, env), "") for arch in results.archs for env in results.envs
+    ]
 
 
 def test_the_caption_says_when_bold_means_nothing(made_up, tmp_path):

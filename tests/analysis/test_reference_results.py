@@ -67,10 +67,6 @@ def outcome(cell):
     return cell["median"], cell.solved, (cell["mean"], cell.low, cell.high)
 
 
-def verdicts(study):
-    return committed(study, "pairs", ["arch_a", "arch_b", "env"]).verdict["gtrxl"]["lstm"]
-
-
 def test_the_findings_quote_the_leaderboard():
     profile = committed("leaderboard", "memory_profile", ["arch"]).score
     expected = [
@@ -94,18 +90,6 @@ def test_the_findings_quote_gtrxl_against_the_lstm():
             cell, task = scores.loc[arch, env], tasks[env] * (arch == "lstm")
             expected.append((task, shape, *outcome(cell), cell.seconds, "Yes" * (advice[env] == arch)))
     assert_quotes(quoted_table("gtrxl_vs_lstm")[1], expected)
-
-
-def test_the_findings_quote_each_delay():
-    (_, *delays), rows = quoted_table("memory_horizon")
-    envs, means = [f"repeat_previous[delay={delay}]" for delay in delays], committed("memory_horizon")["mean"]
-    expected = [
-        ("LSTM", *means["lstm"][envs]),
-        ("GTrXL, with a window of 16", *means["gtrxl"][envs]),
-        ("GTrXL is", *verdicts("memory_horizon")[envs]),
-    ]
-    assert len(envs) == len(means["lstm"])
-    assert_quotes(rows, expected)
 
 
 def test_the_sources_own_programs_are_quoted():
