@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from analysis import text
+from analysis.findings import Findings
 from analysis.results import Results
 from analysis.tables.horizons import ladders
 
@@ -40,16 +41,30 @@ def by_architecture(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(shown)
 
 
-def advice(results: Results, table: pd.DataFrame) -> Iterator[str]:
+def advice(findings: Findings) -> Iterator[str]:
+    results, table = findings.results, findings.horizons
+    cells = ladders(results)
     for task, rows in table.assign(height=heights(results, table)).groupby("env", sort=False):
         top = rows[rows.height == rows.height.max()].sort_values("flops_per_step", kind="stable")
         first = next(top.itertuples())
-        if not first.height:
-            yield f"On {task}, no architecture solved any {first.key}."
-            continue
-        sentence = f"On {task}, the furthest is {first.key} {first.longest_solved:g}, by {text.listing(top.arch)}."
-        has_cheapest = len(top) > 1 and top.flops_per_step.notna().all()
-        yield sentence + f" Of those, {first.arch} takes the least arithmetic." * bool(has_cheapest)
+        if first.height:
+            best = text.listing(top.arch, most=len(top))
+            said = f"On {task}, the furthest is {first.key} {first.longest_solved:g}, by {best}."
+            if len(top) > 1 and top.flops_per_step.notna().all():
+                said += f" Of those, {first.arch} takes the least arithmetic."
+        else:
+            said = f"On {task}, no architecture solved any {first.key}."
+        rising = [
+            arch
+            for arch, key, height in zip(rows.arch, rows.key, rows.height, strict=True)
+            for cell in cells[str(task), arch, key][height : height + 1]
+            if "still_improving" in findings.symptoms.get(cell, ())
+        ]
+        if rising:
+            said += (
+                f" More steps may help {text.listing(rising)}, whose training was still improving at the next value."
+            )
+        yield said
 
 
 def _in_words(row: Any) -> str:

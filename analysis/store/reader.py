@@ -119,17 +119,21 @@ class StoreReader:
         return pd.concat(frames, ignore_index=True)
 
     def copy_compactly(self, path: Path, every: int = 1) -> None:
-        """Write a copy to publish: only test runs' curves, at 1 in `every` points, and no checkpoints or paths."""
+        """Write a copy to publish: only test runs' curves, `every` points merged into one, no checkpoints or paths."""
         with closing(sqlite3.connect(path)) as copy:
             self.db.backup(copy)
-            copy.execute(
+            # A merged point has the returns of all its episodes, and the other columns of its last iteration.
+            copy.executescript(
+                f"""
+                CREATE TEMP TABLE merged AS
+                SELECT run_id, max(steps) AS steps, sum(episodes) AS episodes,
+                    coalesce(sum(return_mean * episodes) / sum(episodes), avg(return_mean)) AS return_mean
+                FROM (SELECT *, row_number() OVER (PARTITION BY run_id ORDER BY steps) - 1 AS n FROM curves)
+                GROUP BY run_id, n / {every:d};
+                DELETE FROM curves WHERE (run_id, steps) NOT IN (SELECT run_id, steps FROM merged);
+                UPDATE curves SET episodes = merged.episodes, return_mean = merged.return_mean
+                FROM merged WHERE (curves.run_id, curves.steps) = (merged.run_id, merged.steps);
                 """
-                WITH numbered AS (
-                    SELECT run_id, steps, row_number() OVER (PARTITION BY run_id ORDER BY steps) - 1 AS n FROM curves
-                )
-                DELETE FROM curves WHERE (run_id, steps) IN (SELECT run_id, steps FROM numbered WHERE n % ?)
-                """,
-                [every],
             )
             copy.create_function("without_out", 1, lambda command: re.sub(r" --out[ =]('[^']*'|\S+)", "", command))
             copy.executescript(

@@ -69,7 +69,7 @@ def print_summary(folder: Path) -> None:
 
     findings = Findings(load(folder))
     rows = []
-    for row in findings.scores.to_dict("records"):
+    for row in findings.scores[~findings.scores.env.isin(findings.results.rungs)].to_dict("records"):
         places = findings.places(row["env"])
         typical = (text.number(row["median"], places), findings.solved(row["arch"], row["env"]) or text.ABSENT)
         mean = (text.number(row["mean"], places), text.interval(row["low"], row["high"], places))
@@ -88,7 +88,8 @@ def print_summary(folder: Path) -> None:
         ">failed",
         "diagnosis",
     ]
-    terminal.console().print(terminal.table(headings, rows))
+    if rows:  # the cells of a horizon are many, and have a table of their own
+        terminal.console().print(terminal.table(headings, rows))
     sweep = read_sweep(folder)
     print_problems(sweep)
     if sweep.meta["quick"]:
@@ -118,7 +119,7 @@ def print_horizons(findings: "Findings") -> None:
         shown = horizons.by_architecture(findings.results, table)
         headings = ["arch", *(f">{task}" for task in shown.columns[1:])]
         terminal.console().print(terminal.table(headings, shown.to_numpy().tolist()))
-        for line in [horizons.RULE, *horizons.advice(findings.results, table)]:
+        for line in [horizons.RULE, *horizons.advice(findings)]:
             terminal.say(line)
 
 
@@ -154,6 +155,7 @@ def _print_remedies(findings: "Findings", but: set[str]) -> None:
     from analysis.findings.remedies import remedy
 
     found = [(*cell, symptom) for cell, symptoms in findings.symptoms.items() for symptom in symptoms]
+    found = [(arch, env, symptom) for arch, env, symptom in found if env not in findings.results.rungs]
     by_command = defaultdict(list)
     for arch, env, symptom in found[:MOST_DIAGNOSES]:
         each = remedy(findings.results, (arch, env), symptom)

@@ -1,17 +1,14 @@
-# At the same number of parameters, and over every kind of memory, which core should I try first?
-# Cost: 1224 runs, 91.8M steps; about 35 minutes on 2 cores.
-#
-# The tasks are short forms, so that the budget tells cores apart. A task's own settings are the same for every core.
+# At the same number of parameters and the same budget, how far back can each core remember?
+# Cost: about 730 runs, 220M steps; about 70 minutes on 2 cores.
 name: leaderboard
-steps: 80k
+seed: 2070
+steps: 300k
 envs:
-  - {id: passive_tmaze, label: Passive T-maze, args: {length: 20}, train: {normalize_obs: false}}
-  - {id: repeat_previous, label: Card 5 steps back, args: {delay: 5, length: 31}, train: &paid_at_once {gamma: 0.5}}
-  - {id: autoencode, label: 8 cards in reverse, args: {cards: 8}, train: *paid_at_once}
-  - {id: count_recall, label: Counting 16 cards, args: {cards: 16}, train: *paid_at_once}
-  - {id: stateless_cartpole, label: Stateless CartPole, steps: 50k}
-  - {id: active_tmaze, label: Active T-maze, args: {length: 2}, train: {normalize_obs: false, entropy_coeff: 0.08}}
-model: {fcnet_hiddens: [32]}
+  - {id: repeat_first, label: Holding a cue, horizon: length, args: {length: &doubling {grid: [4, 8, 16, 32, 64, 128, 256, 512]}}}
+  - {id: repeat_previous, label: Recalling in order, horizon: delay, args: {delay: *doubling, length: 1023}}
+  - {id: count_recall, label: Counting, horizon: cards, args: {cards: *doubling}}
+train: {gamma: 0.5}  # each answer is paid at once, so these tasks test memory and not the assignment of credit
+model: {fcnet_hiddens: [32], prev_actions: 0}  # the previous action could carry the cue without any core
 archs:
   none: {label: No memory}
   frame_stack: {params: 20k}
@@ -30,5 +27,4 @@ archs:
   trxl: *matched
   trxl_i: *matched
   gtrxl: *matched
-search: {repeats: 4, trials: 2}
-test: {seeds: 1}
+search: {repeats: 3, trials: 1}

@@ -10,6 +10,7 @@ import pytest
 
 import analysis
 from analysis import store, tables
+from analysis.findings import Findings, horizons
 
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 FINDINGS = (REFERENCE.parents[1] / "docs" / "findings.md").read_text(encoding="utf-8")
@@ -68,13 +69,19 @@ def outcome(cell):
 
 
 def test_the_findings_quote_the_leaderboard():
-    profile = committed("leaderboard", "memory_profile", ["arch"]).score
-    expected = [
-        (f"`{arch}`", row.score, sorted({row.best_rank, row.worst_rank}), row.groups, *profile[arch], row.seconds)
-        for arch, row in committed("leaderboard", "ranking", ["arch"]).iterrows()
-    ]
-    assert len(expected) == 17
-    assert_quotes(quoted_table("leaderboard")[1], expected)
+    findings = Findings(analysis.load(REFERENCE / "leaderboard"))
+    shown = horizons.by_architecture(findings.results, findings.horizons).to_numpy().tolist()
+    assert len(shown) == 17 and quoted_table("leaderboard")[1] == [[f"`{arch}`", *rest] for arch, *rest in shown]
+    found = findings.horizons.set_index(["arch", "env"]).longest_solved.fillna(0)
+    assert found.to_dict() == committed("leaderboard", "longest_delay").longest_solved.fillna(0).to_dict()
+    assert "by s5. More steps may help lstm, gru, slstm and" in list(horizons.advice(findings))[-1]
+
+
+def test_the_findings_count_the_horizons_that_a_second_seed_moves():
+    first, second = (committed("leaderboard", name).longest_solved for name in ("longest_delay", "longest_delay_2071"))
+    doublings = np.log2(second.fillna(2) / first[second.index].fillna(2)).abs()  # none solved is one below 4
+    same, once = (doublings == 0).sum(), (doublings == 1).sum()
+    assert f"of their {len(second)} horizons, {same} stayed, {once} moved by one doubling" in FINDINGS
 
 
 def test_the_findings_quote_gtrxl_against_the_lstm():
@@ -112,8 +119,8 @@ def test_the_hard_popgym_scores_are_quoted():
         assert_quotes([row.split(" | ")], [(f"`{cell.arch}`", *figures, "yes" if cell.within else "no")])
 
 
-def test_the_committed_results_stay_under_15_mb():
-    assert 0 < sum(path.stat().st_size for path in REFERENCE.glob("*/*") if path.is_file()) < 15e6
+def test_the_committed_results_stay_under_8_mb():
+    assert 0 < sum(path.stat().st_size for path in REFERENCE.glob("*/*") if path.is_file()) < 8e6
 
 
 def test_a_throughput_store_of_the_first_release_opens():
@@ -121,12 +128,17 @@ def test_a_throughput_store_of_the_first_release_opens():
     assert rows.steps_per_second.round().tolist() == [14_187, 1_005]
 
 
-def test_a_compact_copy_thins_curves_from_their_first_point(tmp_path):
+def test_a_compact_copy_merges_points_and_keeps_every_episode(tmp_path):
     source = REFERENCE / "pleines_poc"
     with store.reading(source) as original:
         original.copy_compactly(tmp_path / store.STORE_NAME, every=3)
-    whole, thin = (analysis.load(folder).curves.groupby("run_id").steps.agg(list) for folder in (source, tmp_path))
-    assert len(whole) and thin.to_dict() == {run: steps[::3] for run, steps in whole.items()}
+    whole, merged = (analysis.load(folder).curves.groupby("run_id") for folder in (source, tmp_path))
+    assert len(whole) == len(merged) > 0
+    for run_id, curve in whole:
+        threes = [curve[start : start + 3] for start in range(0, len(curve), 3)]
+        expected = [(x.steps.max(), x.episodes.sum(), np.average(x.return_mean, weights=x.episodes)) for x in threes]
+        found = merged.get_group(run_id)[["steps", "episodes", "return_mean"]]
+        np.testing.assert_allclose(found.to_numpy(float), expected)
 
 
 def test_a_compact_copy_names_no_local_folder(tmp_path):

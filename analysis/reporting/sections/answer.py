@@ -16,7 +16,7 @@ def blocks(findings: Findings) -> Iterator[Block]:
     yield Bullets(list(answer.warnings(findings)), caution=True)
     found = recommendations(findings)
     if results.rungs:
-        yield from map(Paragraph, horizons.advice(results, findings.horizons))
+        yield from map(Paragraph, horizons.advice(findings))
     if found or (results.cells and not results.rungs):
         yield _recommendations(findings, found)
     if found:

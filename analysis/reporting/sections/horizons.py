@@ -17,5 +17,8 @@ def blocks(findings: Findings) -> Iterator[Block]:
     floors = [arch for (arch, _), info in results.cells.items() if info.memoryless]
     cores = table.assign(height=horizons.heights(results, table))[~table.arch.isin(floors)]
     if len(cores := cores.dropna(subset="flops_per_step")):
-        caption = "Each memory core's horizon against its cost there. The front is the best horizon at each cost."
+        caption = (
+            "Each memory core's horizon against its cost there. Equal horizons are drawn slightly apart, "
+            "and the front is the best horizon at each cost."
+        )
         yield Plot("horizon_cost", caption, partial(against_cost, results, cores, horizons.steps_up(results)))

@@ -63,7 +63,8 @@ def test_each_core_stops_at_its_second_failure_in_any_order_and_after_a_kill(ben
     assert shown.to_numpy().tolist() == [["lstm", "6+"], ["gru", "4 (but not 3)"], ["mingru", "1"], ["mlp", "none"]]
     assert findings.pairs.empty and not findings.results.shared_envs and not findings.scores.missing.any()
     print_summary(bench.root / "out")
-    assert "On repeat_previous, the furthest is delay 6, by lstm." in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "On repeat_previous, the furthest is delay 6, by lstm.\n" in said and "95% interval" not in said
 
 
 def test_added_searches_keep_every_run_and_judge_the_values_again(bench):
