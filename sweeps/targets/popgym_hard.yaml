@@ -2,8 +2,8 @@ title: POPGym's best scores on six Medium and Hard tasks, with the preset's sett
 citation: >-
   Morad et al., POPGym: Benchmarking Partially Observable Reinforcement Learning, ICLR 2023, Table 3: on each task the best
   of 13 models, over 3 runs. The figures are second-hand, from a public repository's copy of that table.
-cost: 30 runs of 1M to 5M steps; about 40 minutes on 2 cores
-minutes: 40
+cost: 30 runs of 1M to 5M steps; about 45 minutes on 2 cores
+minutes: 45
 claim: reach
 metric: best_return
 epoch_steps: 65_536
@@ -15,8 +15,9 @@ published_steps: 15M
 departures:
   - This is not the paper's protocol. The settings are the preset's, which is told nothing of the task.
   - >-
-    Cores and budgets were chosen among the GRU, the LRU and the LMU in single runs on another seed. So were a size of 128 on
-    RepeatPrevious and lower rates on the CartPole, which lie within what `compare` and the preset search.
+    Cores and budgets were chosen among the GRU, the LRU, the LMU, S5 and the sLSTM in single runs on another seed. So were
+    a size of 128 on RepeatPrevious and lower rates on the CartPole and CountRecall, which lie within what `compare` and
+    the preset search.
   - POPGym has changed the actions of CountRecall since the paper, so that figure is of a slightly different task.
 published:
   - {arch: lmu, env: popgym-RepeatPreviousHard-v0, mean: 0.191}
@@ -33,7 +34,7 @@ space:
     - {id: popgym-MultiarmedBanditMedium-v0, steps: 5M}
     - {id: popgym-NoisyPositionOnlyCartPoleMedium-v0, steps: 3M, train: {lr: 7e-4, entropy_coeff: 2e-3}}
     - {id: popgym-AutoencodeMedium-v0, steps: 1M}
-    - {id: popgym-CountRecallMedium-v0, steps: 3M}
+    - {id: popgym-CountRecallMedium-v0, steps: 5M, train: {lr: 1e-3, entropy_coeff: 3e-3}}
   archs:
     gru:
       envs:

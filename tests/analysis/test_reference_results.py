@@ -111,7 +111,9 @@ def test_the_sources_own_programs_are_quoted():
 
 def test_the_hard_popgym_scores_are_quoted():
     page = (REFERENCE.parents[1] / "docs" / "reproducing.md").read_text(encoding="utf-8")
-    cells = committed("popgym_hard", "checkpoints", ["env"])
+    tries = pd.concat(committed("popgym_hard", f"checkpoints{seed}", ["env"]) for seed in ("", "_2062", "_2063"))
+    cells = tries[~tries.index.duplicated(keep="last")]
+    assert all(f"{score:.3f}" in page for score in tries.ours)
     assert len(cells) == 6
     for env, cell in cells.iterrows():
         (row,) = re.findall(rf"^\| `{env.split('-')[1]}` \| (.*) \|$", page, re.M)
