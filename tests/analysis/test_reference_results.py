@@ -13,6 +13,7 @@ from analysis import store, tables
 from analysis.findings import Findings, horizons
 
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
+THROUGHPUT = (REFERENCE.parents[1] / "docs" / "throughput.md").read_text(encoding="utf-8")
 FINDINGS = (REFERENCE.parents[1] / "docs" / "findings.md").read_text(encoding="utf-8")
 
 
@@ -23,20 +24,35 @@ def test_a_study_gives_its_committed_scores(path):
         assert found[column].tolist() == pytest.approx(expected[column].tolist(), rel=1e-5, abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("folder", "rows"),
-    [("throughput", 10), ("throughput_images", 2), ("throughput_scaling", 9), ("throughput_cores", 18)],
-)
-def test_the_throughput_page_quotes_the_committed_rows(folder, rows):
-    page = (REFERENCE.parents[1] / "docs" / "throughput.md").read_text(encoding="utf-8")
-    rates = analysis.load(REFERENCE / folder).throughput.steps_per_second
-    assert len(rates) == rows and all(f"| {rate:,.0f} |" in page for rate in rates)
+def measured(*folders):
+    return pd.concat(analysis.load(REFERENCE / folder).throughput for folder in folders)
+
+
+def test_the_throughput_page_quotes_each_speed_once():
+    rates = measured("throughput", "throughput_images").steps_per_second
+    assert len(rates) == 16 and all(THROUGHPUT.count(f"| {rate:,.0f} |") == 1 for rate in rates)
+
+
+def test_the_throughput_page_quotes_other_sizes_as_ratios():
+    points = measured("throughput_scaling").set_index(["arch", "env"])
+    points = points[["steps_per_second", "flops_per_step", "peak_bytes"]]
+    others = points.drop([("lstm", "repeat_previous"), ("gtrxl", "repeat_previous")])
+    assert len(others) == 7
+    for (arch, _), point in others.iterrows():
+        ratios = point / points.loc[arch.split("_")[0], "repeat_previous"]
+        assert " | ".join(f"{ratio:.2f}x" for ratio in ratios) in THROUGHPUT
+
+
+@pytest.mark.parametrize("core", ["s5", "lmu", "slstm", "mlstm", "mamba2", "gated_deltanet"])
+def test_the_throughput_page_quotes_the_other_cores(core):
+    rates = measured("throughput_cores").set_index("arch").steps_per_second
+    usual, wide, long = (rates[f"{shape}[core={core}]"] for shape in ("reference", "320_envs", "320_steps"))
+    assert f"| `{core}` | {usual:,.0f} | {wide / usual:.2f}x | {long / usual:.2f}x |" in THROUGHPUT
 
 
 def test_the_throughput_page_quotes_the_gpus_rows():
-    page = (REFERENCE.parents[1] / "docs" / "throughput.md").read_text(encoding="utf-8")
     rates = pd.read_csv(REFERENCE / "gpu" / "h100_programs.csv", index_col=[0, 1, 2]).steps_per_second
-    rows = re.findall(r"^\| (\w+) \| (\d+) \| (\w+) \| ([\d,]+) \|$", page, re.M)
+    rows = re.findall(r"^\| (\w+) \| (\d+) \| (\w+) \| ([\d,]+) \|$", THROUGHPUT, re.M)
     assert rows and all(f"{rates[arch.lower(), int(pack), how]:,}" == rate for arch, pack, how, rate in rows)
 
 
