@@ -1,5 +1,5 @@
 # At the same number of parameters and the same budget, how far back can each core remember?
-# Cost: about 730 runs, 220M steps; about 70 minutes on 2 cores.
+# Cost: 1224 runs, 367.2M steps at most; as cores stop early, about 730 runs and 70 minutes on 2 cores.
 name: leaderboard
 seed: 2070
 steps: 300k

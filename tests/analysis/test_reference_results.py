@@ -11,6 +11,7 @@ import pytest
 import analysis
 from analysis import store, tables
 from analysis.findings import Findings, horizons
+from analysis.reporting import SECTIONS
 
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 THROUGHPUT = (REFERENCE.parents[1] / "docs" / "throughput.md").read_text(encoding="utf-8")
@@ -91,6 +92,21 @@ def test_the_findings_quote_the_leaderboard():
     found = findings.horizons.set_index(["arch", "env"]).longest_solved.fillna(0)
     assert found.to_dict() == committed("leaderboard", "longest_delay").longest_solved.fillna(0).to_dict()
     assert "by s5. More steps may help lstm, gru, slstm and" in list(horizons.advice(findings))[-1]
+
+
+def test_the_report_draws_each_horizon_at_its_value_and_cost():
+    table, plot = SECTIONS["Horizons"](Findings(analysis.load(REFERENCE / "leaderboard")))
+    assert (table.name, plot.name) == ("longest_delay", "horizon_cost")
+    cores = committed("leaderboard", "longest_delay", ["env", "arch"]).drop("none", level="arch")
+    panels = {ax.get_title(): ax for ax in plot.draw().axes if ax.axison}
+    assert panels.keys() == set(cores.index.unique("env"))
+    for task, ax in panels.items():
+        ticks = [tick.get_text() for tick in ax.get_yticklabels()]
+        points = np.concatenate([line.get_xydata() for line in ax.lines if line.get_linestyle() == "None"])
+        expected = cores.loc[task]
+        assert points[:, 0] == pytest.approx(expected.flops_per_step.to_numpy())
+        horizons_drawn = [ticks[round(height)] for height in points[:, 1]]
+        assert horizons_drawn == ["none" if np.isnan(top) else f"{top:g}" for top in expected.longest_solved]
 
 
 def test_the_findings_count_the_horizons_that_a_second_seed_moves():

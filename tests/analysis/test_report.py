@@ -58,7 +58,8 @@ def prose(results):
 
 def test_every_section_table_and_figure_is_written(report):
     page, markdown = (report / "index.html").read_text(), (report / "report.md").read_text()
-    sections = [name for name in SECTIONS if name not in ("Ranking", "How big?")]  # these have their own tests
+    # These three have their own tests.
+    sections = [name for name in SECTIONS if name not in ("Horizons", "Ranking", "How big?")]
     assert re.findall("<h2>(.*)</h2>", page) == re.findall("^## (.*)", markdown, re.MULTILINE) == sections
     linked = set(re.findall(r'href="([^#"][^":]*)"', page))
     files = {path.relative_to(report).as_posix() for path in report.rglob("*.*")}
