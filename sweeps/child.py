@@ -209,7 +209,8 @@ def import_quickly(module: str) -> ModuleType:
 def rewind() -> None:
     """Go back to the state that this process had at its first call of `rewind`, and return from that call once more.
 
-    The first call forks. The original only waits, and forks again whenever its fork rewinds.
+    The first call forks. The original only waits, and forks again whenever its fork rewinds. So that call must come
+    before TensorFlow has run anything: a fork lacks its threads, and would wait for ever for their work or their locks.
     """
     global _is_fork
     if _is_fork:

@@ -42,6 +42,7 @@ class Worker:
         self._scratch = scratch.resolve()
         self._activity = Activity(scratch / "activity")
         self._child: Child | None = None
+        self._has_forked = False
         self._first_bytes: int | None = None  # the child's size at its first update
         self._idle_bytes: int | None = None  # and after its last run
         self._shapes: list[str] = []  # those that the child has compiled
@@ -71,7 +72,7 @@ class Worker:
     def close(self) -> None:
         if self._child is not None:
             self._child.kill()  # it holds nothing to save, and TensorFlow is slow to shut down
-        self._child = None
+        self._child, self._has_forked = None, False
         self._forget_child()
 
     def _forget_child(self) -> None:
@@ -107,7 +108,8 @@ class Worker:
         if self._job_is_new:
             self._activity.restart()
             self._stage = self._activity.stage
-            if self._child is None or not self._child.alive:
+            is_too_late_to_fork = self._needs_rewind() and not self._has_forked  # its jobs may have run TensorFlow
+            if self._child is None or not self._child.alive or is_too_late_to_fork:
                 self.close()
                 environment = KEEP_FREED_MEMORY | os.environ | self._activity.environment
                 environment |= backend_variables(self._job.backend) | self._variables
@@ -115,24 +117,26 @@ class Worker:
                     "sweeps.search.training:TrainingProcess", self._scratch, environment=environment, log=self._log
                 )
                 self._child.receive()
-                self._has_forked = False
             self._prepare_for_shape(self._child)
             self._child.call("assign", self._job)
             self._job_is_new = False
         assert self._child is not None
         return self._child
 
-    def _prepare_for_shape(self, child: Child) -> None:
+    def _needs_rewind(self) -> bool:
         """A new shape starts from a rewound process, because only there does TensorFlow find it in the cache on disk.
 
         Loading it from there still takes seconds. So once shapes keep coming back, the child holds them all instead.
         """
         config = self._job.config
-        if (shape := config.shape_key()) in self._shapes:
-            return
-        needs_rewind = ENGINES[config.engine].uses_device and self._job.backend == "tensorflow"
+        compiles = ENGINES[config.engine].uses_device and self._job.backend == "tensorflow"
         keeps_shapes = self._is_keeping or max(self._rewinds.values(), default=0) >= MOST_REWINDS
-        if needs_rewind and not keeps_shapes:
+        return compiles and not keeps_shapes and config.shape_key() not in self._shapes
+
+    def _prepare_for_shape(self, child: Child) -> None:
+        if (shape := self._job.config.shape_key()) in self._shapes:
+            return
+        if self._needs_rewind():
             child.call("rewind")
             self._rewinds[shape] += 1
             self._has_forked = True

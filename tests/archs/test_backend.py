@@ -17,12 +17,13 @@ from archs.backend.xla_flags import DETERMINISM, add_flags
 from sweeps.child import Child
 
 SERVED = """
-import runpy, sweeps.engines.fused
-from sweeps.child import rewind
+import runpy
+from sweeps.search.training import TrainingProcess
 
-class Served:
-    def __init__(self, path):
-        self.powers, self.rewind, self.close = runpy.run_path(path)["powers"], rewind, list
+class Served(TrainingProcess):
+    def powers(self, path, base):
+        import sweeps.engines.fused
+        return runpy.run_path(path)["powers"](base)  # this starts TensorFlow, so it must follow the fork
 """
 
 
@@ -147,11 +148,11 @@ def powers(base):
 
 def test_a_whole_entry_is_loaded_and_a_damaged_one_is_replaced(folder, tmp_path):
     (tmp_path / "served.py").write_text(SERVED)
-    with closing(Child("served:Served", __file__, import_path=[str(tmp_path), *sys.path])) as child:
+    with closing(Child("served:Served", tmp_path, import_path=[str(tmp_path), *sys.path])) as child:
 
         def power_in_a_new_process(base):
             child.call("rewind")
-            return child.call("powers", base)
+            return child.call("powers", __file__, base)
 
         child.receive()
         assert power_in_a_new_process(2.0) == 8

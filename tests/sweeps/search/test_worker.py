@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,6 +14,7 @@ from sweeps.search.training import Assignment, Job
 from sweeps.search.worker import MOST_REWINDS, Worker
 from sweeps.spec import RunConfig, RunSpec
 
+SAVED_POLICY = Path(__file__).parents[2] / "archs/policies_format_1/none"
 TINY = {"num_envs": 4, "rollout_length": 8, "max_seq_len": 8, "num_epochs": 1, "num_minibatches": 1}
 SIMULATOR = b"""
 import os, time
@@ -38,7 +40,7 @@ class Simulator(gym.Env):
 """
 
 
-def run_on(worker, iterations=1, stall_seconds=None, engine="fused", epochs=1, **args):
+def run_on(worker, iterations=1, stall_seconds=None, engine="fused", epochs=1, policy=None, **args):
     """A run's updates. Its rewards are the id of the process that trained it."""
     env, test = {"id": "simulator.py:Simulator", "args": args}, {"episodes": 4}
     config = RunConfig(
@@ -50,7 +52,8 @@ def run_on(worker, iterations=1, stall_seconds=None, engine="fused", epochs=1, *
         evaluation=test,
     )
     spec = RunSpec(arch="a", env="e", phase="search", trial=0, seed=0, config=config)
-    worker.assign(Job((Assignment(spec),), 60, user_files={"simulator.py": SIMULATOR}, stall_seconds=stall_seconds))
+    runs = (Assignment(spec, policy=policy),)
+    worker.assign(Job(runs, 60, user_files={"simulator.py": SIMULATOR}, stall_seconds=stall_seconds))
     updates = [worker.advance()]
     while not updates[-1].is_last:
         updates.append(worker.advance())
@@ -111,6 +114,14 @@ def test_a_shape_that_comes_back_is_loaded_from_disk_and_in_the_end_kept(tmp_pat
         assert len({process for updates in first + again for process in processes_of(updates)}) == len(first + again)
         run_on(worker, epochs=3)
         assert len(worker.shapes) == 2
+
+
+def test_a_process_in_which_tensorflow_has_run_is_never_forked(tmp_path):
+    """As when evaluations are added to a sweep of both engines. The fork would wait for ever for TensorFlow."""
+    with closing(Worker(tmp_path)) as worker:
+        run_on(worker, engine="rllib", policy=SAVED_POLICY)  # its network is built, though it does not suit the task
+        (process,) = processes_of(run_on(worker))
+        assert psutil.Process(process).parent().num_threads() == 2  # one waits for the fork, one watches the worker
 
 
 def test_a_run_that_leaks_goes_on_from_a_checkpoint_in_a_new_process(run):
