@@ -63,7 +63,7 @@ class _Evidence:
             return f"Its return was still rising after {text.compact(self._steps)} steps.", longer
         if self._has_diverged:
             return "The loss stopped being finite, so the updates are too large.", self._scaled("lr", 1 / 3)
-        if curves.return_mean.nunique() == 1:
+        if curves.return_mean.nunique() == 1 and curves.steps[curves.return_mean.notna()].nunique() > 1:
             cause = "Every training episode had the same return, so there was nothing to learn from."
             return f"{cause} Try an easier level, a shaped reward or more steps.", longer
         if (loss := late.value_loss.median()) > LARGE_VALUE_LOSS and not self._train("normalize_reward"):

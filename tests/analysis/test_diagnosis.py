@@ -107,6 +107,7 @@ def test_a_verdict_names_a_diagnosis_in_the_same_sentence_and_the_report_explain
         ({"entropy": np.exp(-9 * TIME)}, "stopped exploring", "archs.lstm.train.entropy_coeff=0.03"),
         ({"explained_variance": 0.02}, "explained variance is 2%", "steps=32000"),
         ({"return_mean": 0.0}, "same return", "steps=32000"),
+        ({"return_mean": np.where(TIME < 1, np.nan, 0.25)}, "No diagnostic shows a fault", "steps=32000"),
         (dict.fromkeys(HEALTHY), "No diagnostic shows a fault", "steps=32000"),
     ],
 )
