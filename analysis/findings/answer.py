@@ -44,7 +44,7 @@ def basis(findings: Findings) -> str:
         units = text.counted(min(map(len, results.samples.values())), unit)
         about = (
             f"Short screening runs chose the sizes. Verdicts rest on {units} of each architecture on each "
-            "environment, and hold for those sizes and this budget."
+            f"environment, and hold for those sizes and this budget.{_cut_screens(findings)}"
         )
     elif (tested.unit == "search").all():
         counts = findings.scores.searches[findings.scores.n > 0]
@@ -63,6 +63,16 @@ def basis(findings: Findings) -> str:
     return (
         f"{about} In {few} of {text.counted(len(on_envs), 'comparison')} on one environment, the runs are too few "
         "for a verdict, however wide the gap."
+    )
+
+
+def _cut_screens(findings: Findings) -> str:
+    screens = (each for meta in findings.results.meta.values() for each in meta.get("screened", {}).items())
+    if not (envs := dict.fromkeys(env for env, choices in screens if choices.get("is_cut_short"))):
+        return ""
+    return (
+        f" The deadline ended the screening early on {text.listing(envs)}, so a smaller or better size may have been "
+        "missed. To try more sizes, allow more minutes in a new folder."
     )
 
 

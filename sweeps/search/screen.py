@@ -157,6 +157,7 @@ class Screen:
             among_its_kind = smallest[arch].bulk if arch in hopeful else -tops[arch].mean
             return arch != best.arch, arch not in hopeful, among_its_kind
 
+        self.choices.is_cut_short = any(plan.runs_left for plan in self.plans)
         self.choices.shapes = {arch: shape.values for arch, shape in smallest.items()}
         self.choices.left_out = sorted(tops, key=merit)[self._limits.confirm or len(tops) :]
         beats_floors = all(best.mean > smallest[plan.cell.arch].mean + self._margin for plan in self._floors)

@@ -24,6 +24,7 @@ class Screened(BaseModel):
     shapes: dict[str, dict[str, Any]] | None = None  # each architecture's smallest that is enough, once all is chosen
     left_out: list[str] = []  # the architectures that need not be confirmed
     larger: tuple[str, dict[str, Any]] | None = None  # the best architecture and shape, unless that is its smallest
+    is_cut_short: bool = False  # the deadline came while it still had runs to try
     searches: bool = True  # false if there is only time to test the first guess
 
 

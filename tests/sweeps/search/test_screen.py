@@ -10,6 +10,7 @@ import yaml
 import analysis
 from analysis.errors import SweepStopped
 from analysis.findings import Findings
+from analysis.findings.answer import basis
 from analysis.findings.recommendation import recommendations
 from analysis.findings.sizes import how_big
 from sweeps.cli import main
@@ -122,6 +123,14 @@ def test_short_of_time_searches_are_given_up_before_rounds(bench, timed):
     assert {info.trials for info in results.cells.values()} == {0}
     assert min(map(len, results.samples.values())) == max(map(len, results.samples.values())) >= pilots.FEWEST_ROUNDS
     assert bench.clock <= 6 * 60
+
+
+@pytest.mark.parametrize(("minutes", "is_cut_short"), [(1, True), (3, False)])
+def test_the_answer_says_when_the_deadline_left_sizes_untried(timed, minutes, is_cut_short):
+    results = timed(minutes, learns_in=2, steps=8192 * 6)
+    smallest = {"size": 16, "memory_length": 8, "num_heads": 1}
+    assert (results.cells["gtrxl", "repeat_previous"].shape != smallest) == is_cut_short
+    assert ("ended the screening early on repeat_previous" in basis(Findings(results))) == is_cut_short
 
 
 def test_a_level_that_needs_no_memory_is_no_reason_to_stop():
